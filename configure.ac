@@ -1,0 +1,40 @@
+m4_define([faro_major], [0])
+m4_define([faro_minor], [1])
+m4_define([faro_patch], [0])
+
+AC_PREREQ([2.69])
+AC_INIT([Faro], [faro_major.faro_minor.faro_patch], [], [faro])
+AC_CONFIG_SRCDIR([include/faro/faro.h])
+AC_CONFIG_AUX_DIR([config/aux])
+AC_CONFIG_MACRO_DIR([config])
+AC_SUBST([FARO_VERSION_MAJOR], [faro_major])
+AC_SUBST([FARO_VERSION_MINOR], [faro_minor])
+AC_SUBST([FARO_VERSION_PATCH], [faro_patch])
+
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Werror])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_LN_S
+LT_INIT([disable-static dlopen])
+PKG_PROG_PKG_CONFIG
+
+FARO_WARNINGS
+
+PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.0])
+PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
+FARO_OPTIONAL([check], [CHECK], [check], [make check])
+
+FARO_OPTIONAL([mpi], [MPI], [ompi-c mpich mpi], [comm/mpi])
+
+FARO_OPTIONAL([pmix], [PMIX], [pmix], [bootstrap/pmix])
+FARO_OPTIONAL([ucx], [UCX], [ucx], [comm/ucx])
+
+FARO_OPTIONAL([zlib], [ZLIB], [zlib], [gzip input])
+FARO_OPTIONAL([zstd], [ZSTD], [libzstd], [zstd input])
+
+AC_CONFIG_FILES([Makefile include/faro/version.h])
+AC_OUTPUT
+
+FARO_SUMMARY

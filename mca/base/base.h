@@ -1,0 +1,58 @@
+/* The component architecture of one context: its parameters, and loading and choosing plugins. */
+#ifndef FARO_MCA_BASE_H
+#define FARO_MCA_BASE_H
+
+#include "opal/services.h"
+
+#include <faro/options.h>
+#include <faro/plugin.h>
+
+typedef struct faro_mca faro_mca_t;
+
+/* What the loader must know of a framework. */
+typedef struct faro_framework {
+    const char *name;
+    const char *description;
+    uint32_t major, minor;
+    /* The library's size of the framework's table, and the least that a plugin's may have. */
+    size_t ops_size;
+    size_t min_ops_size;
+    /* Names a required slot that is empty in the zero-extended table, or returns NULL. */
+    const char *(*missing_slot)(const void *ops);
+    /* The framework's own parameters, by their full names, or NULL: see faro_mca_config. */
+    const faro_param_t *params;
+    size_t config_size;
+} faro_framework_t;
+
+/* Reads every source of parameters, and registers the frameworks' own. It loads no plugin.
+ * `frameworks` ends with NULL; it and `services` outlive the result. `options` may be NULL. */
+faro_status_t faro_mca_create(faro_services_t *services, const faro_options_t *options,
+                              const faro_framework_t *const *frameworks, faro_mca_t **mca);
+/* Closes the components that are still open, the last framework's first. */
+void faro_mca_destroy(faro_mca_t *mca);
+
+faro_services_t *faro_mca_services(const faro_mca_t *mca);
+
+/* Registers a table of parameters by their full names, and stores their values in `config`. */
+faro_status_t faro_mca_register(faro_mca_t *mca, const faro_param_t *params, void *config);
+/* The values of a framework's own parameters. */
+const void *faro_mca_config(const faro_mca_t *mca, const faro_framework_t *framework);
+/* Warns of each name that was set and that nothing knows. Call it last, on one rank of the job. */
+void faro_mca_warn_unknown(faro_mca_t *mca);
+
+/* Loads, opens and queries, the first time, what the framework's filter allows. Gives those that
+ * accept, highest priority first, in an array that is the mca's. FARO_ERR_NOT_FOUND if there are
+ * none, with every candidate's reason in the message; FARO_ERR_PLUGIN instead if the filter named
+ * one, or if a named one cannot be loaded. */
+faro_status_t faro_mca_select(faro_mca_t *mca, const faro_framework_t *framework,
+                              faro_plugin_t *const **plugins, size_t *count);
+
+faro_mca_t *faro_plugin_mca(const faro_plugin_t *plugin);
+/* "comm/ucx" */
+const char *faro_plugin_name(const faro_plugin_t *plugin);
+/* The component's table, copied into one of the library's size. */
+const void *faro_plugin_ops(const faro_plugin_t *plugin);
+/* Logs "selected comm/ucx". Call it once the component is initialised. */
+void faro_plugin_selected(faro_plugin_t *plugin);
+
+#endif

@@ -1,0 +1,25 @@
+/* The comm framework, as the layers above it see it. */
+#ifndef FARO_MCA_COMM_BASE_H
+#define FARO_MCA_COMM_BASE_H
+
+#include "mca/base/base.h"
+
+#include <faro/comm.h>
+
+extern const faro_framework_t faro_comm_framework;
+
+/* Selects and initialises a component, makes it the driver of the loop, and sets services->rank. */
+faro_status_t faro_comm_create(faro_mca_t *mca, comm_engine_t **engine);
+/* Finalizes the component, in an orderly way if engine->finalize succeeded, and frees the engine
+ * with the regions and types that are left. No callback runs. */
+faro_status_t faro_comm_destroy(comm_engine_t *engine);
+
+/* Registers a handler on the next of Faro's own tags, which a program cannot register or send on,
+ * and which `disable` does not hold. Every rank claims in the same order. */
+faro_status_t faro_comm_claim_tag(comm_engine_t *engine, faro_am_fn handler, void *arg,
+                                  faro_tag_t *tag);
+/* The table that Faro's own layers use: the same engine, but open to Faro's own tags, and never
+ * counting as a call of the program's (see FARO_THREADS_SERIALIZED). */
+comm_engine_t *faro_comm_internal(comm_engine_t *engine);
+
+#endif

@@ -1,0 +1,22 @@
+/* What opal offers one context. Every layer above reaches it through this struct. */
+#ifndef FARO_OPAL_SERVICES_H
+#define FARO_OPAL_SERVICES_H
+
+#include <faro/buffer.h>
+
+typedef struct faro_loop faro_loop_t;
+
+typedef struct faro_services {
+    /* This rank, for messages; -1 until an engine or the launcher has said. */
+    int rank;
+    faro_loop_t *loop;
+    faro_buffer_manager_t *buffers;
+
+    /* As in <faro/options.h>, and set only while components are selected. With `adopt_optional`, a
+     * component that does not adopt this kind may be selected too. */
+    const char *adopt_kind;
+    const void *adopt;
+    bool adopt_optional;
+} faro_services_t;
+
+#endif
