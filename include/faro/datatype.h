@@ -13,6 +13,9 @@ FARO_BEGIN_DECLS
 struct comm_engine;
 typedef struct faro_datatype faro_datatype_t;
 
+/* Types nest no deeper than this. */
+enum { FARO_DATATYPE_MAX_DEPTH = 128 };
+
 typedef enum faro_scalar {
     FARO_BYTE = 0,
     FARO_INT8 = 1,
@@ -34,7 +37,9 @@ typedef struct faro_datatype_table {
     faro_datatype_t *(*scalar)(struct comm_engine *engine, faro_scalar_t scalar);
 
     /* Constructors. Strides and displacements count extents of `element`; those of hvector and
-     * structure count bytes. Arrays are copied. */
+     * structure count bytes. Arrays are copied. Unless it holds a resized type, a type has its
+     * extent padded to its strictest alignment. A size or bound past PTRDIFF_MAX is FARO_ERR_LIMIT.
+     */
     faro_status_t (*contiguous)(struct comm_engine *engine, size_t count, faro_datatype_t *element,
                                 faro_datatype_t **type);
     faro_status_t (*vector)(struct comm_engine *engine, size_t count, size_t block_length,
@@ -61,7 +66,8 @@ typedef struct faro_datatype_table {
                    ptrdiff_t *extent);
     /* Whether any number of elements lie in memory as they would be packed. */
     bool (*is_contiguous)(struct comm_engine *engine, const faro_datatype_t *type);
-    /* Whether the two hold the same sequence of scalars, whatever their layouts. */
+    /* Whether the two hold the same sequence of scalars, whatever their layouts. It takes constant
+     * time: the sequences are compared by their sizes and a 61-bit fingerprint. */
     bool (*match)(struct comm_engine *engine, const faro_datatype_t *a, const faro_datatype_t *b);
 
     faro_status_t (*packed_size)(struct comm_engine *engine, size_t count,
