@@ -5,6 +5,7 @@
  *
  * Open it only in the component's `init`: it starts the launcher's client library, which must not
  * come before MPI_Init. Keys are private to the context. One thread uses a bootstrap at a time.
+ * With no launcher it is rank 0 of 1, and starts no library.
  */
 #ifndef FARO_BOOTSTRAP_H
 #define FARO_BOOTSTRAP_H
@@ -14,6 +15,9 @@
 FARO_BEGIN_DECLS
 
 typedef struct faro_bootstrap faro_bootstrap_t;
+
+/* The longest key, without its terminating zero. */
+enum { FARO_BOOTSTRAP_MAX_KEY = 63 };
 
 /* What the environment says of the launcher. */
 typedef struct faro_launcher {
@@ -34,6 +38,10 @@ FARO_API faro_status_t faro_bootstrap_query(faro_plugin_t *plugin);
 FARO_API faro_status_t faro_bootstrap_open(faro_plugin_t *plugin, faro_bootstrap_t **bootstrap);
 FARO_API void faro_bootstrap_close(faro_bootstrap_t *bootstrap);
 
+/* Whether a bootstrap has ever started a launcher's client library in this process. From then on it
+ * is too late for MPI_Init. */
+FARO_API bool faro_bootstrap_has_started(void);
+
 FARO_API int faro_bootstrap_rank(const faro_bootstrap_t *bootstrap);
 FARO_API int faro_bootstrap_size(const faro_bootstrap_t *bootstrap);
 
@@ -46,15 +54,20 @@ FARO_API faro_status_t faro_bootstrap_get(faro_bootstrap_t *bootstrap, int peer,
                                           const void **value, size_t *size);
 
 /* A fence completes once every rank has started it. `test` gives FARO_ERR_AGAIN until then, so that
- * a transport can keep making progress. */
+ * a transport can keep making progress. It fails once a rank is reported dead, or after
+ * `bootstrap_base_timeout`. */
 FARO_API faro_status_t faro_bootstrap_fence_start(faro_bootstrap_t *bootstrap);
 FARO_API faro_status_t faro_bootstrap_fence_test(faro_bootstrap_t *bootstrap);
-/* Starts one, and sleeps until it completes or `bootstrap_base_timeout` has passed. */
+/* Starts one, and sleeps until it completes or fails. */
 FARO_API faro_status_t faro_bootstrap_fence(faro_bootstrap_t *bootstrap);
 
 /* Job events: takes the next rank that the launcher has reported dead, if there is one. It is cheap
  * enough for every `progress`. */
 FARO_API bool faro_bootstrap_next_lost(faro_bootstrap_t *bootstrap, int *peer);
+/* Until the bootstrap is closed, `notify` runs after each such report, so that a sleeper can be
+ * woken. It runs on any thread, and must not use the bootstrap. */
+FARO_API void faro_bootstrap_watch(faro_bootstrap_t *bootstrap, void (*notify)(void *arg),
+                                   void *arg);
 
 /* Asks the launcher to end the job. */
 FARO_API void faro_bootstrap_abort(faro_bootstrap_t *bootstrap, int exit_code, const char *reason);

@@ -6,4 +6,9 @@
 
 extern const faro_framework_t faro_bootstrap_framework;
 
+/* The values of the framework's own parameters. */
+typedef struct faro_bootstrap_config {
+    int64_t timeout_s;
+} faro_bootstrap_config_t;
+
 #endif

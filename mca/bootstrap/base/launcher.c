@@ -1,0 +1,74 @@
+/* Telling from the environment which launcher, if any, started this process. */
+#include "opal/util.h"
+
+#include <faro/bootstrap.h>
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
+/* The variables of one launcher. It is recognised if `mark` and `rank` both hold a count. */
+typedef struct signature {
+    const char *name;
+    const char *mark;
+    const char *rank;
+    const char *size;
+    const char *local_size;
+} signature_t;
+
+/* A launcher that is started under another passes on the outer one's variables, so the inner ones
+ * come first. */
+static const signature_t signatures[] = {
+    {"mpirun", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_SIZE"},
+    {"prterun", "PRTE_LAUNCHED", "PMIX_RANK", NULL, NULL},
+    {"hydra", "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
+    {"hydra", "MPI_LOCALNRANKS", "PMI_ID", NULL, "MPI_LOCALNRANKS"},
+    /* A batch script has SLURM_PROCID too, but no step; salloc's shell has a step whose number is
+     * beyond INT_MAX. */
+    {"srun", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL},
+    {"a PMI launcher", "PMI_SIZE", "PMI_RANK", "PMI_SIZE", NULL},
+    {"a PMIx launcher", "PMIX_RANK", "PMIX_RANK", NULL, NULL},
+};
+
+/* -1 unless the variable holds a number from 0 to INT_MAX. */
+static int count_in(const char *variable)
+{
+    const char *text = variable != NULL ? getenv(variable) : NULL;
+    if (text == NULL) {
+        return -1;
+    }
+    char *end;
+    errno = 0;
+    const long value = strtol(text, &end, 10);
+    return errno == 0 && end != text && *end == '\0' && value >= 0 && value <= INT_MAX ? (int)value
+                                                                                       : -1;
+}
+
+/* With no launcher, Open MPI 4's MPI_Init starts a daemon and leaves its PMIx variables behind. */
+static bool is_mpi_singleton(void)
+{
+    const char *environment = getenv("OMPI_MCA_ess");
+    return environment != NULL && strcmp(environment, "singleton") == 0;
+}
+
+bool faro_launcher_detect(faro_launcher_t *launcher)
+{
+    if (is_mpi_singleton()) {
+        return false;
+    }
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(signatures); i++) {
+        const signature_t *signature = &signatures[i];
+        if (count_in(signature->mark) < 0 || count_in(signature->rank) < 0) {
+            continue;
+        }
+        if (launcher != NULL) {
+            *launcher = (faro_launcher_t){.name = signature->name,
+                                          .rank = count_in(signature->rank),
+                                          .size = count_in(signature->size),
+                                          .local_size = count_in(signature->local_size)};
+        }
+        return true;
+    }
+    return false;
+}
