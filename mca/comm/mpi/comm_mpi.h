@@ -1,0 +1,163 @@
+/* What the files of comm/mpi share. The protocol is drawn in packet.c. */
+#ifndef FARO_COMM_MPI_H
+#define FARO_COMM_MPI_H
+
+#include <faro/adopt_mpi.h>
+#include <faro/comm_plugin.h>
+
+typedef struct faro_mpi_config {
+    size_t eager_size;
+    size_t max_packet_size;
+    int64_t receives;
+    int64_t max_sends;
+    int64_t max_tag;
+    int thread_level; /* an index in faro_mpi_thread_levels */
+} faro_mpi_config_t;
+
+enum {
+    FARO_MPI_ENVELOPE_TAG = 0,
+    /* Data has the tags from 1 up to this, far below the 32,767 that every MPI allows. */
+    FARO_MPI_DATA_TAGS = 64
+};
+
+/* Receives for envelopes from any rank, kept posted. */
+typedef struct faro_mpi_ring {
+    /* From `head` on, and around, in the order of posting, which is the order of matching. */
+    MPI_Request *requests;
+    char **buffers;
+    char *memory;
+    int size;
+    int head;
+    bool head_is_taken;
+    unsigned misses; /* polls in a row that found nothing */
+} faro_mpi_ring_t;
+
+typedef enum faro_mpi_role {
+    FARO_MPI_SEND_ENVELOPE,
+    FARO_MPI_SEND_DATA,
+    FARO_MPI_RECEIVE_DATA
+} faro_mpi_role_t;
+
+/* What is to be done when a request ends. */
+typedef struct faro_mpi_pending {
+    faro_mpi_role_t role;
+    int peer;
+    int tag;
+    int error;          /* MPI's code */
+    faro_comm_op_t *op; /* or NULL */
+    void *buffer;       /* our own, or NULL: an envelope, or room for data that nobody wants */
+} faro_mpi_pending_t;
+
+/* Requests in flight: parallel arrays with no gaps, as MPI_Testsome takes them. */
+typedef struct faro_mpi_requests {
+    MPI_Request *handles;
+    faro_mpi_pending_t *pending;
+    int *indices;
+    MPI_Status *statuses;
+    int count;
+    int capacity;
+} faro_mpi_requests_t;
+
+/* What is in flight to one peer. */
+typedef struct faro_mpi_peer {
+    uint64_t free_tags; /* bit n is tag n + 1 */
+    int envelopes;
+} faro_mpi_peer_t;
+
+typedef struct faro_mpi {
+    faro_comm_base_t *base;
+    MPI_Comm comm;
+    int rank;
+    int size;
+    size_t eager_size;
+    size_t envelope_size;
+    int max_envelopes;
+    bool is_broken;
+
+    faro_mpi_ring_t ring;
+    faro_mpi_requests_t requests;
+    faro_mpi_peer_t *peers;
+    int envelopes; /* in flight to all peers */
+    /* Envelope buffers that are not in use, each starting with a pointer to the next. */
+    void *spares;
+    int num_spares;
+
+    char library[64];
+    char threads_hint[128];
+} faro_mpi_t;
+
+/* library.c: the MPI library, of which a process has one. */
+
+/* "single" to "multiple", ending with NULL. */
+extern const char *const faro_mpi_thread_levels[];
+
+/* Describes an MPI error code. */
+faro_status_t faro_mpi_fail(int error, const char *call);
+
+static inline faro_status_t faro_mpi_check(int error, const char *call)
+{
+    return error == MPI_SUCCESS ? FARO_OK : faro_mpi_fail(error, call);
+}
+
+/* Its name and version, such as "Open MPI v4.1.4". */
+void faro_mpi_library_name(char *name, size_t size);
+/* Whether it is the one that we were built for. No other MPI call is safe before this. */
+faro_status_t faro_mpi_library_check(void);
+/* Whether it can join the launcher's job or, once it is initialised, has. */
+faro_status_t faro_mpi_library_check_launcher(bool is_initialized);
+bool faro_mpi_library_reads_devices(void);
+/* Counts a user, and initialises MPI if nobody has. */
+faro_status_t faro_mpi_library_acquire(int thread_level);
+/* The last user finalizes MPI, if Faro initialised it and `may_block`. */
+faro_status_t faro_mpi_library_release(bool may_block);
+
+/* module.c */
+
+extern const faro_comm_ops_t faro_mpi_ops;
+
+/* packet.c */
+
+faro_status_t faro_mpi_packets_open(faro_mpi_t *mpi, const faro_mpi_config_t *config, int max_tag);
+faro_status_t faro_mpi_packets_close(faro_mpi_t *mpi, bool orderly);
+faro_status_t faro_mpi_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op);
+unsigned faro_mpi_progress(void *module);
+bool faro_mpi_is_busy(void *module);
+
+/* ring.c. Closing is for a ring that failed to open, too. */
+
+faro_status_t faro_mpi_ring_open(faro_mpi_ring_t *ring, MPI_Comm comm, int size,
+                                 size_t buffer_size);
+faro_status_t faro_mpi_ring_close(faro_mpi_ring_t *ring, bool orderly);
+/* FARO_ERR_AGAIN if none has come. The envelope is valid until the next call. */
+faro_status_t faro_mpi_ring_take(faro_mpi_ring_t *ring, const char **envelope, int *source);
+
+/* requests.c */
+
+/* Makes room to add `count` more. */
+faro_status_t faro_mpi_requests_reserve(faro_mpi_requests_t *requests, int count);
+/* Marks the requests that have ended, and gives their number. */
+faro_status_t faro_mpi_requests_test(faro_mpi_requests_t *requests, int *ended);
+/* Removes the next marked one from `*cursor` on. Requests may be added between calls. */
+bool faro_mpi_requests_take(faro_mpi_requests_t *requests, int *cursor,
+                            faro_mpi_pending_t *pending);
+/* Marks them all, as failed, without waiting for any peer. */
+void faro_mpi_requests_abandon(faro_mpi_requests_t *requests);
+/* Waits for those that are left, which must need nothing more of a peer's program. */
+faro_status_t faro_mpi_requests_close(faro_mpi_requests_t *requests);
+
+/* The next request is started in this handle, and then counted by faro_mpi_requests_add. */
+static inline MPI_Request *faro_mpi_requests_next(faro_mpi_requests_t *requests)
+{
+    return &requests->handles[requests->count];
+}
+
+static inline void faro_mpi_requests_add(faro_mpi_requests_t *requests, faro_mpi_pending_t pending)
+{
+    requests->pending[requests->count++] = pending;
+}
+
+/* datatype.c */
+
+extern const faro_datatype_ops_t faro_mpi_datatype_ops;
+
+#endif

@@ -1,0 +1,100 @@
+/* comm/mpi: its parameters, and when it offers itself. */
+#include "comm_mpi.h"
+
+#include <limits.h>
+#include <string.h>
+
+#define FIELD(name) offsetof(faro_mpi_config_t, name)
+
+static const faro_param_t params[] = {
+    {"eager_size", "8K", "The most data that is copied into one MPI message with its header",
+     FARO_PARAM_SIZE, 4, FIELD(eager_size), FARO_COMM_MIN_PACKET_DATA, 1 << 20, NULL},
+    {"max_packet_size", "1G", "The most data in one MPI message; more is split", FARO_PARAM_SIZE, 6,
+     FIELD(max_packet_size), FARO_COMM_MIN_PACKET_DATA, INT_MAX, NULL},
+    {"receives", "32", "How many receives for small messages are kept posted", FARO_PARAM_INT, 5,
+     FIELD(receives), 1, 4096, NULL},
+    {"max_sends", "64", "How many small messages may be in flight to one peer", FARO_PARAM_INT, 5,
+     FIELD(max_sends), 1, 4096, NULL},
+    {"max_tag", "64",
+     "The highest MPI tag to use, if MPI_TAG_UB allows it, and so how many large messages may be "
+     "in flight to one peer",
+     FARO_PARAM_INT, 6, FIELD(max_tag), 1, INT_MAX, NULL},
+    {"thread_level", "multiple",
+     "The thread level to ask for, when Faro initialises MPI; only multiple allows a progress "
+     "thread",
+     FARO_PARAM_ENUM, 4, FIELD(thread_level), 0, 0, faro_mpi_thread_levels},
+    {0},
+};
+
+static faro_status_t check_adopted(const faro_adopt_mpi_t *adopted, bool is_initialized)
+{
+    if (adopted->struct_size < offsetof(faro_adopt_mpi_t, comm) + sizeof adopted->comm ||
+        adopted->family == NULL || adopted->comm == NULL) {
+        return faro_fail(FARO_ERR_INVALID, "the program's faro_adopt_mpi_t is not filled in");
+    }
+    if (strcmp(adopted->family, FARO_MPI_FAMILY) != 0) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED,
+                         "it was built for " FARO_MPI_FAMILY ", but the program for %s; "
+                         "configure Faro --with-mpi set to the program's",
+                         adopted->family);
+    }
+    if (!is_initialized) {
+        return faro_fail(FARO_ERR_STATE, "the program passed a communicator before MPI_Init, or "
+                                         "uses another copy of the MPI library");
+    }
+    MPI_Comm comm = *(const MPI_Comm *)adopted->comm;
+    if (comm == MPI_COMM_NULL) {
+        return faro_fail(FARO_ERR_INVALID, "the program's communicator is MPI_COMM_NULL");
+    }
+    int is_inter = 0;
+    const faro_status_t status =
+        faro_mpi_check(MPI_Comm_test_inter(comm, &is_inter), "MPI_Comm_test_inter");
+    return status == FARO_OK && is_inter
+               ? faro_fail(FARO_ERR_INVALID, "the program's communicator is an intercommunicator; "
+                                             "pass the result of MPI_Intercomm_merge")
+               : status;
+}
+
+static faro_status_t query(faro_plugin_t *plugin, int *priority)
+{
+    (void)priority;
+    int is_initialized = 0;
+    int is_finalized = 0;
+    faro_status_t status = faro_mpi_library_check();
+    if (status == FARO_OK) {
+        status = faro_mpi_check(MPI_Initialized(&is_initialized), "MPI_Initialized");
+    }
+    if (status == FARO_OK) {
+        status = faro_mpi_check(MPI_Finalized(&is_finalized), "MPI_Finalized");
+    }
+    if (status != FARO_OK) {
+        return status;
+    }
+    if (is_finalized) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED,
+                         "MPI is finalized, and cannot be initialised again; keep one context "
+                         "alive, or call MPI_Init in the program");
+    }
+
+    const faro_adopt_mpi_t *adopted = faro_comm_adopted(plugin, FARO_ADOPT_MPI);
+    if (adopted != NULL) {
+        return check_adopted(adopted, is_initialized);
+    }
+    if (!is_initialized && !faro_launcher_detect(NULL) && !faro_plugin_is_named(plugin)) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED,
+                         "no launcher, and the program has not initialised MPI");
+    }
+    return faro_mpi_library_check_launcher(is_initialized);
+}
+
+FARO_API const faro_component_t faro_mca_comm_mpi_component = {
+    FARO_COMM_COMPONENT,
+    .name = "mpi",
+    .ops = &faro_mpi_ops,
+    .version = FARO_VERSION,
+    .description = "Two-sided messages in standard MPI, built for " FARO_MPI_FAMILY,
+    .priority = 50,
+    .params = params,
+    .config_size = sizeof(faro_mpi_config_t),
+    .query = query,
+};

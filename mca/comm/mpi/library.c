@@ -1,0 +1,216 @@
+/* The MPI library of this process: which it is, whether it fits the launcher, and who ends it. */
+#include "comm_mpi.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* More than any family's MPI_MAX_LIBRARY_VERSION_STRING: the library may not be the header's. */
+enum { VERSION_SIZE = 16384, NAME_SIZE = 64 };
+
+static const char open_mpi_prefix[] = "Open MPI v";
+
+const char *const faro_mpi_thread_levels[] = {"single", "funneled", "serialized", "multiple", NULL};
+
+static struct {
+    pthread_mutex_t lock;
+    unsigned users;
+    bool is_ours; /* Faro initialised it */
+} library = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+faro_status_t faro_mpi_fail(int error, const char *call)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    int length = 0;
+    if (MPI_Error_string(error, text, &length) != MPI_SUCCESS) {
+        return faro_fail(FARO_ERR_TRANSPORT, "%s failed with MPI error %d", call, error);
+    }
+    return faro_fail(FARO_ERR_TRANSPORT, "%s failed: %.*s", call, length, text);
+}
+
+static void read_version(char version[VERSION_SIZE])
+{
+    int length = 0;
+    if (MPI_Get_library_version(version, &length) != MPI_SUCCESS) {
+        (void)snprintf(version, VERSION_SIZE, "an unknown MPI");
+    }
+}
+
+void faro_mpi_library_name(char *name, size_t size)
+{
+    char version[VERSION_SIZE];
+    read_version(version);
+    /* The first phrase, without the tabs that MPICH lines it up with. */
+    size_t used = 0;
+    for (const char *c = version; strchr(",\n", *c) == NULL && used + 1 < size; c++) {
+        if (*c != '\t' && *c != ' ') {
+            name[used++] = *c;
+        } else if (used > 0 && name[used - 1] != ' ') {
+            name[used++] = ' ';
+        }
+    }
+    name[used] = '\0';
+}
+
+/* 0 for any other library. */
+static long open_mpi_major(const char *version)
+{
+    const char *found = strstr(version, open_mpi_prefix);
+    return found != NULL ? strtol(found + strlen(open_mpi_prefix), NULL, 10) : 0;
+}
+
+faro_status_t faro_mpi_library_check(void)
+{
+    /* The dynamic linker binds our calls to the program's own MPI, if it has one. */
+    char name[NAME_SIZE];
+    faro_mpi_library_name(name, sizeof name);
+    if ((open_mpi_major(name) > 0) != (strcmp(FARO_MPI_FAMILY, "Open MPI") == 0)) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED,
+                         "it was built for " FARO_MPI_FAMILY ", but this process runs %s; "
+                         "configure Faro --with-mpi set to the program's",
+                         name);
+    }
+    return FARO_OK;
+}
+
+static bool is_set(const char *variable)
+{
+    return getenv(variable) != NULL;
+}
+
+/* Each of these pairs would start, as N jobs of one rank. */
+static const char *known_misfit(void)
+{
+    char version[VERSION_SIZE];
+    read_version(version);
+    const long major = open_mpi_major(version);
+    const bool offers_pmix = is_set("PMIX_RANK");
+    const bool offers_pmi = is_set("PMI_FD") || is_set("PMI_PORT") || is_set("PMI_RANK");
+
+    if (major > 0 && major < 5 && is_set("PRTE_LAUNCHED")) {
+        return "a PRRTE launcher needs Open MPI 5 or later";
+    }
+    if (major > 0 && !offers_pmix && (is_set("HYDI_CONTROL_FD") || is_set("MPI_LOCALNRANKS"))) {
+        return "Open MPI needs PMIx, which MPICH's launcher does not offer";
+    }
+    /* MPICH's version text lists its configure options. */
+    if (strncmp(version, "MPICH", strlen("MPICH")) == 0 && offers_pmix && !offers_pmi &&
+        strstr(version, "pmix") == NULL) {
+        return "the launcher offers only PMIx, which this MPICH was built without";
+    }
+    return NULL;
+}
+
+static faro_status_t check_world(const faro_launcher_t *launcher)
+{
+    int rank = 0;
+    int size = 0;
+    faro_status_t status = faro_mpi_check(MPI_Comm_rank(MPI_COMM_WORLD, &rank), "MPI_Comm_rank");
+    if (status == FARO_OK) {
+        status = faro_mpi_check(MPI_Comm_size(MPI_COMM_WORLD, &size), "MPI_Comm_size");
+    }
+    if (status != FARO_OK) {
+        return status;
+    }
+    if (launcher->size > 0 && launcher->size != size) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED, "it started %d ranks, but MPI_COMM_WORLD has %d",
+                         launcher->size, size);
+    }
+    if (launcher->rank >= size) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED, "it started rank %d, but MPI_COMM_WORLD has %d",
+                         launcher->rank, size);
+    }
+    /* Where the launcher gives no size, rank 0 must come to the verdict that the others do. */
+    const char *misfit = launcher->size < 0 && size == 1 ? known_misfit() : NULL;
+    return misfit != NULL ? faro_fail(FARO_ERR_NOT_SUPPORTED, "%s", misfit) : FARO_OK;
+}
+
+faro_status_t faro_mpi_library_check_launcher(bool is_initialized)
+{
+    faro_launcher_t launcher;
+    if (!faro_launcher_detect(&launcher)) {
+        return FARO_OK;
+    }
+    faro_status_t status = FARO_OK;
+    if (is_initialized) {
+        status = check_world(&launcher);
+    } else {
+        const char *misfit = known_misfit();
+        status = misfit != NULL ? faro_fail(FARO_ERR_NOT_SUPPORTED, "%s", misfit) : FARO_OK;
+    }
+    if (status == FARO_OK) {
+        return FARO_OK;
+    }
+    char name[NAME_SIZE];
+    faro_mpi_library_name(name, sizeof name);
+    return faro_fail_while(status,
+                           "%s cannot join the job of this %s (use the library's own launcher)",
+                           name, launcher.name);
+}
+
+#ifdef MPIX_GPU_SUPPORT_CUDA
+bool faro_mpi_library_reads_devices(void)
+{
+    int is_supported = 0;
+    return MPIX_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &is_supported) == MPI_SUCCESS &&
+           is_supported;
+}
+#else
+/* Weak, because the library that is loaded need not have the extensions of the one we built with.
+ */
+extern int MPIX_Query_cuda_support(void) __attribute__((weak, visibility("default")));
+
+bool faro_mpi_library_reads_devices(void)
+{
+    return MPIX_Query_cuda_support != NULL && MPIX_Query_cuda_support() == 1;
+}
+#endif
+
+static faro_status_t ensure_initialized(int thread_level)
+{
+    static const int levels[] = {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED,
+                                 MPI_THREAD_MULTIPLE};
+    int flag = 0;
+    faro_status_t status = faro_mpi_check(MPI_Finalized(&flag), "MPI_Finalized");
+    if (status == FARO_OK && flag) {
+        return faro_fail(FARO_ERR_STATE, "another thread has just finalized MPI");
+    }
+    if (status == FARO_OK) {
+        status = faro_mpi_check(MPI_Initialized(&flag), "MPI_Initialized");
+    }
+    if (status != FARO_OK || flag) {
+        return status;
+    }
+    int provided = 0;
+    const int error = MPI_Init_thread(NULL, NULL, levels[thread_level], &provided);
+    library.is_ours = error == MPI_SUCCESS;
+    return library.is_ours
+               ? FARO_OK
+               : faro_fail(FARO_ERR_TRANSPORT, "MPI_Init_thread failed with MPI error %d", error);
+}
+
+faro_status_t faro_mpi_library_acquire(int thread_level)
+{
+    pthread_mutex_lock(&library.lock);
+    const faro_status_t status = ensure_initialized(thread_level);
+    if (status == FARO_OK) {
+        library.users++;
+    }
+    pthread_mutex_unlock(&library.lock);
+    return status;
+}
+
+faro_status_t faro_mpi_library_release(bool may_block)
+{
+    int error = MPI_SUCCESS;
+    pthread_mutex_lock(&library.lock);
+    if (--library.users == 0 && library.is_ours && may_block) {
+        library.is_ours = false;
+        error = MPI_Finalize();
+    }
+    pthread_mutex_unlock(&library.lock);
+    return error == MPI_SUCCESS
+               ? FARO_OK
+               : faro_fail(FARO_ERR_TRANSPORT, "MPI_Finalize failed with MPI error %d", error);
+}

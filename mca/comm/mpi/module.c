@@ -1,0 +1,165 @@
+/* The life of one engine on MPI: its communicator, its thread level and its limits. */
+#include "comm_mpi.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* What the standard promises of MPI_TAG_UB. */
+enum { LEAST_TAG_BOUND = 32767 };
+
+static faro_status_t describe_threads(faro_mpi_t *mpi, faro_comm_info_t *info)
+{
+    int level = 0;
+    int is_main = 0;
+    faro_status_t status = faro_mpi_check(MPI_Query_thread(&level), "MPI_Query_thread");
+    if (status == FARO_OK) {
+        status = faro_mpi_check(MPI_Is_thread_main(&is_main), "MPI_Is_thread_main");
+    }
+    if (status != FARO_OK || level == MPI_THREAD_MULTIPLE) {
+        return status;
+    }
+    const char *name = level == MPI_THREAD_SERIALIZED ? "MPI_THREAD_SERIALIZED"
+                       : level == MPI_THREAD_FUNNELED ? "MPI_THREAD_FUNNELED"
+                                                      : "MPI_THREAD_SINGLE";
+    info->threads =
+        level == MPI_THREAD_SERIALIZED ? FARO_THREADS_SERIALIZED : FARO_THREADS_FUNNELED;
+    if (info->threads == FARO_THREADS_FUNNELED && !is_main) {
+        return faro_fail(FARO_ERR_STATE,
+                         "MPI runs at %s, and this is not the thread that initialised it; a "
+                         "context on another thread needs MPI_THREAD_SERIALIZED or higher",
+                         name);
+    }
+    (void)snprintf(mpi->threads_hint, sizeof mpi->threads_hint,
+                   "MPI runs at %s; ask MPI_Init_thread for MPI_THREAD_MULTIPLE", name);
+    info->threads_hint = mpi->threads_hint;
+    return FARO_OK;
+}
+
+/* With no hints, since the parent's may forbid wildcard receives. */
+static faro_status_t duplicate(MPI_Comm parent, MPI_Comm *comm)
+{
+    MPI_Info hints = MPI_INFO_NULL;
+    faro_status_t status = faro_mpi_check(MPI_Info_create(&hints), "MPI_Info_create");
+    if (status == FARO_OK) {
+        status = faro_mpi_check(MPI_Comm_dup_with_info(parent, hints, comm), "MPI_Comm_dup");
+        (void)MPI_Info_free(&hints); /* fails only for a bad handle */
+    }
+    return status;
+}
+
+static faro_status_t duplicate_world(MPI_Comm *comm)
+{
+    /* MPI forbids two collectives at once on one communicator. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    faro_status_t status = faro_mpi_library_check_launcher(true);
+    if (status == FARO_OK) {
+        pthread_mutex_lock(&lock);
+        status = duplicate(MPI_COMM_WORLD, comm);
+        pthread_mutex_unlock(&lock);
+    }
+    return status;
+}
+
+static faro_status_t join(faro_mpi_t *mpi, const faro_adopt_mpi_t *adopted)
+{
+    faro_status_t status = adopted != NULL ? duplicate(*(const MPI_Comm *)adopted->comm, &mpi->comm)
+                                           : duplicate_world(&mpi->comm);
+    if (status == FARO_OK) {
+        status = faro_mpi_check(MPI_Comm_set_errhandler(mpi->comm, MPI_ERRORS_RETURN),
+                                "MPI_Comm_set_errhandler");
+    }
+    if (status == FARO_OK) {
+        status = faro_mpi_check(MPI_Comm_rank(mpi->comm, &mpi->rank), "MPI_Comm_rank");
+    }
+    if (status == FARO_OK) {
+        status = faro_mpi_check(MPI_Comm_size(mpi->comm, &mpi->size), "MPI_Comm_size");
+    }
+    return status;
+}
+
+static int highest_tag(const faro_mpi_config_t *config)
+{
+    const int *bound = NULL;
+    int is_found = 0;
+    const int error = MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &bound, &is_found);
+    const int allowed = error == MPI_SUCCESS && is_found ? *bound : LEAST_TAG_BOUND;
+    return config->max_tag < allowed ? (int)config->max_tag : allowed;
+}
+
+static faro_status_t module_finalize(void *module, bool orderly)
+{
+    faro_mpi_t *mpi = module;
+    faro_status_t status = faro_mpi_packets_close(mpi, orderly);
+    /* After a disorderly end the communicator stays, or its context could go to a new one while
+     * peers still send in it. */
+    if (orderly && status == FARO_OK) {
+        status = faro_mpi_check(MPI_Comm_free(&mpi->comm), "MPI_Comm_free");
+    }
+    free(mpi);
+    const faro_status_t released = faro_mpi_library_release(orderly && status == FARO_OK);
+    return status != FARO_OK ? status : released;
+}
+
+static void describe(faro_mpi_t *mpi, const faro_mpi_config_t *config, faro_comm_info_t *info)
+{
+    faro_mpi_library_name(mpi->library, sizeof mpi->library);
+    info->rank = mpi->rank;
+    info->size = mpi->size;
+    info->max_packet_data = config->max_packet_size;
+    info->eager_size = mpi->eager_size;
+    info->capabilities = faro_mpi_library_reads_devices() ? FARO_COMM_CAP_DEVICE_MEMORY : 0;
+    info->transports = mpi->library;
+    info->datatype_ops = &faro_mpi_datatype_ops;
+}
+
+static faro_status_t module_init(faro_plugin_t *plugin, faro_comm_base_t *base,
+                                 faro_comm_info_t *info, void **module)
+{
+    const faro_mpi_config_t *config = faro_plugin_config(plugin);
+    faro_mpi_t *mpi = calloc(1, sizeof *mpi);
+    if (mpi == NULL) {
+        return faro_fail_no_memory("comm/mpi");
+    }
+    mpi->base = base;
+    faro_status_t status = faro_mpi_library_acquire(config->thread_level);
+    if (status != FARO_OK) {
+        free(mpi);
+        return status;
+    }
+
+    status = describe_threads(mpi, info);
+    if (status == FARO_OK) {
+        status = join(mpi, faro_comm_adopted(plugin, FARO_ADOPT_MPI));
+    }
+    if (status == FARO_OK) {
+        status = faro_mpi_packets_open(mpi, config, highest_tag(config));
+    }
+    if (status != FARO_OK) {
+        (void)module_finalize(mpi, false); /* the first failure is the one to report */
+        return status;
+    }
+    describe(mpi, config, info);
+    faro_plugin_log(plugin, FARO_LOG_STEP, "rank %d of %d on %s", mpi->rank, mpi->size,
+                    mpi->library);
+    *module = mpi;
+    return FARO_OK;
+}
+
+static void module_abort(void *module, int exit_code, const char *reason)
+{
+    (void)reason;
+    const faro_mpi_t *mpi = module;
+    (void)MPI_Abort(mpi->comm, exit_code); /* if it returns, so do we */
+}
+
+const faro_comm_ops_t faro_mpi_ops = {
+    .struct_size = sizeof(faro_comm_ops_t),
+    .init = module_init,
+    .finalize = module_finalize,
+    .send = faro_mpi_send,
+    .progress = faro_mpi_progress,
+    .is_busy = faro_mpi_is_busy,
+    .abort = module_abort,
+    .adopts = FARO_ADOPT_MPI,
+};
