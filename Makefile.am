@@ -43,6 +43,7 @@ include mca/comm/mpi/Makefile.include
 include mca/comm/ucx/Makefile.include
 include mca/mpe/Makefile.include
 include shuffler/Makefile.include
+include tools/common/Makefile.include
 include tools/faro_info/Makefile.include
 include tools/faro_shuffle/Makefile.include
 include tools/faro_bench/Makefile.include

@@ -40,6 +40,7 @@ typedef enum faro_param_type {
 typedef struct faro_param {
     /* A component's row "x" is the parameter <framework>_<name>_x. */
     const char *name;
+    /* As a user would write it. NULL leaves the field zero. */
     const char *default_value;
     const char *help;
     faro_param_type_t type;

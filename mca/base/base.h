@@ -1,4 +1,5 @@
-/* The component architecture of one context: its parameters, and loading and choosing plugins. */
+/* The component architecture of one context: its parameters, and loading and choosing plugins.
+ * One thread at a time registers or selects. Contexts share nothing. */
 #ifndef FARO_MCA_BASE_H
 #define FARO_MCA_BASE_H
 
@@ -37,13 +38,17 @@ faro_services_t *faro_mca_services(const faro_mca_t *mca);
 faro_status_t faro_mca_register(faro_mca_t *mca, const faro_param_t *params, void *config);
 /* The values of a framework's own parameters. */
 const void *faro_mca_config(const faro_mca_t *mca, const faro_framework_t *framework);
-/* Warns of each name that was set and that nothing knows. Call it last, on one rank of the job. */
+/* The value of <framework>_base_verbose. */
+int64_t faro_mca_verbosity(const faro_mca_t *mca, const faro_framework_t *framework);
+/* Prints all warnings: of names that were set and that nothing knows, of plugins and folders that
+ * were skipped, and of named components that declined. Call it last, on one rank of the job. */
 void faro_mca_warn_unknown(faro_mca_t *mca);
 
 /* Loads, opens and queries, the first time, what the framework's filter allows. Gives those that
  * accept, highest priority first, in an array that is the mca's. FARO_ERR_NOT_FOUND if there are
  * none, with every candidate's reason in the message; FARO_ERR_PLUGIN instead if the filter named
- * one, or if a named one cannot be loaded. */
+ * one, or if a named one cannot be loaded. FARO_ERR_INVALID for a bad value of a candidate's
+ * parameter. If one of several named components declines, the others serve, with a warning. */
 faro_status_t faro_mca_select(faro_mca_t *mca, const faro_framework_t *framework,
                               faro_plugin_t *const **plugins, size_t *count);
 

@@ -1,0 +1,19 @@
+/* Guessing which name was meant. */
+#ifndef FARO_MCA_BASE_SPELLING_H
+#define FARO_MCA_BASE_SPELLING_H
+
+#include "mca/base/span.h"
+
+/* How many letters must be added, dropped, changed or swapped with a neighbour. Case is ignored. */
+size_t faro_spelling_distance(faro_span_t a, faro_span_t b);
+
+/* Start with only `typed` set, and offer each known name. The first of the nearest is kept. */
+typedef struct faro_guess {
+    faro_span_t typed;
+    const char *nearest;
+    size_t distance;
+} faro_guess_t;
+
+void faro_guess_offer(faro_guess_t *guess, const char *name);
+
+#endif
