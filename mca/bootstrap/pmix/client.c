@@ -1,0 +1,239 @@
+/* Starting and ending PMIx, its job events, and taking turns at its fence. */
+#include "client.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+/* Held across PMIx's blocking calls, so PMIx's own thread never takes it. */
+static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    unsigned members;
+    unsigned next_serial;
+    size_t event_handler;
+} life;
+
+/* Shared with PMIx's thread, and never held across a call into PMIx. */
+static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    pmix_proc_t self;
+    int size;
+    faro_pmix_member_t *members;
+    /* PMIx tells fences apart only by who takes part, so a process runs one at a time. Its member
+     * is NULL if that has left meanwhile. */
+    bool is_fencing;
+    faro_pmix_member_t *fencing_member;
+} shared;
+
+static void report_lost(const pmix_proc_t *proc)
+{
+    (void)pthread_mutex_lock(&shared_lock);
+    if (strncmp(proc->nspace, shared.self.nspace, PMIX_MAX_NSLEN) == 0 &&
+        proc->rank < (pmix_rank_t)shared.size && proc->rank != shared.self.rank) {
+        for (faro_pmix_member_t *member = shared.members; member != NULL; member = member->next) {
+            faro_bootstrap_report_lost(member->bootstrap, (int)proc->rank);
+        }
+    }
+    (void)pthread_mutex_unlock(&shared_lock);
+}
+
+static void on_death(size_t handler, pmix_status_t code, const pmix_proc_t *source,
+                     pmix_info_t info[], size_t num_info, pmix_info_t results[], size_t num_results,
+                     pmix_event_notification_cbfunc_fn_t done, void *done_arg)
+{
+    (void)handler;
+    (void)code;
+    (void)source;
+    (void)results;
+    (void)num_results;
+    for (size_t i = 0; i < num_info; i++) {
+        if (strcmp(info[i].key, PMIX_EVENT_AFFECTED_PROC) == 0 && info[i].value.type == PMIX_PROC) {
+            report_lost(info[i].value.data.proc);
+        }
+    }
+    if (done != NULL) {
+        /* The program's own handlers are still due to see the event. */
+        done(PMIX_EVENT_NO_ACTION_TAKEN, NULL, 0, NULL, NULL, done_arg);
+    }
+}
+
+/* PRRTE tells only the handlers that name these codes, never a default one. */
+static faro_status_t listen_for_deaths(void)
+{
+    pmix_status_t codes[] = {PMIX_ERR_PROC_ABORTED_BY_SIG, PMIX_ERR_PROC_TERM_WO_SYNC,
+                             PMIX_ERR_PROC_KILLED_BY_CMD, PMIX_ERR_EXIT_NONZERO_TERM};
+    const pmix_status_t handler = PMIx_Register_event_handler(codes, sizeof codes / sizeof codes[0],
+                                                              NULL, 0, on_death, NULL, NULL);
+    if (handler < 0) {
+        return faro_pmix_fail(handler, "PMIx_Register_event_handler");
+    }
+    life.event_handler = (size_t)handler;
+    return FARO_OK;
+}
+
+static faro_status_t learn_job(const pmix_proc_t *self)
+{
+    pmix_proc_t job = *self;
+    job.rank = PMIX_RANK_WILDCARD;
+    pmix_value_t *value;
+    const pmix_status_t code = PMIx_Get(&job, PMIX_JOB_SIZE, NULL, 0, &value);
+    if (code != PMIX_SUCCESS) {
+        return faro_pmix_fail(code, "PMIx_Get of the job's size");
+    }
+    const uint32_t size = value->type == PMIX_UINT32 ? value->data.uint32 : 0;
+    PMIX_VALUE_RELEASE(value);
+    if (size > INT_MAX || self->rank >= size) {
+        return faro_fail(FARO_ERR_TRANSPORT, "the launcher says that this is rank %u of %u",
+                         self->rank, size);
+    }
+    (void)pthread_mutex_lock(&shared_lock);
+    shared.self = *self;
+    shared.size = (int)size;
+    (void)pthread_mutex_unlock(&shared_lock);
+    return FARO_OK;
+}
+
+static faro_status_t start_client(void)
+{
+    pmix_proc_t self;
+    const pmix_status_t code = PMIx_Init(&self, NULL, 0);
+    if (code != PMIX_SUCCESS) {
+        /* Without its server PMIx would go on as a job of one, which would be silently wrong. */
+        if (code == PMIX_ERR_UNREACH) {
+            (void)PMIx_Finalize(NULL, 0);
+        }
+        return faro_fail(FARO_ERR_TRANSPORT, "PMIx_Init cannot reach the launcher: %s",
+                         PMIx_Error_string(code));
+    }
+    const faro_status_t status = learn_job(&self);
+    if (status != FARO_OK) {
+        (void)PMIx_Finalize(NULL, 0);
+    }
+    return status;
+}
+
+static void add_member(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
+{
+    (void)pthread_mutex_lock(&shared_lock);
+    *member = (faro_pmix_member_t){.self = shared.self,
+                                   .size = shared.size,
+                                   .serial = life.next_serial++,
+                                   .next = shared.members,
+                                   .bootstrap = bootstrap,
+                                   .fence_state = FARO_PMIX_FENCE_DONE};
+    shared.members = member;
+    (void)pthread_mutex_unlock(&shared_lock);
+}
+
+static void remove_member(const faro_pmix_member_t *member)
+{
+    (void)pthread_mutex_lock(&shared_lock);
+    faro_pmix_member_t **link = &shared.members;
+    while (*link != member) {
+        link = &(*link)->next;
+    }
+    *link = member->next;
+    if (shared.fencing_member == member) {
+        shared.fencing_member = NULL;
+    }
+    (void)pthread_mutex_unlock(&shared_lock);
+}
+
+/* The member is listed before the handler is registered, which replays the deaths so far. */
+static faro_status_t join_first(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
+{
+    faro_status_t status = start_client();
+    if (status != FARO_OK) {
+        return status;
+    }
+    add_member(member, bootstrap);
+    status = listen_for_deaths();
+    if (status != FARO_OK) {
+        remove_member(member);
+        (void)PMIx_Finalize(NULL, 0);
+    }
+    return status;
+}
+
+faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
+{
+    faro_status_t status = FARO_OK;
+    (void)pthread_mutex_lock(&life_lock);
+    if (life.members == 0) {
+        status = join_first(member, bootstrap);
+    } else {
+        add_member(member, bootstrap);
+    }
+    life.members += status == FARO_OK;
+    (void)pthread_mutex_unlock(&life_lock);
+    return status;
+}
+
+void faro_pmix_leave(faro_pmix_member_t *member)
+{
+    (void)pthread_mutex_lock(&life_lock);
+    remove_member(member);
+    if (--life.members == 0) {
+        /* PMIx counts its users, so the program's own MPI keeps it alive. A failure here means that
+         * the launcher has gone, and leaves nothing to undo. */
+        (void)PMIx_Deregister_event_handler(life.event_handler, NULL, NULL);
+        (void)PMIx_Finalize(NULL, 0);
+    }
+    (void)pthread_mutex_unlock(&life_lock);
+}
+
+static void end_fence(pmix_status_t code, void *unused)
+{
+    (void)unused;
+    (void)pthread_mutex_lock(&shared_lock);
+    if (shared.fencing_member != NULL) {
+        shared.fencing_member->fence_state = FARO_PMIX_FENCE_DONE;
+        shared.fencing_member->fence_status = code;
+    }
+    shared.is_fencing = false;
+    shared.fencing_member = NULL;
+    (void)pthread_mutex_unlock(&shared_lock);
+}
+
+static void fence_if_free(faro_pmix_member_t *member)
+{
+    (void)pthread_mutex_lock(&shared_lock);
+    const bool is_its_turn = member->fence_state == FARO_PMIX_FENCE_WAITING && !shared.is_fencing;
+    if (is_its_turn) {
+        member->fence_state = FARO_PMIX_FENCE_RUNNING;
+        shared.is_fencing = true;
+        shared.fencing_member = member;
+    }
+    (void)pthread_mutex_unlock(&shared_lock);
+    if (!is_its_turn) {
+        return;
+    }
+    static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
+                                        .value = {.type = PMIX_BOOL, .data.flag = true}};
+    const pmix_status_t code = PMIx_Fence_nb(NULL, 0, &collect, 1, end_fence, NULL);
+    if (code != PMIX_SUCCESS) {
+        end_fence(code == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : code, NULL);
+    }
+}
+
+faro_status_t faro_pmix_fence_start(faro_pmix_member_t *member)
+{
+    (void)pthread_mutex_lock(&shared_lock);
+    member->fence_state = FARO_PMIX_FENCE_WAITING;
+    (void)pthread_mutex_unlock(&shared_lock);
+    fence_if_free(member);
+    return FARO_OK;
+}
+
+faro_status_t faro_pmix_fence_test(faro_pmix_member_t *member)
+{
+    fence_if_free(member);
+    (void)pthread_mutex_lock(&shared_lock);
+    const bool is_done = member->fence_state == FARO_PMIX_FENCE_DONE;
+    const pmix_status_t code = member->fence_status;
+    (void)pthread_mutex_unlock(&shared_lock);
+    if (!is_done) {
+        return FARO_ERR_AGAIN;
+    }
+    return code == PMIX_SUCCESS ? FARO_OK : faro_pmix_fail(code, "PMIx_Fence_nb");
+}

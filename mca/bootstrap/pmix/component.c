@@ -1,0 +1,170 @@
+/* bootstrap/pmix: the descriptor, and one context's keys in the launcher's store. */
+#include "client.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A fence has collected all that was put, so a get that must ask the server is for a peer that has
+ * put nothing, or one that is asked for early. */
+enum { GET_TIMEOUT_S = 2 };
+
+typedef struct module {
+    faro_pmix_member_t member;
+    bool has_uncommitted;
+    pmix_value_t *last_value;
+} module_t;
+
+static void make_key(const module_t *module, const char *key, pmix_key_t private_key)
+{
+    (void)snprintf(private_key, sizeof(pmix_key_t), "faro.%u.%s", module->member.serial, key);
+}
+
+static void drop_last_value(module_t *module)
+{
+    if (module->last_value != NULL) {
+        PMIX_VALUE_RELEASE(module->last_value);
+        module->last_value = NULL;
+    }
+}
+
+static faro_status_t module_init(faro_plugin_t *plugin, faro_bootstrap_t *bootstrap,
+                                 faro_bootstrap_info_t *info, void **result)
+{
+    module_t *module = calloc(1, sizeof *module);
+    if (module == NULL) {
+        return faro_fail_no_memory("bootstrap/pmix");
+    }
+    const faro_status_t status = faro_pmix_join(&module->member, bootstrap);
+    if (status != FARO_OK) {
+        free(module);
+        return status;
+    }
+    info->rank = (int)module->member.self.rank;
+    info->size = module->member.size;
+    faro_plugin_log(plugin, FARO_LOG_STEP, "rank %d of %d, with %s", info->rank, info->size,
+                    PMIx_Get_version());
+    *result = module;
+    return FARO_OK;
+}
+
+static void module_finalize(void *arg)
+{
+    module_t *module = arg;
+    drop_last_value(module);
+    faro_pmix_leave(&module->member);
+    free(module);
+}
+
+/* A zero byte is added, since PMIx does not carry an empty value. */
+static faro_status_t module_put(void *arg, const char *key, const void *value, size_t size)
+{
+    module_t *module = arg;
+    char *bytes = size < SIZE_MAX ? calloc(1, size + 1) : NULL;
+    if (bytes == NULL) {
+        return faro_fail_no_memory("a bootstrap value");
+    }
+    if (size > 0) {
+        memcpy(bytes, value, size);
+    }
+    pmix_key_t private_key;
+    make_key(module, key, private_key);
+    pmix_value_t object = {.type = PMIX_BYTE_OBJECT, .data.bo = {bytes, size + 1}};
+    const pmix_status_t code = PMIx_Put(PMIX_GLOBAL, private_key, &object);
+    free(bytes);
+    module->has_uncommitted = true;
+    return code == PMIX_SUCCESS ? FARO_OK : faro_pmix_fail(code, "PMIx_Put");
+}
+
+static faro_status_t module_get(void *arg, int peer, const char *key, const void **value,
+                                size_t *size)
+{
+    static const pmix_info_t timeout = {.key = PMIX_TIMEOUT,
+                                        .value = {.type = PMIX_INT, .data.integer = GET_TIMEOUT_S}};
+    module_t *module = arg;
+    pmix_proc_t proc = module->member.self;
+    proc.rank = (pmix_rank_t)peer;
+    pmix_key_t private_key;
+    make_key(module, key, private_key);
+
+    drop_last_value(module);
+    pmix_value_t *found = NULL;
+    const pmix_status_t code = PMIx_Get(&proc, private_key, &timeout, 1, &found);
+    if (code == PMIX_ERR_NOT_FOUND || code == PMIX_ERR_TIMEOUT) {
+        return FARO_ERR_NOT_FOUND;
+    }
+    if (code != PMIX_SUCCESS) {
+        return faro_fail(FARO_ERR_TRANSPORT, "PMIx_Get of '%s' from rank %d failed: %s", key, peer,
+                         PMIx_Error_string(code));
+    }
+    module->last_value = found;
+    if (found->type != PMIX_BYTE_OBJECT || found->data.bo.size == 0) {
+        return faro_fail(FARO_ERR_CORRUPT, "the key '%s' of rank %d does not hold bytes", key,
+                         peer);
+    }
+    *value = found->data.bo.bytes;
+    *size = found->data.bo.size - 1;
+    return FARO_OK;
+}
+
+static faro_status_t module_fence_start(void *arg)
+{
+    module_t *module = arg;
+    if (module->has_uncommitted) {
+        const pmix_status_t code = PMIx_Commit();
+        if (code != PMIX_SUCCESS) {
+            return faro_pmix_fail(code, "PMIx_Commit");
+        }
+        module->has_uncommitted = false;
+    }
+    return faro_pmix_fence_start(&module->member);
+}
+
+static faro_status_t module_fence_test(void *arg)
+{
+    module_t *module = arg;
+    return faro_pmix_fence_test(&module->member);
+}
+
+static void module_abort(void *module, int exit_code, const char *reason)
+{
+    (void)module;
+    /* If the launcher refuses, the caller's own exit ends the job. */
+    (void)PMIx_Abort(exit_code, reason != NULL ? reason : "faro_abort", NULL, 0);
+}
+
+static faro_status_t component_query(faro_plugin_t *plugin, int *priority)
+{
+    (void)plugin;
+    (void)priority;
+    faro_launcher_t launcher;
+    if (!faro_launcher_detect(&launcher)) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED, "no launcher");
+    }
+    if (getenv("PMIX_RANK") == NULL) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED,
+                         "%s offers no PMIx server: use mpirun, prterun or `srun --mpi=pmix`",
+                         launcher.name);
+    }
+    return FARO_OK;
+}
+
+static const faro_bootstrap_ops_t ops = {
+    .struct_size = sizeof ops,
+    .init = module_init,
+    .finalize = module_finalize,
+    .put = module_put,
+    .get = module_get,
+    .fence_start = module_fence_start,
+    .fence_test = module_fence_test,
+    .abort = module_abort,
+};
+
+FARO_API const faro_component_t faro_mca_bootstrap_pmix_component = {
+    FARO_BOOTSTRAP_COMPONENT,
+    .name = "pmix",
+    .ops = &ops,
+    .version = FARO_VERSION,
+    .description = "The launcher's PMIx server",
+    .priority = 50,
+    .query = component_query,
+};
