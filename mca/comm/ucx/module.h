@@ -1,0 +1,142 @@
+/*
+ * comm/ucx: one engine on a UCP worker, and what its files share.
+ *
+ * UCX runs callbacks wherever its worker is driven, which on an adopted worker is any thread of the
+ * program. The base may be called only from our own progress slot. So a callback touches nothing
+ * but the fields marked "any thread", unless it finds itself inside that slot.
+ */
+#ifndef FARO_COMM_UCX_MODULE_H
+#define FARO_COMM_UCX_MODULE_H
+
+#include "mailbox.h"
+
+#include <faro/adopt_ucx.h>
+#include <faro/comm_plugin.h>
+
+typedef struct faro_ucx faro_ucx_t;
+typedef struct faro_ucx_key faro_ucx_key_t;
+typedef struct faro_ucx_request faro_ucx_request_t;
+
+typedef enum faro_ucx_rma_mode {
+    FARO_UCX_RMA_AUTO,
+    FARO_UCX_RMA_ALWAYS,
+    FARO_UCX_RMA_NEVER
+} faro_ucx_rma_mode_t;
+
+typedef struct faro_ucx_config {
+    bool survive;
+    bool single_copy;
+    int rma; /* faro_ucx_rma_mode_t */
+    size_t eager_size;
+    size_t key_cache_size;
+    int64_t max_in_flight;
+    int64_t am_id;
+} faro_ucx_config_t;
+
+typedef struct faro_ucx_peer {
+    faro_ucx_t *ucx;
+    ucp_ep_h ep; /* NULL for this rank, and for a peer that is lost */
+    uint16_t am_id;
+    bool has_rdma;
+    bool is_lost;
+    int64_t in_flight;
+    atomic_int failure; /* any thread: a ucs_status_t */
+} faro_ucx_peer_t;
+
+enum { FARO_UCX_TRANSPORTS_SIZE = 128 };
+
+struct faro_ucx {
+    faro_plugin_t *plugin;
+    faro_comm_base_t *base;
+    faro_ucx_config_t config;
+    faro_bootstrap_t *bootstrap;
+    int rank;
+    int size;
+    faro_ucx_peer_t *peers;
+    char transports[FARO_UCX_TRANSPORTS_SIZE];
+    bool has_rdma; /* to some peer */
+
+    ucp_context_h context;
+    ucp_worker_h worker;
+    uint64_t features;
+    bool is_adopted;
+    bool has_handler;
+    faro_ucx_t *next_adopter;
+    int event_fd; /* or -1 */
+
+    bool is_delivering;
+    bool may_be_asleep;  /* armed, and not woken by us since */
+    bool has_progressed; /* since the last attempt to arm */
+
+    faro_ucx_request_t *spare_requests;
+    faro_ucx_request_t *active_requests;
+    size_t num_landing;
+    size_t num_copied_sends;
+
+    faro_ucx_key_t *idle_keys;
+    uint64_t num_registrations;
+
+    /* Any thread. */
+    faro_ucx_mailbox_t ended_requests;
+    faro_ucx_mailbox_t arrivals;
+    atomic_bool has_failures;
+};
+
+#define faro_ucx_fail(code, call)                                                                  \
+    faro_fail((code) == UCS_ERR_NO_MEMORY ? FARO_ERR_NO_MEMORY : FARO_ERR_TRANSPORT,               \
+              "%s failed: %s", call, ucs_status_string(code))
+
+/* module.c */
+faro_status_t faro_ucx_init(faro_plugin_t *plugin, faro_comm_base_t *base, faro_comm_info_t *info,
+                            void **module);
+faro_status_t faro_ucx_finalize(void *module, bool orderly);
+void faro_ucx_abort(void *module, int exit_code, const char *reason);
+
+/* worker.c: makes or adopts the worker, and fills in what it can do. Closing undoes a failed open.
+ */
+faro_status_t faro_ucx_worker_open(faro_ucx_t *ucx, faro_comm_info_t *info);
+void faro_ucx_worker_close(faro_ucx_t *ucx);
+
+/* endpoints.c. Connecting is collective, so that a failure of this rank's own, given as `status`
+ * and then returned, reaches the others too. */
+faro_status_t faro_ucx_connect(faro_ucx_t *ucx, faro_status_t status);
+faro_status_t faro_ucx_disconnect(faro_ucx_t *ucx);
+/* Closes one endpoint without waiting for its peer. */
+void faro_ucx_hang_up(faro_ucx_t *ucx, faro_ucx_peer_t *peer);
+
+/* transports.c: notes which transports UCX chose for a new endpoint. */
+faro_status_t faro_ucx_note_transports(faro_ucx_t *ucx, faro_ucx_peer_t *peer);
+
+/* packets.c */
+faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op);
+bool faro_ucx_is_busy(void *module);
+ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header_size, void *data,
+                                 size_t data_size, const ucp_am_recv_param_t *param);
+unsigned faro_ucx_deliver_arrivals(faro_ucx_t *ucx);
+void faro_ucx_drop_arrivals(faro_ucx_t *ucx);
+
+/* progress.c */
+unsigned faro_ucx_progress(void *module);
+faro_status_t faro_ucx_arm(void *module, int *fd);
+/* Whether this thread is in the progress slot of `ucx`. */
+bool faro_ucx_is_progressing(const faro_ucx_t *ucx);
+/* From a slot that has left work for progress: a sleep that was armed before would not see it. */
+void faro_ucx_rouse(faro_ucx_t *ucx);
+/* From any thread: the next progress reports the peer as lost. */
+void faro_ucx_peer_failed(faro_ucx_peer_t *peer, ucs_status_t code);
+
+/* rma.c */
+bool faro_ucx_may_use_rma(const faro_ucx_t *ucx);
+faro_status_t faro_ucx_mem_register(void *module, void *address, size_t size,
+                                    faro_memory_kind_t kind, void **registration);
+faro_status_t faro_ucx_mem_allocate(void *module, size_t size, void **address, void **registration);
+void faro_ucx_mem_unregister(void *module, void *registration);
+faro_status_t faro_ucx_mem_pack(void *module, void *registration, void *key, size_t *key_size);
+faro_status_t faro_ucx_mem_unpack(void *module, int peer, const void *key, size_t key_size,
+                                  void **remote_key);
+void faro_ucx_remote_release(void *module, void *remote_key);
+faro_status_t faro_ucx_get(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
+faro_status_t faro_ucx_put(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
+void faro_ucx_drop_idle_keys(faro_ucx_t *ucx);
+
+#endif

@@ -1,0 +1,134 @@
+/* The progress slot, sleeping on the worker's descriptor, and noticing that a peer is lost. */
+#include "request.h"
+
+#include <stdio.h>
+
+/* A rendezvous takes UCX several steps, and a shuffler makes one call for each block. The bound
+ * keeps a flood from holding the caller. */
+enum { MAX_ROUNDS = 16, MAX_DRAIN_ROUNDS = 4096 };
+
+static _Thread_local const faro_ucx_t *progressing;
+
+bool faro_ucx_is_progressing(const faro_ucx_t *ucx)
+{
+    return progressing == ucx;
+}
+
+void faro_ucx_rouse(faro_ucx_t *ucx)
+{
+    if (ucx->may_be_asleep) {
+        ucx->may_be_asleep = false;
+        faro_comm_wake(ucx->base);
+    }
+}
+
+void faro_ucx_peer_failed(faro_ucx_peer_t *peer, ucs_status_t code)
+{
+    int none = UCS_OK;
+    if (atomic_compare_exchange_strong(&peer->failure, &none, (int)code)) {
+        atomic_store(&peer->ucx->has_failures, true);
+        faro_comm_wake(peer->ucx->base);
+    }
+}
+
+static void lose_peer(faro_ucx_t *ucx, int rank, const char *reason)
+{
+    faro_ucx_peer_t *peer = &ucx->peers[rank];
+    if (peer->is_lost) {
+        return;
+    }
+    peer->is_lost = true;
+    faro_comm_peer_lost(ucx->base, rank, reason);
+    faro_ucx_hang_up(ucx, peer);
+
+    /* Once what the peer had sent is consumed, nothing more is written to our buffers. */
+    ucx->is_delivering = true;
+    for (int round = 0; round < MAX_DRAIN_ROUNDS && ucp_worker_progress(ucx->worker) > 0; round++) {
+    }
+    ucx->is_delivering = false;
+    faro_ucx_requests_abandon(ucx, peer);
+}
+
+static void lose_failed_peers(faro_ucx_t *ucx)
+{
+    for (int rank = 0; rank < ucx->size; rank++) {
+        const ucs_status_t code = (ucs_status_t)atomic_load(&ucx->peers[rank].failure);
+        if (code != UCS_OK) {
+            char reason[128];
+            (void)snprintf(reason, sizeof reason, "its UCX endpoint failed: %s",
+                           ucs_status_string(code));
+            lose_peer(ucx, rank, reason);
+        }
+    }
+}
+
+/* The launcher is heard first: it names the rank that died, where an endpoint may have failed only
+ * because its rank has since given up. */
+static unsigned notice_losses(faro_ucx_t *ucx)
+{
+    unsigned count = 0;
+    for (int rank; faro_bootstrap_next_lost(ucx->bootstrap, &rank); count++) {
+        lose_peer(ucx, rank, "the launcher says that its process has ended");
+    }
+    if (atomic_load(&ucx->has_failures)) {
+        atomic_store(&ucx->has_failures, false);
+        lose_failed_peers(ucx);
+        count++;
+    }
+    return count;
+}
+
+static inline unsigned run_round(faro_ucx_t *ucx)
+{
+    unsigned count = ucp_worker_progress(ucx->worker);
+    if (faro_ucx_mailbox_has_mail(&ucx->arrivals)) {
+        count += faro_ucx_deliver_arrivals(ucx);
+    }
+    if (faro_ucx_mailbox_has_mail(&ucx->ended_requests)) {
+        count += faro_ucx_requests_reap(ucx);
+    }
+    return count;
+}
+
+unsigned faro_ucx_progress(void *module)
+{
+    faro_ucx_t *ucx = module;
+    /* A callback of one context may drive another. */
+    const faro_ucx_t *outer = progressing;
+    progressing = ucx;
+
+    unsigned total = notice_losses(ucx);
+    unsigned count;
+    int round = 0;
+    do {
+        count = run_round(ucx);
+        total += count;
+    } while (count > 0 && ucx->num_landing > 0 && ++round < MAX_ROUNDS);
+
+    progressing = outer;
+    ucx->has_progressed |= total > 0;
+    return total;
+}
+
+faro_status_t faro_ucx_arm(void *module, int *fd)
+{
+    faro_ucx_t *ucx = module;
+    if (faro_ucx_mailbox_has_mail(&ucx->arrivals) ||
+        faro_ucx_mailbox_has_mail(&ucx->ended_requests) || atomic_load(&ucx->has_failures)) {
+        return FARO_ERR_AGAIN;
+    }
+    if (ucx->event_fd < 0) {
+        return FARO_ERR_NOT_SUPPORTED;
+    }
+    const ucs_status_t code = ucp_worker_arm(ucx->worker);
+    const bool has_progressed = ucx->has_progressed;
+    ucx->has_progressed = code == UCS_OK;
+    if (code == UCS_OK) {
+        ucx->may_be_asleep = true;
+        *fd = ucx->event_fd;
+        return FARO_OK;
+    }
+    /* UCX stays busy for as long as a send waits for room in a peer's shared memory, since no event
+     * tells of that. Naps then take the place of spinning. */
+    return code == UCS_ERR_BUSY && has_progressed ? FARO_ERR_AGAIN : FARO_ERR_NOT_SUPPORTED;
+}
