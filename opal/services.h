@@ -11,6 +11,7 @@ typedef struct faro_services {
     int rank;
     faro_loop_t *loop;
     faro_buffer_manager_t *buffers;
+    struct faro_disk *disk;
 
     /* As in <faro/options.h>, and set only while components are selected. With `adopt_optional`, a
      * component that does not adopt this kind may be selected too. */

@@ -26,6 +26,7 @@ typedef enum faro_memory_kind {
 /* The accelerator's own stream, such as a cudaStream_t. NULL is its default stream. */
 typedef void *faro_stream_t;
 
+/* It may run under the library's locks: of Faro's calls it may make only those that release. */
 typedef void (*faro_release_fn)(void *data, size_t size, void *arg);
 
 /* A buffer from the pools, 64-byte aligned, with one reference. May spill. FARO_ERR_LIMIT if it
@@ -87,7 +88,7 @@ typedef size_t (*faro_spill_fn)(faro_memory_kind_t kind, size_t amount, void *ar
 /* Functions of higher priority are asked first; shufflers have priority 0. */
 FARO_API faro_status_t faro_memory_add_spill_function(faro_buffer_manager_t *manager, int priority,
                                                       faro_spill_fn spill, void *arg);
-/* Once this returns, the function is not running. Not for use inside a spill function. */
+/* Once this returns, the function is not running on another thread. */
 FARO_API faro_status_t faro_memory_remove_spill_function(faro_buffer_manager_t *manager,
                                                          faro_spill_fn spill, void *arg);
 

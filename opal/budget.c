@@ -1,0 +1,237 @@
+/*
+ * Holding a context to its limits.
+ *
+ *     0 ............................ limit - headroom ........ limit ........ limit + overdraft
+ *     anything is admitted           spilling starts           only data in transit
+ */
+#include "opal/loop.h"
+#include "opal/memory_state.h"
+
+/* How long an allocation waits for room that is held by data in transit. */
+enum { TRANSIT_PATIENCE_MS = 5000 };
+
+typedef struct transit_watch {
+    const faro_buffer_manager_t *manager;
+    unsigned ends;
+} transit_watch_t;
+
+/* Kept free for receiving and for reading back. It is also the least that a spill frees, which
+ * makes the writes large. */
+static size_t headroom(const faro_budget_t *budget)
+{
+    return faro_min(budget->limit / 8, 16 * FARO_MIB);
+}
+
+faro_status_t faro_memory_check(const faro_buffer_manager_t *manager, faro_memory_kind_t kind)
+{
+    if (manager == NULL) {
+        return faro_fail(FARO_ERR_INVALID, "the buffer manager is NULL");
+    }
+    if ((unsigned)kind >= FARO_NUM_KINDS) {
+        return faro_fail(FARO_ERR_INVALID, "%d is not a kind of memory", (int)kind);
+    }
+    return FARO_OK;
+}
+
+static bool try_charge(faro_budget_t *budget, size_t size, size_t ceiling)
+{
+    size_t used = atomic_load(&budget->used);
+    do {
+        if (used + size > ceiling) {
+            return false;
+        }
+    } while (!atomic_compare_exchange_weak(&budget->used, &used, used + size));
+
+    size_t peak = atomic_load(&budget->peak);
+    while (used + size > peak && !atomic_compare_exchange_weak(&budget->peak, &peak, used + size)) {
+    }
+    return true;
+}
+
+/* Spills until `size` more bytes would leave the headroom free. FARO_END if nothing would spill. */
+static faro_status_t spill_for(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_t size)
+{
+    const faro_budget_t *budget = faro_budget_of(manager, kind);
+    const size_t ceiling = budget->limit - headroom(budget);
+    faro_status_t status = FARO_OK;
+
+    /* Whoever had the lock before us may have made the room. */
+    pthread_mutex_lock(&manager->spill_lock);
+    const size_t wanted = atomic_load(&budget->used) + size;
+    if (wanted > ceiling) {
+        size_t freed = 0;
+        status =
+            faro_spill_functions_run(manager, kind, wanted - ceiling + headroom(budget), &freed);
+        if (status == FARO_OK && freed == 0) {
+            status = FARO_END;
+        }
+    }
+    pthread_mutex_unlock(&manager->spill_lock);
+    return status;
+}
+
+static bool transit_has_moved(void *arg)
+{
+    const transit_watch_t *watch = arg;
+    return atomic_load(&watch->manager->transit_ends) != watch->ends;
+}
+
+static faro_status_t refuse(const faro_budget_t *budget, size_t size)
+{
+    if (size > budget->limit) {
+        return faro_fail(FARO_ERR_LIMIT, "%zu bytes are more than %s, which is %zu", size,
+                         budget->parameter, budget->limit);
+    }
+    return faro_fail(FARO_ERR_LIMIT,
+                     "%zu more bytes do not fit in %s, which is %zu: %zu are held by open slots, "
+                     "kept messages, reservations and transfers, which cannot be spilled",
+                     size, budget->parameter, budget->limit, atomic_load(&budget->used));
+}
+
+FARO_SLOW_PATH static faro_status_t charge_under_pressure(faro_buffer_manager_t *manager,
+                                                          faro_memory_kind_t kind, size_t size,
+                                                          faro_need_t need)
+{
+    faro_budget_t *budget = faro_budget_of(manager, kind);
+    const int64_t deadline_ns = faro_deadline_ns(TRANSIT_PATIENCE_MS);
+    for (;;) {
+        transit_watch_t watch = {manager, atomic_load(&manager->transit_ends)};
+        const size_t transit = atomic_load(&manager->transit);
+        const faro_status_t status = spill_for(manager, kind, size);
+        if (try_charge(budget, size, budget->limit - headroom(budget))) {
+            return FARO_OK;
+        }
+        if (status == FARO_OK) {
+            continue;
+        }
+        /* Nothing more will spill. Data in transit is moved to the overdraft before we give up. */
+        const size_t overdraft = need == FARO_NEED_TRANSIT
+                                     ? FARO_MEMORY_OVERDRAFT
+                                     : faro_min(transit, FARO_MEMORY_OVERDRAFT);
+        if (try_charge(budget, size, budget->limit + (status == FARO_END ? overdraft : 0))) {
+            return FARO_OK;
+        }
+        if (status != FARO_END) {
+            return status;
+        }
+        if (need == FARO_NEED_TRANSIT || transit <= FARO_MEMORY_OVERDRAFT ||
+            faro_now_ns() > deadline_ns ||
+            faro_loop_wait(manager->loop, transit_has_moved, &watch, TRANSIT_PATIENCE_MS) !=
+                FARO_OK) {
+            return refuse(budget, size);
+        }
+    }
+}
+
+faro_status_t faro_budget_charge(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
+                                 size_t size, faro_need_t need)
+{
+    faro_budget_t *budget = faro_budget_of(manager, kind);
+    if (size > budget->limit) {
+        return refuse(budget, size);
+    }
+    if (try_charge(budget, size,
+                   need == FARO_NEED_NOW ? SIZE_MAX : budget->limit - headroom(budget))) {
+        return FARO_OK;
+    }
+    return charge_under_pressure(manager, kind, size, need);
+}
+
+faro_status_t faro_memory_make_room(faro_buffer_manager_t *manager)
+{
+    const faro_budget_t *budget = &manager->host;
+    if (atomic_load(&budget->used) <= budget->limit - headroom(budget)) {
+        return FARO_OK;
+    }
+    const faro_status_t status = spill_for(manager, FARO_MEMORY_HOST, 0);
+    return status == FARO_END || atomic_load(&budget->used) <= budget->limit ? FARO_OK : status;
+}
+
+faro_status_t faro_memory_spill_excess(faro_buffer_manager_t *manager, size_t *spilled)
+{
+    static const faro_memory_kind_t order[] = {FARO_MEMORY_DEVICE, FARO_MEMORY_HOST};
+    faro_status_t status = faro_memory_check(manager, FARO_MEMORY_HOST);
+    size_t total = 0;
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(order) && status == FARO_OK; i++) {
+        const faro_budget_t *budget = faro_budget_of(manager, order[i]);
+        const size_t used = atomic_load(&budget->used);
+        size_t freed = 0;
+        if (used > budget->limit) {
+            status = faro_spill_functions_run(manager, order[i], used - budget->limit, &freed);
+        }
+        total += freed;
+    }
+    if (status == FARO_OK && spilled != NULL) {
+        *spilled = total;
+    }
+    return status;
+}
+
+void faro_memory_transit_begin(faro_buffer_manager_t *manager, size_t size)
+{
+    atomic_fetch_add(&manager->transit, size);
+}
+
+void faro_memory_transit_end(faro_buffer_manager_t *manager, size_t size)
+{
+    atomic_fetch_add(&manager->transit_ends, 1);
+    atomic_fetch_sub(&manager->transit, size);
+}
+
+faro_status_t faro_memory_reserve(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
+                                  size_t size)
+{
+    faro_status_t status = faro_memory_check(manager, kind);
+    if (status == FARO_OK) {
+        status = faro_budget_charge(manager, kind, size, FARO_NEED_ORDINARY);
+    }
+    if (status == FARO_OK) {
+        pthread_mutex_lock(&manager->lock);
+        faro_budget_of(manager, kind)->reserved += size;
+        pthread_mutex_unlock(&manager->lock);
+        faro_pool_trim(manager, kind);
+    }
+    return status;
+}
+
+faro_status_t faro_memory_release(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
+                                  size_t size)
+{
+    const faro_status_t status = faro_memory_check(manager, kind);
+    if (status != FARO_OK) {
+        return status;
+    }
+    faro_budget_t *budget = faro_budget_of(manager, kind);
+    pthread_mutex_lock(&manager->lock);
+    const size_t reserved = budget->reserved;
+    if (size <= reserved) {
+        budget->reserved -= size;
+        budget->used -= size;
+    }
+    pthread_mutex_unlock(&manager->lock);
+    return size <= reserved
+               ? FARO_OK
+               : faro_fail(FARO_ERR_INVALID, "cannot release %zu bytes: only %zu are reserved",
+                           size, reserved);
+}
+
+static const faro_budget_t *budget_to_read(const faro_buffer_manager_t *manager,
+                                           faro_memory_kind_t kind)
+{
+    return kind == FARO_MEMORY_DEVICE ? &manager->device : &manager->host;
+}
+
+size_t faro_memory_limit(const faro_buffer_manager_t *manager, faro_memory_kind_t kind)
+{
+    return budget_to_read(manager, kind)->limit;
+}
+
+size_t faro_memory_used(const faro_buffer_manager_t *manager, faro_memory_kind_t kind)
+{
+    return atomic_load(&budget_to_read(manager, kind)->used);
+}
+
+size_t faro_memory_peak(const faro_buffer_manager_t *manager, faro_memory_kind_t kind)
+{
+    return atomic_load(&budget_to_read(manager, kind)->peak);
+}

@@ -1,0 +1,227 @@
+/* The progress loop: its lock, its turns and its tasks. */
+#include "opal/loop_state.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Lives on the stack of the thread that runs a task. */
+struct faro_task_run {
+    const void *thread;
+    bool retired;
+};
+
+/* How many explicit calls this thread is inside. Its address also names the thread. */
+static FARO_THREAD_LOCAL unsigned explicit_calls;
+
+static const void *this_thread(void)
+{
+    return &explicit_calls;
+}
+
+static void bump(atomic_uint *counter)
+{
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
+faro_status_t faro_loop_create(faro_loop_t **loop)
+{
+    faro_loop_t *self = malloc(sizeof *self);
+    if (self == NULL) {
+        return faro_fail_no_memory("the progress loop");
+    }
+    *self = (faro_loop_t){.lock = PTHREAD_MUTEX_INITIALIZER,
+                          .home = pthread_self(),
+                          .task_lock = PTHREAD_MUTEX_INITIALIZER,
+                          .task_ended = PTHREAD_COND_INITIALIZER,
+                          .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
+                          .woken = PTHREAD_COND_INITIALIZER,
+                          .wake_fd = -1,
+                          .quiet_since_ns = faro_now_ns(),
+                          .thread_lock = PTHREAD_MUTEX_INITIALIZER,
+                          .thread_stop = PTHREAD_COND_INITIALIZER};
+    faro_list_init(&self->ready);
+    *loop = self;
+    return FARO_OK;
+}
+
+void faro_loop_destroy(faro_loop_t *loop)
+{
+    if (loop == NULL) {
+        return;
+    }
+    faro_loop_stop_thread(loop);
+    if (loop->wake_fd >= 0) {
+        (void)close(loop->wake_fd);
+    }
+    free(loop);
+}
+
+void faro_loop_set_driver(faro_loop_t *loop, const faro_loop_driver_t *driver)
+{
+    loop->driver = driver != NULL ? *driver : (faro_loop_driver_t){0};
+}
+
+bool faro_loop_is_locked_by_me(const faro_loop_t *loop)
+{
+    return atomic_load_explicit(&loop->owner, memory_order_relaxed) == this_thread();
+}
+
+static void own(faro_loop_t *loop)
+{
+    atomic_store_explicit(&loop->owner, this_thread(), memory_order_relaxed);
+    loop->depth = 1;
+}
+
+void faro_loop_lock(faro_loop_t *loop)
+{
+    if (faro_loop_is_locked_by_me(loop)) {
+        loop->depth++;
+        return;
+    }
+    pthread_mutex_lock(&loop->lock);
+    own(loop);
+}
+
+void faro_loop_unlock(faro_loop_t *loop)
+{
+    assert(faro_loop_is_locked_by_me(loop));
+    if (--loop->depth == 0) {
+        atomic_store_explicit(&loop->owner, NULL, memory_order_relaxed);
+        pthread_mutex_unlock(&loop->lock);
+    }
+}
+
+bool faro_loop_may_turn(const faro_loop_t *loop)
+{
+    return loop->driver.access != FARO_LOOP_HOME_THREAD ||
+           pthread_equal(pthread_self(), loop->home);
+}
+
+bool faro_loop_may_enter(const faro_loop_t *loop)
+{
+    return loop->driver.access == FARO_LOOP_ANY_THREAD ||
+           pthread_equal(pthread_self(), loop->home) ||
+           (loop->driver.access == FARO_LOOP_ON_REQUEST && explicit_calls > 0);
+}
+
+static unsigned drive(faro_loop_t *loop)
+{
+    if (loop->driver.progress == NULL || pthread_mutex_trylock(&loop->lock) != 0) {
+        return 0;
+    }
+    own(loop);
+    const unsigned count = loop->driver.progress(loop->driver.arg);
+    faro_loop_unlock(loop);
+    return count;
+}
+
+static void make_ready(faro_loop_t *loop, faro_task_t *task)
+{
+    faro_list_push_back(&loop->ready, &task->link);
+    atomic_fetch_add(&loop->num_ready, 1);
+}
+
+void faro_loop_schedule(faro_loop_t *loop, faro_task_t *task)
+{
+    pthread_mutex_lock(&loop->task_lock);
+    const bool becomes_ready = !task->scheduled && task->running == NULL;
+    task->scheduled = true;
+    if (becomes_ready) {
+        make_ready(loop, task);
+    }
+    pthread_mutex_unlock(&loop->task_lock);
+    if (becomes_ready) {
+        faro_loop_wake(loop);
+    }
+}
+
+void faro_loop_retire(faro_loop_t *loop, faro_task_t *task)
+{
+    pthread_mutex_lock(&loop->task_lock);
+    while (task->running != NULL && task->running->thread != this_thread()) {
+        pthread_cond_wait(&loop->task_ended, &loop->task_lock);
+    }
+    if (task->running != NULL) {
+        task->running->retired = true;
+        task->running = NULL;
+    } else if (task->scheduled) {
+        faro_list_remove(&task->link);
+        atomic_fetch_sub(&loop->num_ready, 1);
+    }
+    /* It looks scheduled for good, so a late faro_loop_schedule does nothing. */
+    task->scheduled = true;
+    pthread_mutex_unlock(&loop->task_lock);
+}
+
+static bool run_next_task(faro_loop_t *loop)
+{
+    struct faro_task_run run = {.thread = this_thread()};
+
+    pthread_mutex_lock(&loop->task_lock);
+    faro_link_t *link = faro_list_pop_front(&loop->ready);
+    if (link != NULL) {
+        faro_task_t *task = FARO_CONTAINER_OF(link, faro_task_t, link);
+        atomic_fetch_sub(&loop->num_ready, 1);
+        task->scheduled = false;
+        task->running = &run;
+        pthread_mutex_unlock(&loop->task_lock);
+
+        task->run(task);
+
+        pthread_mutex_lock(&loop->task_lock);
+        if (!run.retired) {
+            task->running = NULL;
+            if (task->scheduled) {
+                make_ready(loop, task);
+            }
+        }
+        pthread_cond_broadcast(&loop->task_ended);
+    }
+    pthread_mutex_unlock(&loop->task_lock);
+    return link != NULL;
+}
+
+unsigned faro_loop_turn(faro_loop_t *loop)
+{
+    unsigned count = drive(loop);
+    /* Only as many as are ready now, so that a task which schedules itself cannot keep us. */
+    for (unsigned ready = atomic_load(&loop->num_ready); ready > 0 && run_next_task(loop);
+         ready--) {
+        count++;
+    }
+    if (count > 0) {
+        faro_loop_wake(loop);
+    }
+    return count;
+}
+
+unsigned faro_loop_drive(faro_loop_t *loop)
+{
+    if (!faro_loop_may_turn(loop)) {
+        return 0;
+    }
+    bump(&loop->drives);
+    explicit_calls++;
+    const unsigned count = drive(loop);
+    explicit_calls--;
+    return count;
+}
+
+unsigned faro_loop_poll(faro_loop_t *loop)
+{
+    if (!faro_loop_may_enter(loop) || faro_loop_is_locked_by_me(loop)) {
+        return 0;
+    }
+    bump(&loop->turns);
+    return faro_loop_turn(loop);
+}
+
+unsigned faro_loop_progress(faro_loop_t *loop)
+{
+    explicit_calls++;
+    const unsigned count = faro_loop_poll(loop);
+    explicit_calls--;
+    return count;
+}

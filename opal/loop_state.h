@@ -1,0 +1,56 @@
+/* The progress loop's state, shared by the files that implement it. */
+#ifndef FARO_OPAL_LOOP_STATE_H
+#define FARO_OPAL_LOOP_STATE_H
+
+#include "opal/loop.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* The three mutexes below the engine's lock are leaves: nothing is taken while one is held. */
+struct faro_loop {
+    pthread_mutex_t lock;
+    _Atomic(const void *) owner;
+    unsigned depth;
+
+    faro_loop_driver_t driver;
+    pthread_t home;
+
+    /* Signs of life, from which the progress thread tells whether it is needed. Increments may be
+     * lost; only change matters. */
+    atomic_uint turns;
+    atomic_uint drives;
+    atomic_int waiters;
+
+    pthread_mutex_t task_lock;
+    pthread_cond_t task_ended;
+    faro_link_t ready;
+    atomic_uint num_ready;
+
+    atomic_uint_fast64_t epoch;
+    atomic_bool asleep; /* somebody sleeps, and has not been woken yet */
+    pthread_mutex_t sleep_lock;
+    pthread_cond_t woken;
+    bool watched; /* one sleeper watches the driver for all */
+    bool polling; /* and is in poll(), so needs wake_fd */
+    int wake_fd;
+    uint64_t quiet_epoch;
+    int64_t quiet_since_ns;
+
+    pthread_mutex_t thread_lock;
+    pthread_cond_t thread_stop;
+    pthread_t thread;
+    bool thread_started;
+    atomic_bool thread_stopping;
+};
+
+/* The driver, then the tasks. It leaves no sign of life. */
+unsigned faro_loop_turn(faro_loop_t *loop);
+
+/* Whether an explicit call on this thread may turn the loop. */
+bool faro_loop_may_turn(const faro_loop_t *loop);
+
+/* Waits on a condition variable, by the monotonic clock. */
+void faro_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline_ns);
+
+#endif

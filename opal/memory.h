@@ -1,0 +1,61 @@
+/* The buffer manager, as the library's own layers see it. Programs have <faro/buffer.h>. */
+#ifndef FARO_OPAL_MEMORY_H
+#define FARO_OPAL_MEMORY_H
+
+#include "opal/list.h"
+#include "opal/services.h"
+
+#include <stdatomic.h>
+
+/* How far data that is on its way may take a rank past its limit, rather than stall the job. */
+#define FARO_MEMORY_OVERDRAFT (32 * FARO_MIB)
+
+typedef enum faro_need {
+    /* Spills to keep headroom, and fails rather than pass the limit. */
+    FARO_NEED_ORDINARY,
+    /* The same, but may use the overdraft: the bytes will soon be gone, or fit to be spilled. */
+    FARO_NEED_TRANSIT,
+    /* Never spills, so it is allowed under the engine's lock. Something else, such as credits,
+     * must bound it. */
+    FARO_NEED_NOW
+} faro_need_t;
+
+struct faro_buffer {
+    void *data;
+    size_t size;
+    atomic_uint references;
+    faro_memory_kind_t kind;
+    /* Its lender wants it back: see faro_buffer_recall. */
+    atomic_bool recalled;
+
+    /* The rest is the manager's. */
+    faro_buffer_manager_t *manager;
+    faro_link_t link;
+    size_t capacity;                       /* what it counts for */
+    const struct faro_pool_source *source; /* NULL if it wraps the caller's memory */
+    faro_release_fn release;
+    void *release_arg;
+};
+
+/* A limit of 0 is none. */
+faro_status_t faro_memory_create(faro_loop_t *loop, size_t host_limit, size_t device_limit,
+                                 faro_buffer_manager_t **manager);
+/* Frees the buffers that are still referenced, too. */
+void faro_memory_destroy(faro_buffer_manager_t *manager);
+
+faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
+                                   size_t size, faro_need_t need, faro_buffer_t **buffer);
+
+/* Spills until the headroom is back, if it can. */
+faro_status_t faro_memory_make_room(faro_buffer_manager_t *manager);
+
+/* For a spill function that has failed: the allocation that called it fails with this status, and
+ * this thread's message, unless it finds room elsewhere. */
+void faro_memory_spill_failed(faro_buffer_manager_t *manager, faro_status_t status);
+
+/* Counts bytes that cannot be spilled because a peer is working on them. An allocation that needs
+ * their room waits for them. */
+void faro_memory_transit_begin(faro_buffer_manager_t *manager, size_t size);
+void faro_memory_transit_end(faro_buffer_manager_t *manager, size_t size);
+
+#endif
