@@ -1,0 +1,72 @@
+/* The frameworks of a context, and the parameters that belong to no framework. */
+#include "shuffler/config.h"
+
+#include "mca/bootstrap/base/base.h"
+#include "mca/comm/base/base.h"
+#include "mca/mpe/base/base.h"
+#include "opal/util.h"
+
+const faro_framework_t *const faro_frameworks[] = {&faro_bootstrap_framework, &faro_comm_framework,
+                                                   &faro_mpe_framework, NULL};
+
+static const faro_param_t params[] = {
+    {.name = "memory_limit",
+     .default_value = "0",
+     .help = "Host memory that a rank may use for message data, at least 64K; beyond it chunks "
+             "spill. 0 shares half of what the host or cgroup has among the host's ranks.",
+     .type = FARO_PARAM_SIZE,
+     .level = 1,
+     .offset = offsetof(faro_config_t, memory_limit)},
+    {.name = "spill_dir",
+     .default_value = "",
+     .help = "The folder for spill files. Empty is $TMPDIR, or else /var/tmp.",
+     .type = FARO_PARAM_STRING,
+     .level = 1,
+     .offset = offsetof(faro_config_t, spill_dir)},
+    {.name = "checksum",
+     .default_value = "0",
+     .help = "Checksum the messages in each chunk that leaves a rank, and not only its index.",
+     .type = FARO_PARAM_BOOL,
+     .level = 2,
+     .offset = offsetof(faro_config_t, checksum)},
+    {.name = "progress_thread",
+     .default_value = "1",
+     .help = "Run a thread that keeps shuffles moving while the program is outside the library.",
+     .type = FARO_PARAM_BOOL,
+     .level = 3,
+     .offset = offsetof(faro_config_t, progress_thread)},
+    {.name = "shuffler_max_partitions",
+     .default_value = "16777216",
+     .help = "The most partitions in a shuffle. Each costs every rank 8 bytes, its owner 24 more, "
+             "and each writer 1, none of which counts against memory_limit.",
+     .type = FARO_PARAM_INT,
+     .level = 4,
+     .offset = offsetof(faro_config_t, max_partitions),
+     .min = 1,
+     .max = UINT32_MAX},
+    {.name = "shuffler_block_size",
+     .default_value = "256K",
+     .help = "The size that a writer's blocks grow to. They are smaller when memory is short.",
+     .type = FARO_PARAM_SIZE,
+     .level = 5,
+     .offset = offsetof(faro_config_t, block_size),
+     .min = 256,
+     .max = 64 * FARO_MIB},
+    {0}};
+
+faro_status_t faro_config_load(faro_services_t *services, const faro_options_t *options,
+                               faro_config_t *config, faro_mca_t **mca)
+{
+    faro_mca_t *self;
+    faro_status_t status = faro_mca_create(services, options, faro_frameworks, &self);
+    if (status != FARO_OK) {
+        return status;
+    }
+    status = faro_mca_register(self, params, config);
+    if (status != FARO_OK) {
+        faro_mca_destroy(self);
+        return status;
+    }
+    *mca = self;
+    return FARO_OK;
+}

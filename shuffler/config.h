@@ -1,0 +1,23 @@
+/* The frameworks of a context, and the parameters that belong to no framework. */
+#ifndef FARO_SHUFFLER_CONFIG_H
+#define FARO_SHUFFLER_CONFIG_H
+
+#include "mca/base/base.h"
+
+typedef struct faro_config {
+    size_t memory_limit;
+    const char *spill_dir;
+    bool checksum;
+    bool progress_thread;
+    int64_t max_partitions;
+    size_t block_size;
+} faro_config_t;
+
+/* Lowest layer first; ends with NULL. */
+extern const faro_framework_t *const faro_frameworks[];
+
+/* The strings in `config` last as long as `mca`. */
+faro_status_t faro_config_load(faro_services_t *services, const faro_options_t *options,
+                               faro_config_t *config, faro_mca_t **mca);
+
+#endif
