@@ -1,0 +1,42 @@
+/* Timing one run of a method, and checking it. */
+#include "tools/faro_bench/method.h"
+
+#include <stdlib.h>
+
+/* The C library merges small freed blocks at the next large request. Make that now, or one method's
+ * frees would be charged to the next. */
+static void settle_heap(void)
+{
+    void *volatile block = malloc(64 << 10);
+    free(block);
+}
+
+faro_status_t method_time(const method_t *method, const trial_t *trial, timing_t *timing)
+{
+    job_t *job = trial->job;
+    workload_t planned = trial->workload;
+    workload_renew(&planned, job);
+    trial_t renewed = *trial;
+    renewed.workload = workload_for(&planned, job, method->name);
+
+    settle_heap();
+    job_settle(job);
+    faro_status_t status = job_line_up(job);
+    if (status != FARO_OK) {
+        return status;
+    }
+
+    tally_t read = {0};
+    const double background = seconds_of_other_threads();
+    const double start = seconds_now();
+    status = method->run(&renewed, &read);
+    double seconds[] = {seconds_now() - start, 0};
+    seconds[1] = seconds_of_other_threads() - background;
+
+    /* Checking takes a core, so it comes after every rank's clock has stopped. */
+    if (status == FARO_OK) {
+        status = job_max(job, COUNT_OF(seconds), seconds);
+    }
+    *timing = (timing_t){.seconds = seconds[0], .background_seconds = seconds[1]};
+    return status == FARO_OK ? workload_verify(&planned, job, method->name, read) : status;
+}

@@ -1,0 +1,91 @@
+/* Shuffling a workload with Faro. */
+#include "tools/faro_bench/method.h"
+
+/* Inlined twice, so that neither way to reserve pays for a test of `writer`. */
+WORKLOAD_INLINE faro_status_t write_messages(const workload_t *workload, faro_shuffler_t *shuffler,
+                                             faro_writer_t *writer)
+{
+    const size_t size = workload->message_size;
+    cursor_t cursor = cursor_start(workload);
+    for (size_t left = workload->messages; left > 0; left--) {
+        cursor_advance(&cursor);
+        faro_slot_t slot;
+        faro_status_t status =
+            writer != NULL ? faro_writer_reserve(writer, cursor.partition, 0, size, &slot)
+                           : faro_shuffler_reserve(shuffler, cursor.partition, 0, size, &slot);
+        if (status != FARO_OK) {
+            return status;
+        }
+        message_fill(slot.payload, size, cursor.key);
+        status = faro_shuffler_commit(shuffler, &slot);
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
+    return FARO_OK;
+}
+
+static faro_status_t write_all(const trial_t *trial, faro_shuffler_t *shuffler)
+{
+    faro_writer_t *writer = NULL;
+    if (trial->job->options->explicit_writer) {
+        faro_status_t status = faro_shuffler_writer(shuffler, 0, &writer);
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
+    return writer != NULL ? write_messages(&trial->workload, shuffler, writer)
+                          : write_messages(&trial->workload, shuffler, NULL);
+}
+
+static faro_status_t read_partition(faro_shuffler_t *shuffler, uint32_t partition, tally_t *tally)
+{
+    faro_reader_t *reader;
+    faro_status_t status = faro_shuffler_extract(shuffler, partition, &reader);
+    if (status != FARO_OK) {
+        return status;
+    }
+    tally_t read = *tally;
+    faro_message_t message;
+    while ((status = faro_reader_next(reader, &message)) == FARO_OK) {
+        message_read(message.payload, message.payload_size, partition, &read);
+    }
+    *tally = read;
+    faro_reader_close(reader);
+    return status == FARO_END ? FARO_OK : status;
+}
+
+static faro_status_t shuffle(const trial_t *trial, faro_shuffler_t *shuffler, tally_t *tally)
+{
+    faro_status_t status = write_all(trial, shuffler);
+    if (status == FARO_OK) {
+        status = faro_shuffler_insert_finished(shuffler);
+    }
+    if (status == FARO_OK) {
+        status = faro_shuffler_wait(shuffler, FARO_FOREVER);
+    }
+    if (status == FARO_OK && trial->at_finish != NULL) {
+        status = trial->at_finish(trial->job, trial->arg);
+    }
+    const uint32_t *partitions = NULL;
+    const size_t count = faro_shuffler_local_partitions(shuffler, &partitions);
+    for (size_t i = 0; i < count && status == FARO_OK; i++) {
+        status = read_partition(shuffler, partitions[i], tally);
+    }
+    return status;
+}
+
+static faro_status_t run_faro(const trial_t *trial, tally_t *tally)
+{
+    faro_shuffler_t *shuffler;
+    faro_status_t status =
+        faro_shuffler_create(trial->job->ctx, 0, trial->workload.partitions, NULL, &shuffler);
+    if (status != FARO_OK) {
+        return status;
+    }
+    /* After a failure the job ends, and destroying could only replace the message. */
+    status = shuffle(trial, shuffler, tally);
+    return status == FARO_OK ? faro_shuffler_destroy(shuffler) : status;
+}
+
+const method_t method_faro = {.name = "faro", .run = run_faro};

@@ -1,0 +1,10 @@
+/* Reading the kernel's tables of "key: value" lines. */
+#ifndef FARO_BENCH_PROC_H
+#define FARO_BENCH_PROC_H
+
+enum { PROC_LINE = 256 };
+
+/* The value of the first line that begins with `key`, stored in `line`; NULL if there is none. */
+const char *proc_lookup(const char *path, const char *key, char line[PROC_LINE]);
+
+#endif
