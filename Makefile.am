@@ -4,19 +4,23 @@ ACLOCAL_AMFLAGS = -I config
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/include -I$(top_builddir)/include
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARNING_CFLAGS)
+# The tools find the library relative to themselves. A tool with flags of its own must include these.
+AM_LDFLAGS = -Wl,-rpath,'$(LIBDIR_FROM_BINDIR)'
 
 # The core is a convenience library so that tests can reach what libfaro.so hides.
 noinst_LTLIBRARIES = libfaro_core.la
 libfaro_core_la_SOURCES =
 libfaro_core_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(XXHASH_CFLAGS) \
-	-DFARO_SYSCONFDIR='"$(sysconfdir)"'
+	-DFARO_SYSCONFDIR='"$(SYSCONFDIR_FROM_LIBDIR)"'
 libfaro_core_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
 libfaro_core_la_LIBADD = $(HWLOC_LIBS) $(XXHASH_LIBS) -ldl
 
 lib_LTLIBRARIES = libfaro.la
 libfaro_la_SOURCES =
 libfaro_la_LIBADD = libfaro_core.la
-libfaro_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
+libfaro_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
+	-Wl,--version-script=$(srcdir)/config/libfaro.map
+EXTRA_libfaro_la_DEPENDENCIES = config/libfaro.map
 
 # Components are installed beside the library, where it looks for them.
 plugindir = $(libdir)/faro
@@ -32,6 +36,7 @@ TESTS =
 EXTRA_DIST = autogen.sh
 CLEANFILES =
 
+include config/Makefile.include
 include include/faro/Makefile.include
 include opal/Makefile.include
 include mca/base/Makefile.include

@@ -22,6 +22,7 @@ LT_INIT([disable-static dlopen])
 PKG_PROG_PKG_CONFIG
 
 FARO_WARNINGS
+FARO_RELOCATE
 
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.0])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
@@ -35,7 +36,8 @@ FARO_OPTIONAL([ucx], [UCX], [ucx], [comm/ucx])
 FARO_OPTIONAL([zlib], [ZLIB], [zlib], [gzip input])
 FARO_OPTIONAL([zstd], [ZSTD], [libzstd], [zstd input])
 
-AC_CONFIG_FILES([Makefile include/faro/version.h])
+AC_CONFIG_FILES([Makefile include/faro/version.h
+                 config/faro.pc config/faro-config.cmake config/faro-config-version.cmake])
 AC_OUTPUT
 
 FARO_SUMMARY
