@@ -84,6 +84,11 @@ static faro_status_t query(faro_plugin_t *plugin, int *priority)
         return faro_fail(FARO_ERR_NOT_SUPPORTED,
                          "no launcher, and the program has not initialised MPI");
     }
+    if (!is_initialized && faro_bootstrap_has_started()) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED,
+                         "an earlier context has started PMIx, after which MPI cannot be "
+                         "initialised; call MPI_Init first");
+    }
     return faro_mpi_library_check_launcher(is_initialized);
 }
 
