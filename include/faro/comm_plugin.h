@@ -8,7 +8,8 @@
  * Threads. The base calls one slot at a time, on a thread that the component's `threads` allows, so
  * a component needs no lock. No slot blocks but `init`, `finalize` and `abort`. The component calls
  * faro_comm_deliver, _land, _complete and _peer_lost only from inside its `progress`, and must
- * expect any slot but `progress` and `finalize` to be called before they return.
+ * expect any slot but `progress` and `finalize` to be called before they return. The one exception:
+ * `send`, `get` and `put` may complete their operation at once, and then return FARO_OK.
  */
 #ifndef FARO_COMM_PLUGIN_H
 #define FARO_COMM_PLUGIN_H
@@ -90,16 +91,18 @@ typedef struct faro_comm_ops {
      * every other slot. */
     faro_status_t (*init)(faro_plugin_t *plugin, faro_comm_base_t *base, faro_comm_info_t *info,
                           void **module);
-    /* Required. Frees the module, whatever it returns. If `orderly`, every rank is here, and every
-     * packet has been delivered and completed. If not, a peer was lost or the context could not be
-     * made: wait for nobody, and drop what is pending without completing it. */
+    /* Required. Frees the module, whatever it returns. If `orderly`, every rank is here or about
+     * to be, and every packet has completed and every one for this rank has been delivered. If not,
+     * a peer was lost or the context could not be made: wait for nobody, and drop what is pending
+     * without completing it. */
     faro_status_t (*finalize)(void *module, bool orderly);
     /* Required. Packets arrive exactly once, in any order. Returns
      *   FARO_OK         taken: faro_comm_complete(op) follows once the header and data, which stay
      *                   valid until then, are no longer needed. With a NULL `op` they must be
      *                   copied now; the base passes NULL only up to `eager_size`.
      *   FARO_ERR_AGAIN  not taken: the base queues the packet, and retries after progress.
-     *   other failures  not taken: the peer counts as lost. */
+     *   other failures  not taken: the peer counts as lost. The base may still offer a small
+     *                   packet that tells it so, until faro_comm_peer_lost is called. */
     faro_status_t (*send)(void *module, const faro_packet_t *packet, faro_comm_op_t *op);
     /* Required. Does what can be done without blocking; returns 0 if there was nothing. */
     unsigned (*progress)(void *module);
@@ -162,6 +165,31 @@ FARO_API void faro_comm_peer_order(int rank, int size, int *peers);
 
 /* The program's `adopt` pointer if its kind is `kind`, or NULL. Valid in open, query and init. */
 FARO_API const void *faro_comm_adopted(const faro_plugin_t *plugin, const char *kind);
+
+/* Whether the program insists on what it offers for adoption. If not, it would be as content with
+ * a component that ignores it. */
+FARO_API bool faro_comm_must_adopt(const faro_plugin_t *plugin);
+
+/*
+ * Stacking. A component may stand in front of another, to watch or change what it sends. It sets
+ * `adopts` to FARO_ADOPT_AS_NEXT, and its `init` calls the next component's with the same `base`
+ * and `info`. Packets then arrive at the base directly; the slots are the front one's to pass on.
+ */
+#define FARO_ADOPT_AS_NEXT "*"
+
+/* The component that would have been selected but for `plugin`, and its table, in which `arm`,
+ * `is_busy` and `abort` are never empty. `ops->struct_size` must be set. Valid in init. */
+FARO_API faro_status_t faro_comm_next(faro_plugin_t *plugin, faro_plugin_t **next,
+                                      faro_comm_ops_t *ops);
+
+/* Whether faro_comm_peer_lost has been called for `peer`. Give the next one nothing more for it. */
+FARO_API bool faro_comm_is_unreachable(const faro_comm_base_t *base, int peer);
+
+/* An operation of the component's own, for a packet that it gives to the next one. `done` runs
+ * inside progress, after faro_comm_complete, and may call the next component's slots. */
+typedef void (*faro_comm_op_fn)(void *arg, faro_status_t status);
+FARO_API faro_status_t faro_comm_op_create(faro_comm_base_t *base, int peer, faro_comm_op_fn done,
+                                           void *arg, faro_comm_op_t **op);
 
 /* What is adopted under the kind FARO_ADOPT_THREADS: a job whose ranks are threads. Its ranks are
  * initialised one after another on one thread, from rank 0, so `init` must not wait for a peer. */

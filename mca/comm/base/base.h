@@ -22,4 +22,10 @@ faro_status_t faro_comm_claim_tag(comm_engine_t *engine, faro_am_fn handler, voi
  * counting as a call of the program's (see FARO_THREADS_SERIALIZED). */
 comm_engine_t *faro_comm_internal(comm_engine_t *engine);
 
+/* mem_unregister for a region that a lost peer may be in the middle of reading or writing.
+ * `release` runs once the transport has let go of the memory: at once, in progress, or in
+ * faro_comm_destroy. */
+faro_status_t faro_comm_unregister_then(comm_engine_t *engine, faro_region_t *region,
+                                        faro_release_fn release, void *arg);
+
 #endif

@@ -1,0 +1,269 @@
+/*
+ * Lost peers. A rank that is lost to one is lost to all, or some would wait for it for ever:
+ *
+ *     A finds B lost      A tells every rank, B too if it may still listen
+ *     C hears of it       C drops B, and tells B, in case A cannot
+ *     B hears of it       B withdraws: it drops every peer, and tells each that it has gone
+ *
+ * A rank also withdraws when it has no memory for something that a peer waits on. The telling needs
+ * none: it works from the list of losses.
+ */
+#include "mca/comm/base/collective.h"
+#include "mca/comm/base/message.h"
+
+#include <stdlib.h>
+
+/* The component may itself be short of memory for a moment. */
+enum { WORD_ATTEMPTS = 3 };
+
+typedef struct watcher {
+    faro_link_t link;
+    comm_engine_t *engine;
+    faro_lost_fn lost;
+    void *arg;
+    int told; /* of how many losses */
+} watcher_t;
+
+static const char *cause_of(const faro_comm_base_t *base, int peer)
+{
+    const char *cause = base->peers[peer].cause;
+    return cause != NULL ? cause : base->failure.message;
+}
+
+static int place_of(const faro_comm_base_t *base, int peer)
+{
+    int place = 0;
+    while (base->order[place] != peer) {
+        place++;
+    }
+    return place + 1;
+}
+
+static void describe(const faro_comm_base_t *base, int peer, const char *cause)
+{
+    faro_error_set("rank %d lost rank %d (peer %d of %d in its order): %s", base->rank, peer,
+                   place_of(base, peer), base->size - 1, cause);
+}
+
+faro_status_t faro_loss_raise(const faro_comm_base_t *base, int peer)
+{
+    if (base->peers[peer].cause == NULL) {
+        (void)faro_failure_raise(&base->failure);
+    } else {
+        describe(base, peer, base->peers[peer].cause);
+    }
+    return base->peers[peer].status;
+}
+
+static void mark(faro_comm_base_t *base, int peer, faro_status_t status)
+{
+    base->peers[peer].status = status;
+    base->losses[base->num_losses++] = peer;
+    base->troubled = base->owes_words = base->wake_on_leave = true;
+}
+
+static void lose(faro_comm_base_t *base, int peer, faro_status_t status, const char *cause,
+                 bool first_hand)
+{
+    faro_peer_t *lost = &base->peers[peer];
+    if (lost->status != FARO_OK) {
+        return;
+    }
+    if (lost->cause == NULL) {
+        lost->cause = strdup(cause);
+    }
+    lost->first_hand = first_hand;
+    mark(base, peer, status);
+    describe(base, peer, lost->cause != NULL ? lost->cause : cause);
+    faro_failure_keep_first(&base->failure, FARO_ERR_PEER_LOST);
+}
+
+void faro_loss_withdraw(faro_comm_base_t *base, faro_status_t status)
+{
+    faro_error_prefix("rank %d has left the job", base->rank);
+    faro_failure_keep_first(&base->failure,
+                            status == FARO_ERR_NO_MEMORY ? status : FARO_ERR_PEER_LOST);
+    base->withdrawn = base->troubled = base->wake_on_leave = true;
+    for (int i = 0; i < base->size - 1; i++) {
+        if (base->peers[base->order[i]].status == FARO_OK) {
+            mark(base, base->order[i], status);
+        }
+    }
+}
+
+void faro_loss_report(faro_comm_base_t *base, int peer, faro_status_t status)
+{
+    if (base->peers[peer].status != FARO_OK) {
+        return;
+    }
+    if (status == FARO_ERR_NO_MEMORY) {
+        faro_loss_withdraw(base, status);
+    } else {
+        lose(base, peer, status == FARO_ERR_CORRUPT ? status : FARO_ERR_PEER_LOST,
+             faro_error_message(), true);
+    }
+}
+
+void faro_comm_peer_lost(faro_comm_base_t *base, int peer, const char *reason)
+{
+    if (peer < 0 || peer >= base->size || peer == base->rank || base->peers[peer].unreachable) {
+        return;
+    }
+    faro_peer_t *lost = &base->peers[peer];
+    reason = reason != NULL ? reason : "the transport gave no reason";
+    lost->unreachable = true;
+    if (base->phase == FARO_PHASE_OPEN) {
+        lose(base, peer, FARO_ERR_PEER_LOST, reason, true);
+    } else if (lost->status == FARO_OK) {
+        lost->cause = strdup(reason);
+        lost->departed = base->troubled = true;
+    }
+}
+
+bool faro_comm_is_unreachable(const faro_comm_base_t *base, int peer)
+{
+    return base->peers[peer].unreachable;
+}
+
+/* A peer that hangs up during a round of finalize may just have seen first that it was the last.
+ * That is a loss only if this rank turns out to need more from it. */
+static void judge_departures(faro_comm_base_t *base)
+{
+    for (int peer = 0; peer < base->size && base->phase != FARO_PHASE_CLOSED; peer++) {
+        if (base->peers[peer].departed &&
+            (base->phase == FARO_PHASE_OPEN || faro_collectives_need(base, peer) ||
+             !faro_list_is_empty(&base->peers[peer].queue))) {
+            lose(base, peer, FARO_ERR_PEER_LOST, "it went away during finalize", true);
+        }
+    }
+}
+
+void faro_loss_hear(faro_comm_base_t *base, int source, const faro_wire_t *word)
+{
+    const int length = (int)word->header_size;
+    const char *cause = word->header;
+    const uint32_t rank = word->body.rank;
+    if (rank >= (uint32_t)base->size) {
+        faro_error_set("it reported the loss of rank %u, which does not exist", rank);
+        faro_loss_report(base, source, FARO_ERR_CORRUPT);
+    } else if ((int)rank == base->rank) {
+        faro_error_set("rank %d lost rank %u: %.*s", source, rank, length, cause);
+        faro_loss_withdraw(base, FARO_ERR_PEER_LOST);
+    } else {
+        faro_error_set("rank %d says: %.*s", source, length, cause);
+        lose(base, (int)rank, FARO_ERR_PEER_LOST, faro_error_message(), false);
+    }
+}
+
+static faro_status_t send_word(faro_comm_base_t *base, int listener, int lost)
+{
+    const char *cause = cause_of(base, lost);
+    const bool about_me = base->withdrawn && listener == lost && base->peers[lost].cause == NULL;
+    const faro_wire_t word = {.type = FARO_WIRE_LOST,
+                              .header = cause,
+                              .header_size = strnlen(cause, FARO_COMM_MAX_HEADER),
+                              .body = {.rank = (uint32_t)(about_me ? base->rank : lost)}};
+    return faro_packet_send(base, listener, &word, NULL, 0);
+}
+
+/* Returns whether the peer has been told all that it should be. */
+static bool tell(faro_comm_base_t *base, int listener)
+{
+    faro_peer_t *peer = &base->peers[listener];
+    for (; peer->told < base->num_losses && !peer->unreachable; peer->told++) {
+        const int lost = base->losses[peer->told];
+        if (lost != listener && !(peer->status == FARO_OK && base->peers[lost].first_hand)) {
+            continue;
+        }
+        const faro_status_t status = send_word(base, listener, lost);
+        if (status == FARO_ERR_AGAIN ||
+            (status != FARO_OK && ++peer->failed_words < WORD_ATTEMPTS)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void spread_the_word(faro_comm_base_t *base)
+{
+    base->owes_words = false;
+    for (int i = 0; i < base->size - 1; i++) {
+        if (!tell(base, base->order[i])) {
+            base->owes_words = true;
+        }
+    }
+}
+
+/* Fails what is pending with the peers that are newly lost. */
+static void sweep(faro_comm_base_t *base)
+{
+    for (; base->num_swept < base->num_losses; base->num_swept++) {
+        faro_arrivals_abandon(&base->peers[base->losses[base->num_swept]]);
+    }
+    size_t cursor = 0;
+    for (faro_request_t *request; (request = faro_records_next(&base->requests, &cursor));) {
+        if (base->peers[request->peer].status != FARO_OK) {
+            faro_request_fail(request, faro_loss_raise(base, request->peer));
+        }
+    }
+    faro_collectives_fail(base);
+}
+
+static void tell_watchers(faro_comm_base_t *base)
+{
+    FARO_LIST_FOR_EACH (link, &base->watchers) {
+        watcher_t *watcher = FARO_CONTAINER_OF(link, watcher_t, link);
+        while (watcher->told < base->num_swept) {
+            const int peer = base->losses[watcher->told++];
+            faro_failure_t loss = {.status = FARO_OK};
+            faro_failure_keep_first(&loss, faro_loss_raise(base, peer));
+            base->callbacks += watcher->engine == &base->program.table;
+            watcher->lost(watcher->engine, peer, loss.message, watcher->arg);
+        }
+    }
+}
+
+unsigned faro_loss_attend(faro_comm_base_t *base)
+{
+    const bool troubled = base->troubled;
+    if (troubled) {
+        judge_departures(base);
+        base->troubled = false;
+    }
+    if (base->owes_words) {
+        spread_the_word(base);
+    }
+    if (troubled && base->failure.status != FARO_OK) {
+        sweep(base);
+        tell_watchers(base);
+    }
+    return troubled;
+}
+
+faro_status_t faro_loss_watch(comm_engine_t *engine, faro_lost_fn lost, void *arg)
+{
+    if (lost == NULL) {
+        return faro_fail(FARO_ERR_INVALID, "the function that watches the peers is NULL");
+    }
+    watcher_t *watcher = malloc(sizeof *watcher);
+    if (watcher == NULL) {
+        return faro_fail_no_memory("watching the peers");
+    }
+    *watcher = (watcher_t){.engine = engine, .lost = lost, .arg = arg};
+    faro_comm_base_t *base = faro_comm_enter(engine);
+    faro_list_push_back(&base->watchers, &watcher->link);
+    if (base->num_losses > 0) {
+        base->troubled = base->wake_on_leave = true;
+    }
+    return faro_comm_leave(base, FARO_OK);
+}
+
+void faro_loss_cleanup(faro_comm_base_t *base)
+{
+    FARO_LIST_FOR_EACH (link, &base->watchers) {
+        free(FARO_CONTAINER_OF(link, watcher_t, link));
+    }
+    for (int peer = 0; peer < base->size; peer++) {
+        free(base->peers[peer].cause);
+    }
+}

@@ -1,0 +1,225 @@
+/* The slots for tags and for sending active messages. */
+#include "mca/comm/base/message.h"
+
+#include <stdlib.h>
+
+static faro_status_t check_tag(const comm_engine_t *engine, faro_tag_t tag)
+{
+    const faro_comm_face_t *face = faro_comm_face(engine);
+    if (FARO_LIKELY(tag < FARO_COMM_NUM_TAGS) ||
+        (face->internal && tag > FARO_TAG_COLLECTIVE && tag < face->base->next_tag)) {
+        return FARO_OK;
+    }
+    return faro_fail(FARO_ERR_INVALID, "tag %u is out of range: tags go from 0 to %d", tag,
+                     FARO_COMM_NUM_TAGS - 1);
+}
+
+faro_status_t faro_message_check_header(const comm_engine_t *engine, faro_tag_t tag,
+                                        const void *header, size_t header_size)
+{
+    if (FARO_UNLIKELY(header_size > FARO_COMM_MAX_HEADER)) {
+        return faro_fail(FARO_ERR_INVALID, "a header or notice of %zu bytes is longer than %d",
+                         header_size, FARO_COMM_MAX_HEADER);
+    }
+    if (FARO_UNLIKELY(header == NULL && header_size > 0)) {
+        return faro_fail(FARO_ERR_INVALID, "a header or notice of %zu bytes is NULL", header_size);
+    }
+    return check_tag(engine, tag);
+}
+
+faro_status_t faro_message_check_peer(const faro_comm_base_t *base, int peer)
+{
+    if (FARO_UNLIKELY(peer < 0 || peer >= base->size)) {
+        return faro_fail(FARO_ERR_INVALID, "there is no rank %d in a job of %d", peer, base->size);
+    }
+    if (FARO_UNLIKELY(base->peers[peer].status != FARO_OK)) {
+        return faro_loss_raise(base, peer);
+    }
+    return FARO_LIKELY(base->phase != FARO_PHASE_CLOSED) ? FARO_OK : faro_comm_check_open(base);
+}
+
+/* Lets progress look at the held messages again. */
+static void reconsider_held(faro_comm_base_t *base)
+{
+    if (!faro_list_is_empty(&base->held)) {
+        faro_list_splice(&base->held, &base->inbox);
+        faro_list_splice(&base->inbox, &base->held);
+        base->wake_on_leave = true;
+    }
+}
+
+static faro_status_t tag_register(comm_engine_t *engine, faro_tag_t tag, faro_am_fn handler,
+                                  void *arg)
+{
+    faro_comm_base_t *base = faro_comm_enter(engine);
+    faro_status_t status = check_tag(engine, tag);
+    if (status == FARO_OK && handler == NULL) {
+        status = faro_fail(FARO_ERR_INVALID, "the handler for tag %u is NULL", tag);
+    } else if (status == FARO_OK && base->handlers[tag].run != NULL) {
+        status = faro_fail(FARO_ERR_EXISTS, "tag %u is already registered", tag);
+    } else if (status == FARO_OK) {
+        base->handlers[tag] = (faro_handler_t){.run = handler, .arg = arg};
+        reconsider_held(base);
+    }
+    return faro_comm_leave(base, status);
+}
+
+static faro_status_t tag_unregister(comm_engine_t *engine, faro_tag_t tag)
+{
+    faro_comm_base_t *base = faro_comm_enter(engine);
+    faro_status_t status = check_tag(engine, tag);
+    if (status == FARO_OK && base->handlers[tag].run == NULL) {
+        status = faro_fail(FARO_ERR_NOT_FOUND, "tag %u is not registered", tag);
+    } else if (status == FARO_OK) {
+        base->handlers[tag].run = NULL;
+    }
+    return faro_comm_leave(base, status);
+}
+
+faro_status_t faro_comm_claim_tag(comm_engine_t *engine, faro_am_fn handler, void *arg,
+                                  faro_tag_t *tag)
+{
+    faro_comm_base_t *base = faro_comm_enter(engine);
+    if (base->next_tag == FARO_TAG_END) {
+        return faro_comm_leave(base, faro_fail(FARO_ERR_LIMIT, "Faro's own tags are used up"));
+    }
+    *tag = base->next_tag++;
+    base->handlers[*tag] = (faro_handler_t){.run = handler, .arg = arg};
+    reconsider_held(base);
+    return faro_comm_leave(base, FARO_OK);
+}
+
+static faro_status_t enable(comm_engine_t *engine)
+{
+    faro_comm_base_t *base = faro_comm_enter(engine);
+    base->disabled = false;
+    reconsider_held(base);
+    return faro_comm_leave(base, FARO_OK);
+}
+
+static faro_status_t disable(comm_engine_t *engine)
+{
+    faro_comm_base_t *base = faro_comm_enter(engine);
+    base->disabled = true;
+    return faro_comm_leave(base, FARO_OK);
+}
+
+faro_request_t *faro_message_request(faro_comm_base_t *base, int peer, const faro_am_t *message,
+                                     bool copy_data)
+{
+    faro_request_t *request = faro_request_create(base, peer);
+    if (request == NULL) {
+        return NULL;
+    }
+    request->data = message->data;
+    request->size = message->data_size;
+    if (copy_data && request->size > 0) {
+        request->copy = malloc(request->size);
+        if (request->copy == NULL) {
+            faro_request_free(request);
+            faro_error_set("out of memory for a copy of a message of %zu bytes",
+                           message->data_size);
+            return NULL;
+        }
+        request->data = memcpy(request->copy, message->data, request->size);
+    }
+    faro_request_set_header(request, message->tag, message->header, message->header_size);
+    const bool fits = request->size <= base->attributes.max_message_size;
+    request->wire.type = fits ? FARO_WIRE_MESSAGE : FARO_WIRE_FRAGMENT;
+    request->wire.body = (faro_wire_body_t){.id = request->record.id, .size = request->size};
+    return request;
+}
+
+FARO_SLOW_PATH static faro_status_t send_request(comm_engine_t *engine, int peer,
+                                                 const faro_am_t *message, faro_done_fn done,
+                                                 void *arg)
+{
+    faro_comm_base_t *base = faro_comm_base(engine);
+    faro_request_t *request = faro_message_request(base, peer, message, done == NULL);
+    if (request == NULL) {
+        return FARO_ERR_NO_MEMORY;
+    }
+    request->tracked = done != NULL;
+    request->engine = engine;
+    request->done = done;
+    request->arg = arg;
+    if (peer == base->rank) {
+        faro_request_deliver_at_end(request);
+        request->delivery.data = request->size > 0 ? request->data : NULL;
+        request->delivery.data_size = request->size;
+        faro_request_settle(request);
+    } else {
+        faro_request_start(request);
+    }
+    return FARO_OK;
+}
+
+static bool is_clear(const faro_comm_base_t *base, int peer)
+{
+    return faro_list_is_empty(&base->peers[peer].queue) && !base->peers[peer].unreachable;
+}
+
+/* The short way, with no request. FARO_ERR_AGAIN if the message must take the long one. */
+static faro_status_t send_now(faro_comm_base_t *base, int peer, faro_tag_t tag, const void *header,
+                              size_t header_size, const void *data, size_t data_size)
+{
+    if (data_size > base->eager_size || peer == base->rank || !base->may_enter ||
+        !is_clear(base, peer)) {
+        return FARO_ERR_AGAIN;
+    }
+    const faro_wire_t wire = {
+        .type = FARO_WIRE_MESSAGE, .tag = tag, .header = header, .header_size = header_size};
+    const faro_status_t status = faro_packet_send(base, peer, &wire, data, data_size);
+    if (FARO_UNLIKELY(status != FARO_OK && status != FARO_ERR_AGAIN)) {
+        faro_loss_report(base, peer, status);
+        return faro_loss_raise(base, peer);
+    }
+    if (!base->in_progress && base->ops.is_busy(base->module)) {
+        base->wake_on_leave = true;
+    }
+    return status;
+}
+
+static faro_status_t send_message(comm_engine_t *engine, int peer, faro_tag_t tag,
+                                  const void *header, size_t header_size, const void *data,
+                                  size_t data_size, faro_done_fn done, void *arg)
+{
+    if (FARO_UNLIKELY((data == NULL && data_size > 0) || data_size > FARO_WIRE_MAX_SIZE)) {
+        return faro_fail(FARO_ERR_INVALID, "there cannot be %zu bytes of data at %p", data_size,
+                         data);
+    }
+    faro_comm_base_t *base = faro_comm_enter(engine);
+    faro_status_t status = faro_message_check_header(engine, tag, header, header_size);
+    if (status == FARO_OK) {
+        status = faro_message_check_peer(base, peer);
+    }
+    if (status == FARO_OK) {
+        status = done == NULL ? send_now(base, peer, tag, header, header_size, data, data_size)
+                              : FARO_ERR_AGAIN;
+    }
+    if (status == FARO_ERR_AGAIN) {
+        const faro_am_t message = {base->rank, tag, header, header_size, data, data_size};
+        status = send_request(engine, peer, &message, done, arg);
+    }
+    return faro_comm_leave(base, status);
+}
+
+/* True for a peer that a send would fail on, so that a caller that waits for room finds out. */
+static bool can_send(comm_engine_t *engine, int peer)
+{
+    faro_comm_base_t *base = faro_comm_enter(engine);
+    const bool has_room = peer >= 0 && peer < base->size &&
+                          (base->peers[peer].status != FARO_OK || is_clear(base, peer));
+    (void)faro_comm_leave(base, FARO_OK);
+    return has_room;
+}
+
+void faro_message_slots(comm_engine_t *table)
+{
+    table->enable = enable;
+    table->disable = disable;
+    table->tag_register = tag_register;
+    table->tag_unregister = tag_unregister;
+    table->send = send_message;
+    table->can_send = can_send;
+}

@@ -1,0 +1,158 @@
+/* What a component calls: packets that arrive, and operations that end. */
+#include "mca/comm/base/message.h"
+#include "mca/comm/base/transfer.h"
+
+#include <assert.h>
+
+/* Decodes a header. A failure has been dealt with. */
+static inline faro_status_t admit(faro_comm_base_t *base, int source, const void *header,
+                                  size_t header_size, size_t data_size, faro_wire_t *wire)
+{
+    if (FARO_UNLIKELY(source < 0 || source >= base->size || source == base->rank)) {
+        faro_error_set("a packet came from rank %d, which is no peer", source);
+        faro_loss_withdraw(base, FARO_ERR_CORRUPT);
+        return FARO_ERR_CORRUPT;
+    }
+    if (FARO_UNLIKELY(base->peers[source].status != FARO_OK)) {
+        return faro_loss_raise(base, source);
+    }
+    const char *defect = faro_wire_decode(header, header_size, data_size, wire);
+    if (FARO_UNLIKELY(defect != NULL)) {
+        faro_error_set("a damaged packet came from it, with %s", defect);
+        faro_loss_report(base, source, FARO_ERR_CORRUPT);
+        return FARO_ERR_CORRUPT;
+    }
+    base->received += faro_wire_is_counted(wire);
+    return FARO_OK;
+}
+
+/* Acts on a header. `*op` stays NULL for a packet that has no data. A failure has been dealt with.
+ */
+static faro_status_t accept_packet(faro_comm_base_t *base, int source, const faro_wire_t *wire,
+                                   size_t data_size, faro_comm_op_t **op)
+{
+    faro_status_t status = FARO_OK;
+    switch (wire->type) {
+    case FARO_WIRE_MESSAGE:
+    case FARO_WIRE_FRAGMENT:
+        status = faro_arrival_accept(base, source, wire, data_size, op);
+        break;
+    case FARO_WIRE_GET:
+        status = faro_access_serve_get(base, source, wire);
+        break;
+    case FARO_WIRE_PUT:
+        status = faro_access_accept_put(base, source, wire, data_size, op);
+        break;
+    case FARO_WIRE_DATA:
+        status = faro_access_accept_data(base, source, wire, data_size, op);
+        break;
+    case FARO_WIRE_ACK:
+        status = faro_access_accept_ack(base, source, wire);
+        break;
+    case FARO_WIRE_LOST:
+        faro_loss_hear(base, source, wire);
+        break;
+    }
+    if (status != FARO_OK && status != FARO_ERR_INVALID) {
+        faro_loss_report(base, source, status);
+    }
+    return status;
+}
+
+FARO_SLOW_PATH static void deliver_by_copy(faro_comm_base_t *base, int source,
+                                           const faro_wire_t *wire, const void *data, size_t size)
+{
+    faro_comm_op_t *op = NULL;
+    if (accept_packet(base, source, wire, size, &op) != FARO_OK || op == NULL) {
+        return;
+    }
+    if (size > 0 && op->staging == NULL && op->request != NULL &&
+        op->request->region->kind == FARO_MEMORY_DEVICE) {
+        faro_comm_complete(op, faro_fail(FARO_ERR_PLUGIN, "data for a device did not land"));
+        return;
+    }
+    faro_copy(op->target, data, size);
+    op->finish(op);
+    faro_op_free(op);
+}
+
+void faro_comm_deliver(faro_comm_base_t *base, int source, const void *header, size_t header_size,
+                       const void *data, size_t data_size)
+{
+    faro_wire_t wire;
+    if (admit(base, source, header, header_size, data_size, &wire) != FARO_OK) {
+        return;
+    }
+    base->wake_on_leave = true;
+    if (wire.type != FARO_WIRE_MESSAGE) {
+        deliver_by_copy(base, source, &wire, data, data_size);
+        return;
+    }
+    const faro_am_t message = {
+        source, wire.tag, wire.header, wire.header_size, data_size > 0 ? data : NULL, data_size};
+    if (FARO_LIKELY(base->may_call && faro_message_is_welcome(base, &message))) {
+        base->may_call = false;
+        faro_message_run(base, &message);
+        base->may_call = true;
+    } else {
+        faro_message_keep(base, &message);
+    }
+}
+
+static void ignore(faro_comm_op_t *op)
+{
+    (void)op;
+}
+
+faro_status_t faro_comm_land(faro_comm_base_t *base, int source, const void *header,
+                             size_t header_size, size_t data_size, void **target,
+                             faro_comm_op_t **op)
+{
+    faro_wire_t wire;
+    faro_comm_op_t *landing = NULL;
+    faro_status_t status = admit(base, source, header, header_size, data_size, &wire);
+    if (status == FARO_OK) {
+        status = accept_packet(base, source, &wire, data_size, &landing);
+    }
+    if (status != FARO_OK) {
+        return status;
+    }
+    if (landing == NULL && (landing = faro_op_create(base, source, ignore)) == NULL) {
+        faro_loss_withdraw(base, FARO_ERR_NO_MEMORY);
+        return FARO_ERR_NO_MEMORY;
+    }
+    *target = data_size > 0 ? landing->target : &landing->header;
+    *op = landing;
+    return FARO_OK;
+}
+
+/* It only takes note, so a component may call it from inside any slot. */
+void faro_comm_complete(faro_comm_op_t *op, faro_status_t status)
+{
+    faro_comm_base_t *base = op->base;
+    assert(op->record.taken && faro_list_is_empty(&op->record.link));
+    if (FARO_UNLIKELY(status != FARO_OK)) {
+        faro_loss_report(base, op->peer, status);
+    }
+    op->status = status;
+    faro_list_push_back(&base->completed, &op->record.link);
+    base->wake_on_leave = true;
+}
+
+static void call_component(faro_comm_op_t *op)
+{
+    op->done(op->arg, op->status);
+}
+
+faro_status_t faro_comm_op_create(faro_comm_base_t *base, int peer, faro_comm_op_fn done, void *arg,
+                                  faro_comm_op_t **op)
+{
+    faro_comm_op_t *own = faro_op_create(base, peer, call_component);
+    if (own == NULL) {
+        return FARO_ERR_NO_MEMORY;
+    }
+    own->done = done;
+    own->arg = arg;
+    *op = own;
+    return FARO_OK;
+}

@@ -1,0 +1,75 @@
+/* Registered memory: this rank's regions, and peers' as they are known here. */
+#ifndef FARO_MCA_COMM_REGION_H
+#define FARO_MCA_COMM_REGION_H
+
+#include "mca/comm/base/engine.h"
+
+struct faro_region {
+    faro_record_t record; /* its id names it to peers; on the retired list at the end */
+    char *address;
+    size_t size;
+    size_t count;
+    faro_datatype_t *type; /* NULL if it was registered by size */
+    faro_memory_kind_t kind;
+    bool contiguous;
+    bool registered;  /* its owner has not unregistered it */
+    bool offered;     /* the component has been asked to register it */
+    bool owns_memory; /* from the heap */
+    unsigned users;   /* its owner, and requests */
+    void *registration;
+    bool has_registration;
+    faro_release_fn release;
+    void *release_arg;
+};
+
+/* A packed handle starts with this. The component's key follows, padded to whole words. */
+typedef struct faro_handle {
+    uint64_t check;
+    uint64_t region;
+    uint64_t address;
+    uint64_t size;
+    int32_t owner;
+    uint16_t key_size;
+    uint8_t flags; /* the faro_wire_flag_t of data that goes there */
+    uint8_t has_key;
+} faro_handle_t;
+
+struct faro_remote {
+    faro_record_t record; /* on the retired list at the end */
+    faro_handle_t handle;
+    bool held; /* the program has not released it */
+    bool unpacked;
+    unsigned users;
+    void *remote_key;
+    uint64_t key[FARO_COMM_MAX_KEY / sizeof(uint64_t)];
+};
+
+void faro_region_slots(comm_engine_t *table);
+
+/* The region that a peer names, if it has these bytes. */
+faro_refusal_t faro_region_find(const faro_comm_base_t *base, uint64_t id, uint64_t offset,
+                                uint64_t size, faro_region_t **region);
+/* The faro_wire_flag_t of data that goes to the region. */
+unsigned faro_region_flags(const faro_region_t *region);
+
+/* Copies bytes in their packed order, out of host memory or into it. */
+void faro_region_read(const faro_region_t *region, size_t offset, size_t size, void *packed);
+void faro_region_write(const faro_region_t *region, size_t offset, size_t size, const void *packed);
+
+/* Each drops one user. */
+void faro_region_release(faro_comm_base_t *base, faro_region_t *region);
+void faro_remote_release(faro_comm_base_t *base, faro_remote_t *remote);
+
+/* Frees what threads that may not enter the component have let go of. */
+void faro_regions_free_retired(faro_comm_base_t *base);
+/* Takes all that is left back from the component, before it is finalized. */
+void faro_regions_deregister(faro_comm_base_t *base);
+/* Gives up their memory, once the component can no longer touch it. */
+void faro_regions_cleanup(faro_comm_base_t *base);
+
+/* handle.c */
+void faro_handle_slots(comm_engine_t *table);
+void faro_remote_free(faro_comm_base_t *base, faro_remote_t *remote);
+faro_status_t faro_region_check(const faro_comm_base_t *base, const faro_region_t *region);
+
+#endif
