@@ -60,6 +60,7 @@ include tests/Makefile.include
 include tests/opal/Makefile.include
 include tests/mca/base/Makefile.include
 include tests/mca/bootstrap/Makefile.include
+include tests/mca/comm/chaos/Makefile.include
 include tests/mca/comm/base/Makefile.include
 include tests/mca/comm/datatype/Makefile.include
 include tests/mca/comm/mpi/Makefile.include

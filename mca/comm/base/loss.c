@@ -14,7 +14,7 @@
 #include <stdlib.h>
 
 /* The component may itself be short of memory for a moment. */
-enum { WORD_ATTEMPTS = 3 };
+enum { WORD_ATTEMPTS = 32 };
 
 typedef struct watcher {
     faro_link_t link;
