@@ -219,6 +219,10 @@ struct comm_engine {
 
     /* Datatypes. */
     const faro_datatype_table_t *datatypes;
+
+    /* Counters. The packets that the component has taken from this rank so far: every piece of a
+     * message, and those of shuffles and collectives too. Sends to self make none. */
+    uint64_t (*packets_sent)(comm_engine_t *engine);
 };
 
 FARO_API void faro_gathered_free(faro_gathered_t *gathered);

@@ -23,7 +23,7 @@ typedef struct survey {
     double idle_seconds; /* of one call */
 } survey_t;
 
-/* What malloc has handed out. The pools map their memory, so message data is not among it. */
+/* What malloc has handed out. That takes in small buffers, but not the pools' mapped blocks. */
 static double heap_bytes(void)
 {
 #if defined(__GLIBC__) && (__GLIBC__ > 2 || __GLIBC_MINOR__ >= 33)
@@ -71,8 +71,7 @@ static faro_status_t at_finish(job_t *job, void *arg)
 
 static double packets_sent(const job_t *job)
 {
-    (void)job;
-    return NAN;
+    return (double)job->engine->packets_sent(job->engine);
 }
 
 static void report_survey(const job_t *job, const survey_t *survey, const double packets[2])

@@ -42,6 +42,14 @@ static const int *get_peers(const comm_engine_t *engine)
     return faro_comm_base(engine)->order;
 }
 
+static uint64_t get_packets_sent(comm_engine_t *engine)
+{
+    faro_comm_base_t *base = faro_comm_enter(engine);
+    const uint64_t count = base->packets_sent;
+    (void)faro_comm_leave(base, FARO_OK);
+    return count;
+}
+
 static void abort_job(comm_engine_t *engine, int exit_code, const char *reason)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
@@ -63,7 +71,8 @@ static void init_face(faro_comm_face_t *face, faro_comm_base_t *base, bool inter
                                   .finalize = faro_comm_finalize,
                                   .watch_peers = faro_loss_watch,
                                   .abort = abort_job,
-                                  .datatypes = &faro_datatype_table};
+                                  .datatypes = &faro_datatype_table,
+                                  .packets_sent = get_packets_sent};
     faro_message_slots(&face->table);
     faro_progress_slots(&face->table);
     faro_region_slots(&face->table);

@@ -72,6 +72,7 @@ struct faro_comm_base {
     /* Packets, but for those of collectives and losses. */
     uint64_t sent;
     uint64_t received;
+    uint64_t packets_sent; /* all of them */
 
     /* What progress must see to. */
     faro_link_t completed; /* operations */

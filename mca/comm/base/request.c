@@ -216,6 +216,7 @@ faro_status_t faro_request_issue_packet(faro_request_t *request)
     status = base->ops.send(base->module, &packet, op);
     if (status == FARO_OK) {
         request->prepared = NULL;
+        base->packets_sent++;
         base->sent += faro_wire_is_counted(&request->wire);
         faro_request_issued(request, op, op->size);
     }

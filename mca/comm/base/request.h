@@ -131,6 +131,7 @@ static inline faro_status_t faro_packet_send(faro_comm_base_t *base, int peer,
                                   .data = data,
                                   .data_size = size};
     const faro_status_t status = base->ops.send(base->module, &packet, NULL);
+    base->packets_sent += status == FARO_OK;
     base->sent += status == FARO_OK && faro_wire_is_counted(wire);
     return status;
 }
