@@ -321,6 +321,11 @@ faro_status_t faro_memory_create(faro_loop_t *loop, size_t host_limit, size_t de
     return FARO_OK;
 }
 
+void faro_memory_place(faro_buffer_manager_t *manager, const faro_placement_t *placement)
+{
+    manager->host_memory.placement = placement;
+}
+
 void faro_memory_destroy(faro_buffer_manager_t *manager)
 {
     if (manager == NULL) {

@@ -5,6 +5,7 @@
  */
 #include "opal/host_memory.h"
 
+#include "opal/placement.h"
 #include "opal/util.h"
 
 #include <errno.h>
@@ -31,7 +32,7 @@ static void unmap(char *start, size_t size)
     }
 }
 
-static faro_status_t map_aligned(size_t size, char **start)
+static faro_status_t map_aligned(const faro_host_memory_t *memory, size_t size, char **start)
 {
     char *raw =
         mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -44,6 +45,7 @@ static faro_status_t map_aligned(size_t size, char **start)
     unmap(raw + lead + size, HUGE_PAGE - lead);
     *start = raw + lead;
     (void)madvise(*start, size, MADV_HUGEPAGE); /* a hint, which not every kernel knows */
+    faro_placement_bind_memory(memory->placement, *start, size);
     return FARO_OK;
 }
 
@@ -53,7 +55,7 @@ static faro_status_t cut(faro_host_memory_t *memory, size_t size, char **start)
     pthread_mutex_lock(&memory->lock);
     if (size > (size_t)(memory->end - memory->next)) {
         char *mapping;
-        status = map_aligned(MAPPING_SIZE, &mapping);
+        status = map_aligned(memory, MAPPING_SIZE, &mapping);
         if (status == FARO_OK) {
             faro_host_memory_cleanup(memory);
             memory->next = mapping;
@@ -76,7 +78,7 @@ static faro_status_t allocate(void *arg, size_t size, void **data)
     char *start = NULL;
     size = whole_pages(size);
     const faro_status_t status =
-        size > MAPPING_SIZE / 4 ? map_aligned(size, &start) : cut(arg, size, &start);
+        size > MAPPING_SIZE / 4 ? map_aligned(arg, size, &start) : cut(arg, size, &start);
     *data = start;
     return status;
 }

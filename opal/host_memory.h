@@ -2,12 +2,13 @@
 #ifndef FARO_OPAL_HOST_MEMORY_H
 #define FARO_OPAL_HOST_MEMORY_H
 
-#include <faro/buffer.h>
+#include "opal/services.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
 typedef struct faro_host_memory {
+    const faro_placement_t *placement; /* or NULL */
     pthread_mutex_t lock;
     /* The part of the newest mapping that has not been given out. */
     char *next;

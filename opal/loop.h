@@ -76,6 +76,8 @@ void faro_loop_schedule(faro_loop_t *loop, faro_task_t *task);
 /* Unschedules the task, and waits for it unless the caller is inside it. It may then be freed. */
 void faro_loop_retire(faro_loop_t *loop, faro_task_t *task);
 
+/* Says where the progress thread is to run. Before it starts. */
+void faro_loop_place_thread(faro_loop_t *loop, const faro_placement_t *placement);
 /* Starts the thread that turns the loop while no other does, unless it runs already or the driver
  * forbids it. */
 faro_status_t faro_loop_start_thread(faro_loop_t *loop);

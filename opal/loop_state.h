@@ -40,6 +40,7 @@ struct faro_loop {
     pthread_mutex_t thread_lock;
     pthread_cond_t thread_stop;
     pthread_t thread;
+    const faro_placement_t *placement; /* or NULL */
     bool thread_started;
     atomic_bool thread_stopping;
 };

@@ -3,6 +3,7 @@
  * other threads turn the loop it dozes where no message wakes it.
  */
 #include "opal/loop_state.h"
+#include "opal/placement.h"
 
 #include <signal.h>
 
@@ -62,6 +63,11 @@ static int create_thread(faro_loop_t *loop)
     return error;
 }
 
+void faro_loop_place_thread(faro_loop_t *loop, const faro_placement_t *placement)
+{
+    loop->placement = placement;
+}
+
 faro_status_t faro_loop_start_thread(faro_loop_t *loop)
 {
     int error = 0;
@@ -72,6 +78,7 @@ faro_status_t faro_loop_start_thread(faro_loop_t *loop)
         loop->thread_started = error == 0;
         if (loop->thread_started) {
             (void)pthread_setname_np(loop->thread, "faro-progress"); /* a nicety */
+            faro_placement_bind_progress_thread(loop->placement, loop->thread);
         }
     }
     pthread_mutex_unlock(&loop->thread_lock);

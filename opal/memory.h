@@ -40,6 +40,8 @@ struct faro_buffer {
 /* A limit of 0 is none. */
 faro_status_t faro_memory_create(faro_loop_t *loop, size_t host_limit, size_t device_limit,
                                  faro_buffer_manager_t **manager);
+/* Puts the host pool on the rank's NUMA node. Before the first allocation. */
+void faro_memory_place(faro_buffer_manager_t *manager, const faro_placement_t *placement);
 /* Frees the buffers that are still referenced, too. */
 void faro_memory_destroy(faro_buffer_manager_t *manager);
 

@@ -5,12 +5,15 @@
 #include <faro/buffer.h>
 
 typedef struct faro_loop faro_loop_t;
+typedef struct faro_placement faro_placement_t;
 
 typedef struct faro_services {
     /* This rank, for messages; -1 until an engine or the launcher has said. */
     int rank;
     faro_loop_t *loop;
     faro_buffer_manager_t *buffers;
+    /* It learns of the host's other ranks once there is an engine. */
+    faro_placement_t *placement;
     struct faro_disk *disk;
 
     /* As in <faro/options.h>, and set only while components are selected. With `adopt_optional`, a

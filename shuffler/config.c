@@ -35,6 +35,14 @@ static const faro_param_t params[] = {
      .type = FARO_PARAM_BOOL,
      .level = 3,
      .offset = offsetof(faro_config_t, progress_thread)},
+    {.name = "progress_thread_cpus",
+     .default_value = "auto",
+     .help = "Where in the rank's CPU set the progress thread runs. auto: on a spare hardware "
+             "thread near the rank, if there is one. rank: anywhere in it. A list such as 2,8-11: "
+             "on those of them that are in it.",
+     .type = FARO_PARAM_STRING,
+     .level = 4,
+     .offset = offsetof(faro_config_t, progress_thread_cpus)},
     {.name = "shuffler_max_partitions",
      .default_value = "16777216",
      .help = "The most partitions in a shuffle. Each costs every rank 8 bytes, its owner 24 more, "

@@ -9,6 +9,7 @@ typedef struct faro_config {
     const char *spill_dir;
     bool checksum;
     bool progress_thread;
+    const char *progress_thread_cpus;
     int64_t max_partitions;
     size_t block_size;
 } faro_config_t;
