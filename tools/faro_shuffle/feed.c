@@ -1,0 +1,188 @@
+/* Reads one rank's share of the input, and feeds its records to the shuffle. */
+#include "feed.h"
+
+#include "signals.h"
+#include "survey.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* The size of the share, or 0 if only reading it will tell. */
+static uint64_t expected_bytes(const feed_t *feed)
+{
+    uint64_t bytes = 0;
+    for (size_t i = (size_t)feed->from.input; i < shares_input_end(feed->to); i++) {
+        if (!feed->job->surveys[i].splittable) {
+            return 0;
+        }
+        const range_t range = shares_range(feed->job, i, feed->from, feed->to);
+        bytes += range.end - range.begin;
+    }
+    return bytes;
+}
+
+faro_status_t feed_open(job_t *job, cut_t from, cut_t to, feed_t *feed)
+{
+    const scanner_t *scanners;
+    scan_available(&scanners);
+    *feed = (feed_t){.job = job,
+                     .from = from,
+                     .to = to,
+                     .scan = scanners[0].scan,
+                     .batch = malloc(sizeof *feed->batch),
+                     .position = {.input = from.input}};
+    progress_start(&job->team, job->options->quiet, "reading", expected_bytes(feed),
+                   &feed->progress);
+    return feed->batch != NULL ? FARO_OK : faro_fail_no_memory("records");
+}
+
+void feed_close(feed_t *feed)
+{
+    progress_end(&feed->progress);
+    source_close(feed->source);
+    free(feed->batch);
+}
+
+static feed_outcome_t fail(feed_t *feed, faro_status_t status)
+{
+    failure_keep(status, &feed->failure);
+    return status == FARO_ERR_CANCELLED ? FEED_INTERRUPTED : FEED_FAILED;
+}
+
+static feed_outcome_t fail_at_record(feed_t *feed, split_fault_t fault, text_t text)
+{
+    const format_t *format = &feed->job->format;
+    const size_t fields = feed->batch->fields;
+    if (fault == SPLIT_SHORT_ROW) {
+        faro_error_set(
+            "the row is too short for the key: it has %zu field%s, and the key needs %zu", fields,
+            fields == 1 ? "" : "s", format->min_fields);
+    } else if (fault == SPLIT_OPEN_QUOTE) {
+        faro_error_set("unclosed quote: the input ends inside the field that starts on this line");
+    } else if (fault == SPLIT_TOO_LONG) {
+        faro_error_set("the record is longer than the limit of %zu bytes; %s--max-record raises it",
+                       format->record_size,
+                       format->kind == FORMAT_CSV ? "unless it has an unclosed quote, " : "");
+    } else {
+        faro_error_set("the last record has only %zu of the %zu bytes that --format gives it",
+                       text.size, format->record_size);
+    }
+    feed->at_record = true;
+    fail(feed, FARO_ERR_INVALID);
+    const bool at_cut = feed->position.input == feed->to.input;
+    return fault == SPLIT_OPEN_QUOTE && at_cut ? FEED_OVERRAN : FEED_FAILED;
+}
+
+static faro_status_t open_input(feed_t *feed)
+{
+    job_t *job = feed->job;
+    const size_t index = (size_t)feed->position.input;
+    const input_t *input = &job->inputs.items[index];
+    const survey_t *survey = &job->surveys[index];
+    const bool from_start = index != feed->from.input || feed->from.offset == 0;
+    feed->position.lines = from_start ? survey->head.data_lines : 0;
+    feed->wanted = 1;
+    if (survey->splittable) {
+        const range_t range = shares_range(job, index, feed->from, feed->to);
+        return input_failed(input,
+                            source_open_range(faro_buffer_manager(job->team.ctx), input->path,
+                                              range.begin, range.end, &feed->source));
+    }
+    faro_status_t status = survey_open(job, index, &feed->source);
+    if (status == FARO_OK) {
+        /* A pipe still holds what the survey has seen, so this does not wait. */
+        text_t text;
+        bool last;
+        const size_t head_size = (size_t)survey->head.data_offset;
+        status = input_failed(input, source_peek(feed->source, head_size, &text, &last));
+        source_consume(feed->source, status == FARO_OK ? MIN_OF(head_size, text.size) : 0);
+    }
+    return status;
+}
+
+/* Takes the complete records of `text`, and leaves in it what remains. */
+static feed_outcome_t take_records(feed_t *feed, scatter_t *scatter, text_t *text, bool last)
+{
+    const job_t *job = feed->job;
+    batch_t *batch = feed->batch;
+    const char *line_end = job->surveys[feed->position.input].head.line_end;
+    while (text->size > 0) {
+        const split_fault_t fault = records_split(&job->format, feed->scan, *text, last, batch);
+        feed->position.lines += batch->lines;
+        if (fault != SPLIT_OK) {
+            return fail_at_record(feed, fault, *text);
+        }
+        if (batch->consumed == 0) {
+            break;
+        }
+        const faro_status_t status =
+            scatter != NULL ? scatter_batch(scatter, *text, batch, line_end) : FARO_OK;
+        feed->position.records += batch->count;
+        source_consume(feed->source, batch->consumed);
+        progress_add(&feed->progress, batch->consumed);
+        *text = text_from(*text, batch->consumed);
+        if (status != FARO_OK) {
+            return FEED_HALTED;
+        }
+    }
+    return FEED_DONE;
+}
+
+/* Reads one buffer's worth. FEED_DONE here means only that nothing stands in the way. */
+static feed_outcome_t step(feed_t *feed, scatter_t *scatter)
+{
+    const job_t *job = feed->job;
+    faro_status_t status = signals_check();
+    if (status == FARO_OK && feed->source == NULL) {
+        status = open_input(feed);
+    }
+    text_t text;
+    bool last;
+    if (status == FARO_OK) {
+        status = input_failed(&job->inputs.items[feed->position.input],
+                              source_peek(feed->source, feed->wanted, &text, &last));
+    }
+    if (status != FARO_OK) {
+        return status == FARO_ERR_AGAIN ? FEED_DONE : fail(feed, status);
+    }
+    const feed_outcome_t outcome = take_records(feed, scatter, &text, last);
+    /* A long record is scanned again with each read, so the reads double. Two bytes past the limit
+     * tell whether it has ended. */
+    feed->wanted = MAX_OF(MIN_OF(2 * text.size, job->format.record_size + 2), text.size + 1);
+    if (outcome == FEED_DONE && last) {
+        source_close(feed->source);
+        feed->source = NULL;
+        feed->position.input++;
+    }
+    return outcome;
+}
+
+void feed_run(feed_t *feed, scatter_t *scatter)
+{
+    feed_position_t *position = &feed->position;
+    feed_outcome_t outcome = FEED_DONE;
+    while (outcome == FEED_DONE && position->input < shares_input_end(feed->to)) {
+        const bool halted = scatter != NULL && faro_shuffler_finished(scatter->shuffler);
+        outcome = halted ? FEED_HALTED : step(feed, scatter);
+    }
+    if (scatter != NULL && outcome == FEED_DONE && scatter_finish(scatter) != FARO_OK) {
+        outcome = FEED_HALTED;
+    }
+    if (scatter != NULL && outcome != FEED_DONE) {
+        failure_t reason;
+        failure_keep(FARO_ERR_CANCELLED, &reason);
+        (void)faro_shuffler_shutdown(scatter->shuffler, reason.message);
+    }
+    position->outcome = outcome;
+}
+
+faro_status_t feed_failure(const feed_t *feed, uint64_t lines_before)
+{
+    if (!feed->at_record) {
+        return team_blame(&feed->job->team, failure_raise(&feed->failure));
+    }
+    const bool numbered = feed->job->format.kind == FORMAT_FIXED;
+    return faro_fail(feed->failure.status, "%s:%s%" PRIu64 ": %s",
+                     feed->job->inputs.items[feed->position.input].path, numbered ? " record " : "",
+                     lines_before + feed->position.lines + 1, feed->failure.message);
+}

@@ -1,0 +1,32 @@
+/* One rank's part in a run of faro_shuffle. Ranks may be threads of one process. */
+#ifndef FARO_SHUFFLE_JOB_H
+#define FARO_SHUFFLE_JOB_H
+
+#include "folder.h"
+#include "inputs.h"
+#include "options.h"
+
+/* What the start of an input has shown. */
+typedef struct survey {
+    head_t head;
+    /* Its bytes are its records, and can be read from any offset. */
+    bool splittable;
+} survey_t;
+
+/* All but the team's rank and the open pipes is the same on every rank. */
+typedef struct job {
+    const options_t *options;
+    team_t team;
+    inputs_t inputs;
+    /* One for each input. */
+    survey_t *surveys;
+    format_t format;
+    /* With its line end. Empty if there is none. */
+    char *header;
+    size_t header_size;
+} job_t;
+
+/* Runs the whole job on this rank, and prints how it went. Only rank 0 touches `folder`. */
+faro_status_t job_run(faro_context_t *ctx, const options_t *options, folder_t *folder);
+
+#endif

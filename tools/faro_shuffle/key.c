@@ -1,0 +1,199 @@
+/* The meaning of -k: a list of columns, by name or number, or of byte ranges. */
+#include "key.h"
+
+#include "csv.h"
+#include "names.h"
+
+/* How the columns of a header answer to one item of the key. Columns count from 1; 0 is none. */
+typedef struct lookup {
+    size_t columns;
+    size_t by_number;
+    size_t by_name;
+    /* Another that fits the name equally well. */
+    size_t rival;
+} lookup_t;
+
+bool parse_count(text_t text, uint64_t limit, uint64_t *count)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        const unsigned digit = (unsigned)(text.data[i] - '0');
+        if (digit > 9 || digit > limit || value > (limit - digit) / 10) {
+            return false;
+        }
+        value = value * 10 + digit;
+    }
+    if (text.size > 0) {
+        *count = value;
+    }
+    return text.size > 0;
+}
+
+static csv_fields_t items_of(const char *key)
+{
+    return (csv_fields_t){.rest = text_of(key), .delimiter = ','};
+}
+
+/* An item such as 2 or +2, or else 0. */
+static size_t number_of(text_t item)
+{
+    while (item.size > 0 && (item.data[0] == ' ' || item.data[0] == '+')) {
+        item = text_from(item, 1);
+    }
+    uint64_t number;
+    return parse_count(item, UINT32_MAX, &number) ? (size_t)number : 0;
+}
+
+static lookup_t look_up(text_t item, text_t header, char delimiter)
+{
+    csv_fields_t fields = {.rest = header, .delimiter = delimiter};
+    lookup_t found = {0};
+    likeness_t best = NAMES_DIFFER;
+    for (text_t field; csv_next_field(&fields, &field);) {
+        const likeness_t likeness = names_compare(item, field);
+        found.columns++;
+        if (likeness > best) {
+            best = likeness;
+            found.by_name = found.columns;
+            found.rival = 0;
+        } else if (likeness == best && best != NAMES_DIFFER && found.rival == 0) {
+            found.rival = found.columns;
+        }
+    }
+    const size_t number = number_of(item);
+    found.by_number = number <= found.columns ? number : 0;
+    return found;
+}
+
+static void add_column(format_t *format, size_t number)
+{
+    format->key[format->num_key_parts++] = (key_part_t){.at = number - 1};
+    format->min_fields = MAX_OF(format->min_fields, number);
+}
+
+static faro_status_t add_item(text_t item, text_t header, format_t *format)
+{
+    const lookup_t found = look_up(item, header, format->delimiter);
+    shown_t name;
+    shown_t columns;
+    if (found.by_name == 0 && found.by_number == 0) {
+        return faro_fail(FARO_ERR_INVALID, "there is no column %s; the columns are %s",
+                         names_show(item, ',', &name),
+                         names_show(header, format->delimiter, &columns));
+    }
+    if (found.by_number != 0 && found.by_name != 0 && found.by_number != found.by_name) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "the key %s is both a column's number and the name of column %zu; say "
+                         "which with -k +%zu or -k +%zu",
+                         names_show(item, ',', &name), found.by_name, found.by_number,
+                         found.by_name);
+    }
+    if (found.by_number == 0 && found.rival != 0) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "the key %s fits both column %zu and column %zu; give -k the number",
+                         names_show(item, ',', &name), found.by_name, found.rival);
+    }
+    add_column(format, found.by_number != 0 ? found.by_number : found.by_name);
+    return FARO_OK;
+}
+
+faro_status_t key_check(const char *key)
+{
+    csv_fields_t items = items_of(key);
+    size_t count = 0;
+    for (text_t item; csv_next_field(&items, &item); count++) {
+        if (item.size == 0) {
+            return faro_fail(FARO_ERR_INVALID, "-k '%s' has an empty item", key);
+        }
+    }
+    if (count > MAX_KEY_PARTS) {
+        return faro_fail(FARO_ERR_INVALID, "-k takes at most %d items", MAX_KEY_PARTS);
+    }
+    return FARO_OK;
+}
+
+static faro_status_t add_items(const char *key, text_t header, format_t *format,
+                               faro_status_t (*add)(text_t item, text_t header, format_t *format))
+{
+    csv_fields_t items = items_of(key);
+    faro_status_t status = key_check(key);
+    format->num_key_parts = 0;
+    format->min_fields = 0;
+    for (text_t item; status == FARO_OK && csv_next_field(&items, &item);) {
+        status = add(item, header, format);
+    }
+    return status;
+}
+
+faro_status_t key_from_header(const char *key, text_t header, format_t *format)
+{
+    return add_items(key, header, format, add_item);
+}
+
+static faro_status_t add_number(text_t item, text_t header, format_t *format)
+{
+    (void)header;
+    const size_t number = number_of(item);
+    if (number == 0) {
+        shown_t name;
+        return faro_fail(FARO_ERR_INVALID,
+                         "with no header, -k takes column numbers from 1, and %s is not one",
+                         names_show(item, ',', &name));
+    }
+    add_column(format, number);
+    return FARO_OK;
+}
+
+faro_status_t key_from_numbers(const char *key, format_t *format)
+{
+    return add_items(key, text_of(""), format, add_number);
+}
+
+static faro_status_t add_range(text_t item, text_t header, format_t *format)
+{
+    (void)header;
+    const size_t size = format->record_size;
+    const char *dash = memchr(item.data, '-', item.size);
+    const size_t split = dash != NULL ? (size_t)(dash - item.data) : item.size;
+    uint64_t first;
+    uint64_t last;
+    if (!parse_count(text_slice(item, 0, split), size, &first) ||
+        !parse_count(text_from(item, dash != NULL ? split + 1 : 0), size, &last) || first == 0 ||
+        first > last) {
+        shown_t range;
+        return faro_fail(FARO_ERR_INVALID,
+                         "with fixed records, -k takes ranges of bytes as FIRST-LAST, within "
+                         "1-%zu, and %s is not one",
+                         size, names_show(item, ',', &range));
+    }
+    format->key[format->num_key_parts++] = (key_part_t){first - 1, last - first + 1};
+    return FARO_OK;
+}
+
+faro_status_t key_from_ranges(const char *key, format_t *format)
+{
+    return add_items(key, text_of(""), format, add_range);
+}
+
+bool key_fits(const char *key, text_t row, char delimiter)
+{
+    csv_fields_t items = items_of(key);
+    for (text_t item; csv_next_field(&items, &item);) {
+        const lookup_t found = look_up(item, row, delimiter);
+        if (found.by_name == 0 && found.by_number == 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool key_has_names(const char *key)
+{
+    csv_fields_t items = items_of(key);
+    for (text_t item; csv_next_field(&items, &item);) {
+        if (number_of(item) == 0) {
+            return true;
+        }
+    }
+    return false;
+}

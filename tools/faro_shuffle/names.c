@@ -1,0 +1,133 @@
+/* Column names: comparing them as people mean them, and showing them in messages. */
+#include "names.h"
+
+#include "csv.h"
+
+#include <stdio.h>
+#include <wchar.h>
+#include <wctype.h>
+
+/* Names are compared by this many bytes at most, and by their length. */
+enum { NAME_SIZE = 1024, SHOWN_NAME_SIZE = 60 };
+
+typedef struct name {
+    char bytes[NAME_SIZE];
+    size_t bytes_left_out;
+} name_t;
+
+static text_t unquote(text_t field, name_t *name)
+{
+    csv_value_t value = csv_value(field);
+    size_t size = 0;
+    name->bytes_left_out = 0;
+    for (text_t run; csv_next_run(&value, &run);) {
+        const size_t kept = MIN_OF(run.size, sizeof name->bytes - size);
+        memcpy(name->bytes + size, run.data, kept);
+        size += kept;
+        name->bytes_left_out += run.size - kept;
+    }
+    return (text_t){name->bytes, size};
+}
+
+static text_t trim(text_t text)
+{
+    static const text_t spaces[] = {TEXT_LITERAL(" "), TEXT_LITERAL("\t"),
+                                    TEXT_LITERAL("\xc2\xa0")};
+    for (size_t before = SIZE_MAX; text.size < before;) {
+        before = text.size;
+        for (size_t i = 0; i < COUNT_OF(spaces); i++) {
+            const size_t size = spaces[i].size;
+            if (text_starts_with(text, spaces[i])) {
+                text = text_from(text, size);
+            }
+            if (text.size >= size &&
+                text_starts_with(text_from(text, text.size - size), spaces[i])) {
+                text.size -= size;
+            }
+        }
+    }
+    return text;
+}
+
+/* Takes a letter, in one case. A byte that is no character stands for itself, beyond Unicode. */
+static wint_t take_letter(text_t *text)
+{
+    mbstate_t state = {0};
+    wchar_t letter;
+    const size_t size = mbrtowc(&letter, text->data, text->size, &state);
+    const bool valid = size > 0 && size <= text->size;
+    const wint_t folded =
+        valid ? towlower(towupper((wint_t)letter)) : 0x110000U + (unsigned char)text->data[0];
+    *text = text_from(*text, valid ? size : 1);
+    return folded;
+}
+
+likeness_t names_compare(text_t a, text_t b)
+{
+    name_t name_a;
+    name_t name_b;
+    a = unquote(a, &name_a);
+    b = unquote(b, &name_b);
+    if (name_a.bytes_left_out != name_b.bytes_left_out) {
+        return NAMES_DIFFER;
+    }
+    if (a.size == b.size && text_starts_with(a, b)) {
+        return NAMES_EQUAL;
+    }
+    a = trim(a);
+    b = trim(b);
+    while (a.size > 0 && b.size > 0) {
+        if (take_letter(&a) != take_letter(&b)) {
+            return NAMES_DIFFER;
+        }
+    }
+    return a.size == b.size ? NAMES_ALIKE : NAMES_DIFFER;
+}
+
+bool names_is_blank(text_t field)
+{
+    name_t name;
+    return trim(unquote(field, &name)).size == 0;
+}
+
+/* Needs room for four times SHOWN_NAME_SIZE, and a little more. */
+static char *show_name(text_t field, char *out)
+{
+    name_t name;
+    const text_t value = unquote(field, &name);
+    size_t size = MIN_OF(value.size, (size_t)SHOWN_NAME_SIZE);
+    while (size > 0 && size < value.size && ((unsigned char)value.data[size] & 0xc0) == 0x80) {
+        size--;
+    }
+    *out++ = '\'';
+    for (size_t i = 0; i < size; i++) {
+        const unsigned char byte = (unsigned char)value.data[i];
+        if (byte < ' ' || byte == 0x7f) {
+            out += snprintf(out, sizeof "\\x00", "\\x%02x", byte);
+        } else {
+            *out++ = (char)byte;
+        }
+    }
+    return stpcpy(out, size < value.size ? "...'" : "'");
+}
+
+const char *names_show(text_t row, char delimiter, shown_t *shown)
+{
+    const char *const limit = shown->text + sizeof shown->text - 5 * SHOWN_NAME_SIZE;
+    csv_fields_t fields = {.rest = row, .delimiter = delimiter};
+    char *out = shown->text;
+    size_t left_out = 0;
+    *out = '\0';
+    for (text_t field; csv_next_field(&fields, &field);) {
+        if (out < limit) {
+            out = show_name(field, stpcpy(out, out > shown->text ? ", " : ""));
+        } else {
+            left_out++;
+        }
+    }
+    if (left_out > 0) {
+        (void)snprintf(out, (size_t)(shown->text + sizeof shown->text - out), " and %zu more",
+                       left_out);
+    }
+    return shown->text;
+}

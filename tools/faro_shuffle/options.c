@@ -1,0 +1,319 @@
+/* The command line. */
+#include "options.h"
+
+#include "csv.h"
+#include "key.h"
+#include "records.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+enum { MAX_PARTITIONS = 1 << 24, MAX_THREADS = 1024, DEFAULT_MAX_RECORD = 64 << 20 };
+
+enum {
+    OPTION_FORMAT = FARO_CLI_FIRST_FREE,
+    OPTION_MAX_RECORD,
+    OPTION_NO_HEADER,
+    OPTION_OVERWRITE,
+    OPTION_RAW,
+    OPTION_SKIP,
+    OPTION_SYNC
+};
+
+static const struct option long_options[] = {
+    FARO_CLI_OPTIONS,
+    {"delimiter", required_argument, NULL, 'd'},
+    {"format", required_argument, NULL, OPTION_FORMAT},
+    {"help", no_argument, NULL, 'h'},
+    {"key", required_argument, NULL, 'k'},
+    {"max-record", required_argument, NULL, OPTION_MAX_RECORD},
+    {"no-header", no_argument, NULL, OPTION_NO_HEADER},
+    {"output", required_argument, NULL, 'o'},
+    {"overwrite", no_argument, NULL, OPTION_OVERWRITE},
+    {"partitions", required_argument, NULL, 'p'},
+    {"quiet", no_argument, NULL, 'q'},
+    {"raw", no_argument, NULL, OPTION_RAW},
+    {"skip", required_argument, NULL, OPTION_SKIP},
+    {"sync", no_argument, NULL, OPTION_SYNC},
+    {"threads", required_argument, NULL, 'j'},
+    {0}};
+
+static const char help[] =
+    "Usage: [mpirun -n N] faro_shuffle -k KEY -p PARTITIONS -o DIR [OPTION]... INPUT...\n"
+    "\n"
+    "Repartitions files by key: a record goes to DIR/part-NNNNN.csv, where NNNNN is\n"
+    "XXH3_64bits(key) % PARTITIONS. Records keep their bytes and their order.\n"
+    "An INPUT is a file, a folder, or - for standard input; it may be gzip or zstd.\n"
+    "\n"
+    "  -k, --key KEY          column names or numbers from 1, separated by commas\n"
+    "  -p, --partitions N     how many parts to write\n"
+    "  -o, --output DIR       where to write them; _SUCCESS comes last\n"
+    "      --overwrite        replace the parts in DIR, once the new ones are complete\n"
+    "      --sync             make the parts durable before _SUCCESS\n"
+    "\n"
+    "      --format FORMAT    csv (the default); lines, where the line is the key; or\n"
+    "                         fixed:N, records of N bytes with -k FIRST-LAST, from 1\n"
+    "  -d, --delimiter CHAR   by default, comma, semicolon, tab or bar is detected\n"
+    "      --no-header        the first row is a record\n"
+    "      --skip LINES       drop this many lines from each input, and detect no titles\n"
+    "      --max-record SIZE  refuse a longer record (default 64M)\n"
+    "      --raw              do not look for compression or UTF-16\n"
+    "\n"
+    "  -j, --threads N        ranks to run with no launcher (default: one for each core)\n"
+    "      --mca NAME VALUE   set a parameter, such as memory_limit; see faro_info --all\n"
+    "  -q, --quiet            no progress bar and no summary\n"
+    "  -h, --help\n"
+    "      --version\n"
+    "\n"
+    "Examples:\n"
+    "  faro_shuffle -k customer -p 16 -o by_customer orders.csv\n"
+    "  faro_shuffle -k country,city -p 256 -o out --mca memory_limit 2G exports/\n"
+    "  xz -dc urls.txt.xz | faro_shuffle --format lines -p 8 -o out -\n"
+    "  mpirun -n 32 faro_shuffle --format fixed:100 -k 1-10 -p 1024 -o out records.bin\n";
+
+static faro_status_t take_number(const char *option, const char *value, uint64_t least,
+                                 uint64_t most, uint64_t *number)
+{
+    if (!parse_count(text_of(value), most, number) || *number < least) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'", option,
+                         least, most, value);
+    }
+    return FARO_OK;
+}
+
+static faro_status_t take_size(const char *value, size_t *size)
+{
+    static const char *const suffixes[] = {"", "K", "M", "G"};
+    const text_t digits = {value, strspn(value, "0123456789")};
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        uint64_t number;
+        if (strcasecmp(value + digits.size, suffixes[i]) == 0 &&
+            parse_count(digits, MAX_RECORD_SIZE >> 10 * i, &number) && number > 0) {
+            *size = (size_t)number << 10 * i;
+            return FARO_OK;
+        }
+    }
+    return faro_fail(FARO_ERR_INVALID,
+                     "--max-record takes a size such as 4096, 512K or 64M, up to 2G, not '%s'",
+                     value);
+}
+
+static faro_status_t take_delimiter(const char *value, char *delimiter)
+{
+    static const char *const spellings[][2] = {{"comma", ","}, {"semicolon", ";"}, {"tab", "\t"},
+                                               {"\\t", "\t"},  {"bar", "|"},       {"space", " "}};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        value = strcasecmp(value, spellings[i][0]) == 0 ? spellings[i][1] : value;
+    }
+    if (strlen(value) != 1 || value[0] == '"' || csv_is_line_end(value[0])) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "-d takes one byte that is no quote or line end, or one of comma, "
+                         "semicolon, tab, bar and space, not '%s'",
+                         value);
+    }
+    *delimiter = value[0];
+    return FARO_OK;
+}
+
+/* What has to wait until all options are known. */
+typedef struct pending {
+    const char *format;
+    bool no_header;
+} pending_t;
+
+static faro_status_t take_option(int option, const char *value, options_t *options,
+                                 pending_t *pending)
+{
+    faro_status_t status = FARO_OK;
+    uint64_t number = 0;
+    switch (option) {
+    case 'd':
+        return take_delimiter(value, &options->hints.delimiter);
+    case 'j':
+        status = take_number("-j", value, 1, MAX_THREADS, &number);
+        options->threads = (int)number;
+        break;
+    case 'k':
+        if (options->hints.key != NULL) {
+            return faro_fail(FARO_ERR_INVALID, "give -k once, with commas between its columns");
+        }
+        options->hints.key = value;
+        return key_check(value);
+    case 'o':
+        options->output = value;
+        break;
+    case 'p':
+        status = take_number("-p", value, 1, MAX_PARTITIONS, &number);
+        options->partitions = (uint32_t)number;
+        break;
+    case 'q':
+        options->quiet = true;
+        break;
+    case OPTION_FORMAT:
+        pending->format = value;
+        break;
+    case OPTION_MAX_RECORD:
+        return take_size(value, &options->format.record_size);
+    case OPTION_NO_HEADER:
+        pending->no_header = true;
+        break;
+    case OPTION_OVERWRITE:
+        options->overwrite = true;
+        break;
+    case OPTION_RAW:
+        options->raw = true;
+        break;
+    case OPTION_SKIP:
+        return take_number("--skip", value, 0, UINT32_MAX, &options->hints.skip);
+    case OPTION_SYNC:
+        options->sync = true;
+        break;
+    }
+    return status;
+}
+
+static faro_status_t settle_csv(const pending_t *pending, options_t *options)
+{
+    const char *key = options->hints.key;
+    options->hints.has_header = !pending->no_header;
+    if (key == NULL) {
+        return faro_fail(FARO_ERR_INVALID, "-k KEY is missing: the columns to partition by");
+    }
+    return pending->no_header ? key_from_numbers(key, &options->format) : FARO_OK;
+}
+
+static faro_status_t settle_lines(options_t *options)
+{
+    const char *key = options->hints.key;
+    if (key != NULL && strcmp(key, "1") != 0) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "with --format lines the whole line is the key: drop -k");
+    }
+    return key_from_numbers("1", &options->format);
+}
+
+static faro_status_t settle_fixed(const char *size, options_t *options)
+{
+    format_t *format = &options->format;
+    uint64_t number;
+    const faro_status_t status = take_number("--format fixed:N", size, 1, MAX_RECORD_SIZE, &number);
+    if (status != FARO_OK) {
+        return status;
+    }
+    if (options->hints.skip != HEAD_DETECT_TITLES) {
+        return faro_fail(FARO_ERR_INVALID, "fixed records have no lines for --skip to drop");
+    }
+    format->record_size = (size_t)number;
+    format->key[format->num_key_parts++] = (key_part_t){0, format->record_size};
+    return options->hints.key != NULL ? key_from_ranges(options->hints.key, format) : FARO_OK;
+}
+
+static faro_status_t settle_format(const pending_t *pending, options_t *options)
+{
+    const text_t fixed = text_of("fixed:");
+    if (strcmp(pending->format, "csv") == 0) {
+        return settle_csv(pending, options);
+    }
+    if (options->hints.delimiter != '\0') {
+        return faro_fail(FARO_ERR_INVALID, "-d is only for --format csv");
+    }
+    if (strcmp(pending->format, "lines") == 0) {
+        options->hints.kind = options->format.kind = FORMAT_LINES;
+        return settle_lines(options);
+    }
+    if (text_starts_with(text_of(pending->format), fixed)) {
+        options->hints.kind = options->format.kind = FORMAT_FIXED;
+        return settle_fixed(pending->format + fixed.size, options);
+    }
+    return faro_fail(FARO_ERR_INVALID, "--format takes csv, lines or fixed:N, not '%s'",
+                     pending->format);
+}
+
+static faro_status_t settle(const pending_t *pending, options_t *options)
+{
+    const faro_status_t status = settle_format(pending, options);
+    if (status != FARO_OK) {
+        return status;
+    }
+    if (options->partitions == 0) {
+        return faro_fail(FARO_ERR_INVALID, "-p PARTITIONS is missing: how many parts to write");
+    }
+    if (options->output == NULL || options->output[0] == '\0') {
+        return faro_fail(FARO_ERR_INVALID, "-o DIR is missing: the folder to write them to");
+    }
+    if (options->num_inputs == 0) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "no INPUT is given: name files or folders, or - for standard input");
+    }
+    return FARO_OK;
+}
+
+/* The ranks have not met yet, so the launcher's word for which is the first has to do. */
+static bool is_first_rank(void)
+{
+    const char *rank = getenv("PMIX_RANK");
+    rank = rank != NULL ? rank : getenv("PMI_RANK");
+    return rank == NULL || strcmp(rank, "0") == 0;
+}
+
+/* Another rank's exit would make the launcher kill the first before it has spoken. So the others
+ * wait for the launcher, and speak only if the mistake turns out to be theirs alone. */
+static int refuse(void)
+{
+    enum { PATIENCE_SECONDS = 5 };
+    if (!is_first_rank()) {
+        (void)sleep(PATIENCE_SECONDS);
+    }
+    (void)fprintf(stderr, "faro_shuffle: %s\nSee faro_shuffle --help.\n", faro_error_message());
+    return FARO_EXIT_USAGE;
+}
+
+static faro_status_t describe_mistake(int option, char **argv)
+{
+    if (option == ':') {
+        return faro_fail(FARO_ERR_INVALID, "%s needs a value", argv[optind - 1]);
+    }
+    if (optopt > 0 && optopt < FARO_CLI_MCA) {
+        return faro_fail(FARO_ERR_INVALID, "unknown option -%c", optopt);
+    }
+    return faro_fail(FARO_ERR_INVALID, "unknown option %s", argv[optind - 1]);
+}
+
+bool options_parse(int argc, char **argv, options_t *options, int *exit_status)
+{
+    *options = (options_t){.cli = FARO_CLI_INIT,
+                           .hints = {.skip = HEAD_DETECT_TITLES},
+                           .format = {.record_size = DEFAULT_MAX_RECORD}};
+    pending_t pending = {.format = "csv"};
+    faro_status_t status = FARO_OK;
+    for (int option; status == FARO_OK && (option = getopt_long(argc, argv, ":d:hj:k:o:p:q",
+                                                                long_options, NULL)) != -1;) {
+        if (option == 'h') {
+            (void)fputs(help, stdout);
+            *exit_status = faro_cli_flush_output("faro_shuffle");
+            return false;
+        }
+        if (option == FARO_CLI_VERSION) {
+            *exit_status = faro_cli_print_version("faro_shuffle");
+            return false;
+        }
+        if (option == '?' || option == ':') {
+            status = describe_mistake(option, argv);
+        } else if (option == FARO_CLI_MCA) {
+            status = faro_cli_take_mca(&options->cli, argc, argv);
+        } else {
+            status = take_option(option, optarg, options, &pending);
+        }
+    }
+    if (status == FARO_OK) {
+        options->inputs = argv + optind;
+        options->num_inputs = (size_t)(argc - optind);
+        status = settle(&pending, options);
+    }
+    *exit_status = status == FARO_OK ? EXIT_SUCCESS : refuse();
+    return status == FARO_OK;
+}

@@ -1,0 +1,205 @@
+/*
+ * Finds the delimiters and line ends that lie outside quotes.
+ *
+ * Each block of 64 bytes becomes one bit mask for each byte of interest, which is the only step
+ * that depends on the processor. A running parity of the quotes then tells what is quoted:
+ *
+ *     text     a,"b,""c",5" d,e
+ *     quotes   ..1...11.1..x...     x would open, but is not at the start of a field: it is data
+ *     quoted   ..1111.11.......
+ *     marks    .1........1....1
+ */
+#include "scan.h"
+
+#include <endian.h>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+enum { BLOCK = 64, MARKS_AT_ONCE = 6, ENDS_AT_ONCE = 2 };
+
+/* Bit i is set where byte i of a block is `byte`. */
+typedef uint64_t (*match_fn)(const char *block, char byte);
+
+/* What one block leaves for the next. */
+typedef struct cursor {
+    /* All ones inside quotes. */
+    uint64_t quoted;
+    /* 1 where a quote may open. */
+    uint64_t may_open;
+    /* 1 after a CR. */
+    uint64_t after_cr;
+    size_t num_marks;
+    size_t num_ends;
+    size_t lines;
+} cursor_t;
+
+static ALWAYS_INLINE size_t count_bits(uint64_t bits)
+{
+    return (size_t)__builtin_popcountll(bits);
+}
+
+static ALWAYS_INLINE uint64_t running_parity(uint64_t bits)
+{
+    bits ^= bits << 1;
+    bits ^= bits << 2;
+    bits ^= bits << 4;
+    bits ^= bits << 8;
+    bits ^= bits << 16;
+    return bits ^ bits << 32;
+}
+
+/* Parity is right up to the first quote that is data, so those are struck out from the left. */
+static ALWAYS_INLINE uint64_t find_quoted(cursor_t *cursor, uint64_t quotes, uint64_t separators)
+{
+    for (;;) {
+        const uint64_t quoted = running_parity(quotes) ^ cursor->quoted;
+        const uint64_t before_opening = separators | quotes;
+        const uint64_t stray = quotes & quoted & ~(before_opening << 1 | cursor->may_open);
+        if (__builtin_expect(stray == 0, 1)) {
+            cursor->quoted = 0 - (quoted >> 63);
+            cursor->may_open = before_opening >> 63;
+            return quoted;
+        }
+        quotes ^= stray & (0 - stray);
+    }
+}
+
+/* Both lists are written in groups, wanted or not: that costs less than a mispredicted branch. */
+static ALWAYS_INLINE void list_marks(uint16_t *list, size_t offset, uint64_t marks)
+{
+    do {
+#pragma GCC unroll 8
+        for (int i = 0; i < MARKS_AT_ONCE; i++) {
+            *list++ = (uint16_t)(offset + (size_t)__builtin_ctzll(marks | UINT64_C(1) << 63));
+            marks &= marks - 1;
+        }
+    } while (marks != 0);
+}
+
+static ALWAYS_INLINE void list_ends(uint16_t *list, size_t first, uint64_t marks, uint64_t ends)
+{
+    do {
+#pragma GCC unroll 8
+        for (int i = 0; i < ENDS_AT_ONCE; i++) {
+            *list++ = (uint16_t)(first + count_bits(marks & ~ends & (ends - 1)));
+            ends &= ends - 1;
+        }
+    } while (ends != 0);
+}
+
+static ALWAYS_INLINE void scan_block(match_fn match, const char *block, size_t offset,
+                                     uint64_t valid, char delimiter, cursor_t *cursor, scan_t *scan)
+{
+    const uint64_t cr = match(block, '\r');
+    const uint64_t lf = match(block, '\n');
+    uint64_t ends = cr | (lf & ~(cr << 1 | cursor->after_cr));
+    uint64_t marks = ends;
+    cursor->after_cr = cr >> 63;
+    cursor->lines += count_bits(ends);
+
+    if (delimiter != SCAN_NO_FIELDS) {
+        const uint64_t delimiters = match(block, delimiter) & valid;
+        const uint64_t quoted = find_quoted(cursor, match(block, '"'), delimiters | cr | lf);
+        ends &= ~quoted;
+        marks = ends | (delimiters & ~quoted);
+    }
+    list_marks(scan->marks + cursor->num_marks, offset, marks);
+    list_ends(scan->ends + cursor->num_ends, cursor->num_marks, marks, ends);
+    cursor->num_marks += count_bits(marks);
+    cursor->num_ends += count_bits(ends);
+}
+
+static ALWAYS_INLINE void scan_with(match_fn match, text_t text, char delimiter, scan_t *scan)
+{
+    cursor_t cursor = {.may_open = 1};
+    size_t at = 0;
+    for (; at + BLOCK <= text.size; at += BLOCK) {
+        scan_block(match, text.data + at, at, UINT64_MAX, delimiter, &cursor, scan);
+    }
+    if (at < text.size) {
+        char padded[BLOCK] = {0};
+        memcpy(padded, text.data + at, text.size - at);
+        const uint64_t valid = (UINT64_C(1) << (text.size - at)) - 1;
+        scan_block(match, padded, at, valid, delimiter, &cursor, scan);
+    }
+    scan->num_ends = cursor.num_ends;
+    scan->lines = cursor.lines;
+}
+
+/* Eight bytes to a word: sets the top bit of each that matches, then gathers those bits. */
+static ALWAYS_INLINE uint64_t match_portable(const char *block, char byte)
+{
+    const uint64_t low_seven = UINT64_C(0x7f7f7f7f7f7f7f7f);
+    uint64_t matches = 0;
+    for (int at = 0; at < BLOCK; at += 8) {
+        uint64_t word;
+        memcpy(&word, block + at, sizeof word);
+        word = le64toh(word) ^ UINT64_C(0x0101010101010101) * (unsigned char)byte;
+        const uint64_t zeros = ~(((word & low_seven) + low_seven) | word | low_seven);
+        matches |= (zeros * UINT64_C(0x0002040810204081)) >> 56 << at;
+    }
+    return matches;
+}
+
+static void scan_portable(text_t text, char delimiter, scan_t *scan)
+{
+    scan_with(match_portable, text, delimiter, scan);
+}
+
+#if defined(__x86_64__)
+#define TARGET_AVX2 __attribute__((target("avx2,bmi,popcnt")))
+
+static ALWAYS_INLINE uint64_t match_sse2(const char *block, char byte)
+{
+    uint64_t matches = 0;
+#pragma GCC unroll 4
+    for (int at = 0; at < BLOCK; at += 16) {
+        const __m128i bytes = _mm_loadu_si128((const void *)(block + at));
+        matches |= (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(byte))) << at;
+    }
+    return matches;
+}
+
+static void scan_sse2(text_t text, char delimiter, scan_t *scan)
+{
+    scan_with(match_sse2, text, delimiter, scan);
+}
+
+TARGET_AVX2 static ALWAYS_INLINE uint64_t match_avx2(const char *block, char byte)
+{
+    const __m256i wanted = _mm256_set1_epi8(byte);
+    const __m256i low = _mm256_cmpeq_epi8(_mm256_loadu_si256((const void *)block), wanted);
+    const __m256i high = _mm256_cmpeq_epi8(_mm256_loadu_si256((const void *)(block + 32)), wanted);
+    return (uint64_t)(uint32_t)_mm256_movemask_epi8(high) << 32 |
+           (uint32_t)_mm256_movemask_epi8(low);
+}
+
+TARGET_AVX2 static void scan_avx2(text_t text, char delimiter, scan_t *scan)
+{
+    scan_with(match_avx2, text, delimiter, scan);
+}
+#endif
+
+size_t scan_available(const scanner_t **scanners)
+{
+    static const scanner_t all[] = {
+#if defined(__x86_64__)
+        {"avx2", scan_avx2},
+        {"sse2", scan_sse2},
+#endif
+        {"portable", scan_portable}
+    };
+    size_t first = 0;
+#if defined(__x86_64__)
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi") ||
+        !__builtin_cpu_supports("popcnt")) {
+        first++;
+    }
+#endif
+    *scanners = all + first;
+    return COUNT_OF(all) - first;
+}

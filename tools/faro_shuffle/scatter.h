@@ -1,0 +1,33 @@
+/*
+ * Appends records to partitions. A partition is a stream of bytes, which travels in messages of
+ * many records and with no regard for where they end.
+ */
+#ifndef FARO_SHUFFLE_SCATTER_H
+#define FARO_SHUFFLE_SCATTER_H
+
+#include "records.h"
+
+#include <faro/faro.h>
+
+typedef struct scatter {
+    faro_shuffler_t *shuffler;
+    faro_writer_t *writer;
+    uint32_t partitions;
+    /* Each partition gathers this many bytes for a message; 0 where there are too many for that. */
+    size_t bin_size;
+    char *bins;
+    uint32_t *filled;
+} scatter_t;
+
+/* Close it after a failure too. */
+faro_status_t scatter_open(faro_shuffler_t *shuffler, uint32_t partitions, scatter_t *scatter);
+void scatter_close(scatter_t *scatter);
+
+/* `text` is what the batch was split from. `line_end` is for a record that lacks one. */
+faro_status_t scatter_batch(scatter_t *scatter, text_t text, const batch_t *batch,
+                            const char *line_end);
+
+/* Inserts what is still gathered, and finishes. */
+faro_status_t scatter_finish(scatter_t *scatter);
+
+#endif

@@ -1,0 +1,49 @@
+/*
+ * What the ranks do together. Every call here is collective, and gives every rank the same status
+ * and message, so that all take the same path and one of them can speak for the job.
+ */
+#ifndef FARO_SHUFFLE_TEAM_H
+#define FARO_SHUFFLE_TEAM_H
+
+#include "failure.h"
+#include "text.h"
+
+#include <faro/faro.h>
+
+typedef struct team {
+    faro_context_t *ctx;
+    int rank;
+    int size;
+    /* A collective has failed here, so this rank is on its own. */
+    bool broken;
+} team_t;
+
+/* Adds this rank to the message of a failure, unless it is the input's fault (FARO_ERR_INVALID),
+ * which reads the same whoever finds it. Not collective. */
+faro_status_t team_blame(const team_t *team, faro_status_t status);
+
+/* The failure of lowest `order`, then of lowest rank, or FARO_OK if no rank brings one. A signal
+ * counts as a failure that comes before all. */
+faro_status_t team_first_failure(team_t *team, faro_status_t status, uint64_t order);
+
+/* Blames, and takes the lowest rank's failure. */
+faro_status_t team_agree(team_t *team, faro_status_t status);
+
+/* The same, for a step that cannot be undone: it takes no notice of signals. */
+faro_status_t team_follow(team_t *team, faro_status_t status);
+
+/* Every rank brings `size` bytes. `all` has room for those of every rank. */
+faro_status_t team_gather(team_t *team, const void *mine, size_t size, void *all);
+
+/* Rank 0's bytes, in a copy that the caller frees. A zero follows them. */
+faro_status_t team_broadcast(team_t *team, text_t bytes, char **copy, size_t *size);
+
+faro_status_t team_reduce(team_t *team, faro_reduce_op_t op, size_t count, uint64_t *values);
+
+/* Overlays the ranks' copies of `bytes`, of which at most one has set each to anything but zero. */
+faro_status_t team_merge(team_t *team, size_t size, void *bytes);
+
+/* Zeroed memory for every rank or for none. */
+faro_status_t team_allocate(team_t *team, size_t count, size_t size, void *pointer);
+
+#endif

@@ -1,0 +1,44 @@
+/* A view of bytes that someone else owns. Input need not be UTF-8, and may hold any byte. */
+#ifndef FARO_SHUFFLE_TEXT_H
+#define FARO_SHUFFLE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#define MIN_OF(a, b) ((a) < (b) ? (a) : (b))
+#define MAX_OF(a, b) ((a) > (b) ? (a) : (b))
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+typedef struct text {
+    const char *data;
+    size_t size;
+} text_t;
+
+/* For a string literal, which may hold zeros. */
+#define TEXT_LITERAL(literal)                                                                      \
+    {                                                                                              \
+        literal, sizeof(literal) - 1                                                               \
+    }
+
+static inline text_t text_of(const char *string)
+{
+    return (text_t){string, strlen(string)};
+}
+
+static inline text_t text_slice(text_t text, size_t begin, size_t end)
+{
+    return (text_t){text.data + begin, end - begin};
+}
+
+static inline text_t text_from(text_t text, size_t begin)
+{
+    return text_slice(text, begin, text.size);
+}
+
+static inline bool text_starts_with(text_t text, text_t prefix)
+{
+    return text.size >= prefix.size && memcmp(text.data, prefix.data, prefix.size) == 0;
+}
+
+#endif
