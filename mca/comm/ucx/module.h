@@ -59,6 +59,7 @@ struct faro_ucx {
     ucp_context_h context;
     ucp_worker_h worker;
     uint64_t features;
+    bool handles_devices;
     bool is_adopted;
     bool has_handler;
     faro_ucx_t *next_adopter;
@@ -97,6 +98,9 @@ void faro_ucx_abort(void *module, int exit_code, const char *reason);
 faro_status_t faro_ucx_worker_open(faro_ucx_t *ucx, faro_comm_info_t *info);
 void faro_ucx_worker_close(faro_ucx_t *ucx);
 
+/* configure.c: adjusts the user's configuration of a context of our own. */
+faro_status_t faro_ucx_configure(const faro_ucx_t *ucx, ucp_config_t *config);
+
 /* endpoints.c. Connecting is collective, so that a failure of this rank's own, given as `status`
  * and then returned, reaches the others too. */
 faro_status_t faro_ucx_connect(faro_ucx_t *ucx, faro_status_t status);
@@ -106,6 +110,8 @@ void faro_ucx_hang_up(faro_ucx_t *ucx, faro_ucx_peer_t *peer);
 
 /* transports.c: notes which transports UCX chose for a new endpoint. */
 faro_status_t faro_ucx_note_transports(faro_ucx_t *ucx, faro_ucx_peer_t *peer);
+/* `list` is names with commas between them. */
+bool faro_ucx_list_has(const char *list, const char *name);
 
 /* packets.c */
 faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op);

@@ -17,8 +17,9 @@ static faro_status_t describe(const faro_ucx_request_t *request, ucs_status_t co
         return faro_fail(FARO_ERR_PEER_LOST, "%s rank %d failed, since that rank was lost",
                          operation_names[request->kind], rank);
     }
-    return faro_fail(FARO_ERR_PEER_LOST, "UCX reports that %s rank %d failed: %s",
-                     operation_names[request->kind], rank, ucs_status_string(code));
+    return faro_fail(code == UCS_ERR_NO_MEMORY ? FARO_ERR_NO_MEMORY : FARO_ERR_PEER_LOST,
+                     "UCX reports that %s rank %d failed: %s", operation_names[request->kind], rank,
+                     ucs_status_string(code));
 }
 
 faro_status_t faro_ucx_request_get(faro_ucx_peer_t *peer, faro_ucx_request_kind_t kind,

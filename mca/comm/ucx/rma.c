@@ -31,7 +31,7 @@ struct faro_ucx_key {
     ucp_rkey_h handle;
     int peer;
     key_prefix_t prefix;
-    bool is_mapped;
+    char *mapping; /* of the whole region into this process, or NULL */
 };
 
 bool faro_ucx_may_use_rma(const faro_ucx_t *ucx)
@@ -182,8 +182,11 @@ static faro_status_t unpack(faro_ucx_t *ucx, int peer, const key_prefix_t *prefi
         return FARO_ERR_NOT_SUPPORTED;
     }
     void *mapping;
-    key->is_mapped = ucp_rkey_ptr(key->handle, prefix->address, &mapping) == UCS_OK;
-    if (!key->is_mapped && !ucx->peers[peer].has_rdma && ucx->config.rma != FARO_UCX_RMA_ALWAYS) {
+    if (ucp_rkey_ptr(key->handle, prefix->address, &mapping) == UCS_OK) {
+        key->mapping = mapping;
+    }
+    if (key->mapping == NULL && !ucx->peers[peer].has_rdma &&
+        ucx->config.rma != FARO_UCX_RMA_ALWAYS) {
         destroy_keys(key);
         return FARO_ERR_NOT_SUPPORTED;
     }
@@ -218,7 +221,7 @@ void faro_ucx_remote_release(void *module, void *remote_key)
     faro_ucx_t *ucx = module;
     faro_ucx_key_t *key = remote_key;
     size_t room = ucx->config.key_cache_size;
-    if (!key->is_mapped || key->prefix.size > room) {
+    if (key->mapping == NULL || key->prefix.size > room) {
         destroy_keys(key);
         return;
     }
@@ -257,6 +260,18 @@ static ucs_status_ptr_t put_and_flush(ucp_ep_h ep, const faro_rma_t *rma, ucp_rk
     return ucp_ep_flush_nbx(ep, param);
 }
 
+/* UCX would make the same copy, but in pieces of one segment. */
+static void copy_in_place(faro_ucx_request_kind_t kind, const faro_rma_t *rma)
+{
+    const faro_ucx_key_t *key = rma->remote_key;
+    char *remote = key->mapping + (rma->remote_address - key->prefix.address);
+    if (kind == FARO_UCX_PUT) {
+        memcpy(remote, rma->local_address, rma->size);
+    } else {
+        memcpy(rma->local_address, remote, rma->size);
+    }
+}
+
 static faro_status_t transfer(faro_ucx_t *ucx, faro_ucx_request_kind_t kind, const faro_rma_t *rma,
                               faro_comm_op_t *op)
 {
@@ -267,6 +282,10 @@ static faro_status_t transfer(faro_ucx_t *ucx, faro_ucx_request_kind_t kind, con
         return status;
     }
     const faro_ucx_key_t *key = rma->remote_key;
+    if (key->mapping != NULL && !ucx->handles_devices) {
+        copy_in_place(kind, rma);
+        return faro_ucx_request_track(request, NULL);
+    }
     const ucp_request_param_t param = faro_ucx_request_param(request);
     return faro_ucx_request_track(
         request, kind == FARO_UCX_PUT ? put_and_flush(peer->ep, rma, key->handle, &param)

@@ -17,19 +17,24 @@ static bool is_rdma(const char *transport)
     return false;
 }
 
-/* `list` is names with commas between them. */
+bool faro_ucx_list_has(const char *list, const char *name)
+{
+    for (const char *at = list; *at != '\0'; at += strspn(at, ",")) {
+        const size_t length = strcspn(at, ",");
+        if (length == strlen(name) && strncmp(at, name, length) == 0) {
+            return true;
+        }
+        at += length;
+    }
+    return false;
+}
+
 static void add_once(char *list, size_t capacity, const char *name)
 {
-    const size_t length = strlen(name);
-    for (const char *at = list; *at != '\0'; at += strspn(at, ",")) {
-        const size_t span = strcspn(at, ",");
-        if (span == length && strncmp(at, name, length) == 0) {
-            return;
-        }
-        at += span;
+    if (!faro_ucx_list_has(list, name)) {
+        const size_t used = strlen(list);
+        (void)snprintf(list + used, capacity - used, "%s%s", used > 0 ? "," : "", name);
     }
-    const size_t used = strlen(list);
-    (void)snprintf(list + used, capacity - used, "%s%s", used > 0 ? "," : "", name);
 }
 
 /* A lane reads "lane[0]:  2:sysv/memory.0 md[2] -> ...". */

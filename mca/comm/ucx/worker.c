@@ -1,94 +1,11 @@
-/* The UCP context and worker: our own, configured for the job, or the program's. */
+/* The UCP context and worker: our own, or the program's. */
 #include "request.h"
 
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 /* UCX silently replaces a handler, so we keep track of the ids that contexts have taken. */
 static pthread_mutex_t adopters_lock = PTHREAD_MUTEX_INITIALIZER;
 static faro_ucx_t *adopters;
-
-static faro_status_t set_option(ucp_config_t *config, const char *name, const char *value)
-{
-    const ucs_status_t code = ucp_config_modify(config, name, value);
-    if (code != UCS_OK) {
-        return faro_fail(FARO_ERR_TRANSPORT, "UCX %s refuses %s=%s: %s", ucp_get_version_string(),
-                         name, value, ucs_status_string(code));
-    }
-    return FARO_OK;
-}
-
-/* A container's seccomp filter may forbid these calls, and UCX would find out by aborting. */
-static bool has_cross_memory_calls(void)
-{
-    char bytes[2] = {0};
-    const struct iovec local = {&bytes[0], 1};
-    const struct iovec remote = {&bytes[1], 1};
-    return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == 1 &&
-           process_vm_writev(getpid(), &local, 1, &remote, 1, 0) == 1;
-}
-
-/* NULL if single copy may be used. */
-static const char *reason_against_single_copy(const faro_ucx_t *ucx)
-{
-    if (!ucx->config.single_copy) {
-        return "comm_ucx_single_copy is 0";
-    }
-    if (ucx->config.survive) {
-        return "reading from a dead rank would abort this one";
-    }
-    return has_cross_memory_calls() ? NULL : "process_vm_readv is forbidden";
-}
-
-static faro_status_t forbid_single_copy(ucp_config_t *config)
-{
-    const char *transports = getenv("UCX_TLS");
-    if (transports == NULL || strcmp(transports, "all") == 0) {
-        return set_option(config, "TLS", "^cma");
-    }
-    if (transports[0] != '^') {
-        /* A list cannot both name and exclude, and "sm" stands for cma too. */
-        const bool may_name_cma = strstr(transports, "sm") != NULL ||
-                                  strstr(transports, "shm") != NULL ||
-                                  strstr(transports, "cma") != NULL;
-        return may_name_cma ? set_option(config, "RNDV_SCHEME", "am") : FARO_OK;
-    }
-    char *excluded;
-    if (asprintf(&excluded, "%s,cma", transports) < 0) {
-        return faro_fail_no_memory("UCX's configuration");
-    }
-    const faro_status_t status = set_option(config, "TLS", excluded);
-    free(excluded);
-    return status;
-}
-
-static faro_status_t configure_survival(ucp_config_t *config)
-{
-    /* Without this UCX silently gives up shared memory for TCP, */
-    const faro_status_t status = set_option(config, "MM_ERROR_HANDLING", "y");
-    if (status != FARO_OK || getenv("UCX_KEEPALIVE_INTERVAL") != NULL) {
-        return status;
-    }
-    /* and there a death shows only by keepalive, every 20 s by default. */
-    return set_option(config, "KEEPALIVE_INTERVAL", "500ms");
-}
-
-static faro_status_t configure(const faro_ucx_t *ucx, ucp_config_t *config)
-{
-    const char *reason = reason_against_single_copy(ucx);
-    if (reason != NULL) {
-        faro_plugin_log(ucx->plugin, FARO_LOG_STEP, "no single copy between ranks: %s", reason);
-        const faro_status_t status = forbid_single_copy(config);
-        if (status != FARO_OK) {
-            return status;
-        }
-    }
-    return ucx->config.survive ? configure_survival(config) : FARO_OK;
-}
 
 static faro_status_t create_context(faro_ucx_t *ucx)
 {
@@ -97,7 +14,7 @@ static faro_status_t create_context(faro_ucx_t *ucx)
     if (code != UCS_OK) {
         return faro_ucx_fail(code, "reading the UCX_ variables");
     }
-    faro_status_t status = configure(ucx, config);
+    faro_status_t status = faro_ucx_configure(ucx, config);
     if (status == FARO_OK) {
         ucx->features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP;
         const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES |
@@ -219,7 +136,8 @@ static faro_status_t learn_abilities(faro_ucx_t *ucx, faro_comm_info_t *info)
     if (code != UCS_OK) {
         return faro_ucx_fail(code, "ucp_context_query");
     }
-    if ((context.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0) {
+    ucx->handles_devices = (context.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
+    if (ucx->handles_devices) {
         info->capabilities |= FARO_COMM_CAP_DEVICE_MEMORY;
     }
     if ((ucx->features & UCP_FEATURE_WAKEUP) == 0 ||

@@ -1,0 +1,188 @@
+/*
+ * What Faro changes in UCX's configuration. A variable that the user has set is left alone, and an
+ * option is given only to a transport that may be there, or UCX would warn of it.
+ */
+#include "module.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <uct/api/uct.h>
+#include <unistd.h>
+
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+typedef struct settings {
+    ucp_config_t *config;
+    /* UCX_TLS and UCX_NET_DEVICES, whether from the environment, a file or the default. */
+    const char *transports;
+    const char *devices;
+} settings_t;
+
+static faro_status_t set_option(const settings_t *settings, const char *name, const char *value)
+{
+    const ucs_status_t code = ucp_config_modify(settings->config, name, value);
+    if (code != UCS_OK) {
+        return faro_fail(FARO_ERR_TRANSPORT, "UCX %s refuses %s=%s: %s", ucp_get_version_string(),
+                         name, value, ucs_status_string(code));
+    }
+    return FARO_OK;
+}
+
+/* Whether UCX_TLS allows the transport that goes by any of these names. */
+static bool allows(const settings_t *settings, const char *const *names)
+{
+    const bool excludes = settings->transports[0] == '^';
+    const char *list = settings->transports + excludes;
+    bool is_listed = faro_ucx_list_has(list, "all");
+    for (; *names != NULL; names++) {
+        is_listed |= faro_ucx_list_has(list, *names);
+    }
+    return is_listed != excludes;
+}
+
+/* It has none if it was built without, or has itself found process_vm_writev forbidden. */
+static bool ucx_has_single_copy(void)
+{
+    uct_component_h *components;
+    unsigned count;
+    if (uct_query_components(&components, &count) != UCS_OK) {
+        return true;
+    }
+    bool is_found = false;
+    for (unsigned i = 0; i < count && !is_found; i++) {
+        uct_component_attr_t about = {.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME};
+        if (uct_component_query(components[i], &about) == UCS_OK &&
+            strcmp(about.name, "cma") == 0) {
+            about.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT;
+            is_found =
+                uct_component_query(components[i], &about) == UCS_OK && about.md_resource_count > 0;
+        }
+    }
+    uct_release_component_list(components);
+    return is_found;
+}
+
+/* A container's seccomp filter may forbid these calls, and UCX would find out by aborting. */
+static bool has_cross_memory_calls(void)
+{
+    char bytes[2] = {0};
+    const struct iovec local = {&bytes[0], 1};
+    const struct iovec remote = {&bytes[1], 1};
+    return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == 1 &&
+           process_vm_writev(getpid(), &local, 1, &remote, 1, 0) == 1;
+}
+
+/* NULL if single copy may be used. */
+static const char *reason_against_single_copy(const faro_ucx_t *ucx)
+{
+    if (!ucx->config.single_copy) {
+        return "comm_ucx_single_copy is 0";
+    }
+    if (ucx->config.survive) {
+        return "reading from a dead rank would abort this one";
+    }
+    return has_cross_memory_calls() ? NULL : "process_vm_readv is forbidden";
+}
+
+static faro_status_t configure_single_copy(const faro_ucx_t *ucx, const settings_t *settings)
+{
+    const char *reason = reason_against_single_copy(ucx);
+    if (reason == NULL || !allows(settings, NAMES("sm", "shm", "cma")) || !ucx_has_single_copy()) {
+        return FARO_OK;
+    }
+    faro_plugin_log(ucx->plugin, FARO_LOG_STEP, "no single copy between ranks: %s", reason);
+    if (strcmp(settings->transports, "all") == 0) {
+        return set_option(settings, "TLS", "^cma");
+    }
+    if (settings->transports[0] != '^') {
+        /* A list cannot both name and exclude. */
+        return set_option(settings, "RNDV_SCHEME", "am");
+    }
+    char *excluded;
+    if (asprintf(&excluded, "%s,cma", settings->transports) < 0) {
+        return faro_fail_no_memory("UCX's configuration");
+    }
+    const faro_status_t status = set_option(settings, "TLS", excluded);
+    free(excluded);
+    return status;
+}
+
+static faro_status_t configure_survival(const settings_t *settings)
+{
+    if (!allows(settings, NAMES("sm", "shm", "mm", "posix")) &&
+        !allows(settings, NAMES("sm", "shm", "mm", "sysv"))) {
+        return FARO_OK;
+    }
+    /* Without this UCX silently gives up shared memory for TCP, */
+    const faro_status_t status = set_option(settings, "MM_ERROR_HANDLING", "y");
+    if (status != FARO_OK || getenv("UCX_KEEPALIVE_INTERVAL") != NULL) {
+        return status;
+    }
+    /* and there a death shows only by keepalive, every 20 s by default. */
+    return set_option(settings, "KEEPALIVE_INTERVAL", "500ms");
+}
+
+/* UCX sends 8 KiB with each system call, though it receives 64. This is only tuning, so a refusal
+ * does not matter. */
+static void tune_tcp(const settings_t *settings)
+{
+    /* Only an RDMA device's name has a port, as in mlx5_0:1. */
+    if (!allows(settings, NAMES("tcp")) || strchr(settings->devices, ':') != NULL ||
+        getenv("UCX_TCP_TX_SEG_SIZE") != NULL || getenv("UCX_TCP_RX_SEG_SIZE") != NULL) {
+        return;
+    }
+    /* The option's name gained its prefix somewhere between these releases, and the wrong one
+     * would be warned of. */
+    unsigned major;
+    unsigned minor;
+    unsigned release;
+    ucp_get_version(&major, &minor, &release);
+    if (major == 1 && minor == 13) {
+        (void)ucp_config_modify(settings->config, "TX_SEG_SIZE", "64K");
+    } else if (major > 1 || minor > 20) {
+        (void)ucp_config_modify(settings->config, "TCP_TX_SEG_SIZE", "64K");
+    }
+}
+
+/* UCX has no call that reads an option, so its printed lines are cut up in place. */
+static void find_lists(char *printed, settings_t *settings)
+{
+    char *rest;
+    for (char *line = strtok_r(printed, "\n", &rest); line != NULL;
+         line = strtok_r(NULL, "\n", &rest)) {
+        const char *value = strchr(line, '=');
+        if (strncmp(line, "UCX_TLS=", strlen("UCX_TLS=")) == 0) {
+            settings->transports = value + 1;
+        } else if (strncmp(line, "UCX_NET_DEVICES=", strlen("UCX_NET_DEVICES=")) == 0) {
+            settings->devices = value + 1;
+        }
+    }
+}
+
+faro_status_t faro_ucx_configure(const faro_ucx_t *ucx, ucp_config_t *config)
+{
+    char *printed = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&printed, &size);
+    if (stream == NULL) {
+        return faro_fail_errno(errno, "cannot read UCX's configuration");
+    }
+    ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+    if (fclose(stream) != 0 || printed == NULL) {
+        free(printed);
+        return faro_fail_no_memory("UCX's configuration");
+    }
+    settings_t settings = {.config = config, .transports = "all", .devices = "all"};
+    find_lists(printed, &settings);
+
+    faro_status_t status = configure_single_copy(ucx, &settings);
+    if (status == FARO_OK && ucx->config.survive) {
+        status = configure_survival(&settings);
+    }
+    tune_tcp(&settings);
+    free(printed);
+    return status;
+}
