@@ -331,7 +331,12 @@ void faro_memory_destroy(faro_buffer_manager_t *manager)
     if (manager == NULL) {
         return;
     }
-    destroy_all(&manager->live);
+    /* Newest first: a release function may drop references to older buffers. */
+    while (!faro_list_is_empty(&manager->live)) {
+        faro_link_t *newest = manager->live.prev;
+        faro_list_remove(newest);
+        destroy(FARO_CONTAINER_OF(newest, faro_buffer_t, link));
+    }
     for (size_t kind = 0; kind < FARO_NUM_KINDS; kind++) {
         faro_pool_t *pool = &manager->pools[kind];
         for (size_t index = 0; index < FARO_NUM_CLASSES; index++) {

@@ -16,6 +16,14 @@ void faro_failure_keep_first(faro_failure_t *failure, faro_status_t status);
 /* Returns the recorded status, and makes a failure this thread's last. */
 faro_status_t faro_failure_raise(const faro_failure_t *failure);
 
+/* Keeps this thread's message across a clean-up that may set another. */
+typedef struct faro_saved_error {
+    char message[FARO_ERROR_SIZE];
+} faro_saved_error_t;
+
+void faro_error_save(faro_saved_error_t *saved);
+void faro_error_restore(const faro_saved_error_t *saved);
+
 /* Appends to the string in `text`, which holds `size` bytes. What does not fit is cut. */
 void faro_text_append(char *text, size_t size, const char *format, ...) FARO_PRINTF(3, 4);
 

@@ -7,6 +7,7 @@
 
 /* Lives on the stack of the thread that runs a task. */
 struct faro_task_run {
+    faro_link_t link;
     const void *thread;
     bool retired;
 };
@@ -42,6 +43,7 @@ faro_status_t faro_loop_create(faro_loop_t **loop)
                           .thread_lock = PTHREAD_MUTEX_INITIALIZER,
                           .thread_stop = PTHREAD_COND_INITIALIZER};
     faro_list_init(&self->ready);
+    faro_list_init(&self->runs);
     *loop = self;
     return FARO_OK;
 }
@@ -66,6 +68,17 @@ void faro_loop_set_driver(faro_loop_t *loop, const faro_loop_driver_t *driver)
 bool faro_loop_is_locked_by_me(const faro_loop_t *loop)
 {
     return atomic_load_explicit(&loop->owner, memory_order_relaxed) == this_thread();
+}
+
+bool faro_loop_is_inside(faro_loop_t *loop)
+{
+    bool inside = faro_loop_is_locked_by_me(loop);
+    pthread_mutex_lock(&loop->task_lock);
+    FARO_LIST_FOR_EACH (link, &loop->runs) {
+        inside |= FARO_CONTAINER_OF(link, struct faro_task_run, link)->thread == this_thread();
+    }
+    pthread_mutex_unlock(&loop->task_lock);
+    return inside;
 }
 
 static void own(faro_loop_t *loop)
@@ -137,6 +150,14 @@ void faro_loop_schedule(faro_loop_t *loop, faro_task_t *task)
     }
 }
 
+void faro_loop_start_task(faro_loop_t *loop, faro_task_t *task)
+{
+    pthread_mutex_lock(&loop->task_lock);
+    make_ready(loop, task);
+    pthread_mutex_unlock(&loop->task_lock);
+    faro_loop_wake(loop);
+}
+
 void faro_loop_retire(faro_loop_t *loop, faro_task_t *task)
 {
     pthread_mutex_lock(&loop->task_lock);
@@ -146,11 +167,10 @@ void faro_loop_retire(faro_loop_t *loop, faro_task_t *task)
     if (task->running != NULL) {
         task->running->retired = true;
         task->running = NULL;
-    } else if (task->scheduled) {
+    } else if (task->link.next != NULL && !faro_list_is_empty(&task->link)) {
         faro_list_remove(&task->link);
         atomic_fetch_sub(&loop->num_ready, 1);
     }
-    /* It looks scheduled for good, so a late faro_loop_schedule does nothing. */
     task->scheduled = true;
     pthread_mutex_unlock(&loop->task_lock);
 }
@@ -166,11 +186,13 @@ static bool run_next_task(faro_loop_t *loop)
         atomic_fetch_sub(&loop->num_ready, 1);
         task->scheduled = false;
         task->running = &run;
+        faro_list_push_back(&loop->runs, &run.link);
         pthread_mutex_unlock(&loop->task_lock);
 
         task->run(task);
 
         pthread_mutex_lock(&loop->task_lock);
+        faro_list_remove(&run.link);
         if (!run.retired) {
             task->running = NULL;
             if (task->scheduled) {

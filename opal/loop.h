@@ -36,6 +36,12 @@ typedef struct faro_task {
     struct faro_task_run *running;
 } faro_task_t;
 
+/* A task that faro_loop_schedule leaves alone until faro_loop_start_task. */
+#define FARO_TASK_HELD(function)                                                                   \
+    {                                                                                              \
+        .run = (function), .scheduled = true                                                       \
+    }
+
 /* The calling thread is the loop's home thread. */
 faro_status_t faro_loop_create(faro_loop_t **loop);
 void faro_loop_destroy(faro_loop_t *loop);
@@ -47,6 +53,9 @@ void faro_loop_set_driver(faro_loop_t *loop, const faro_loop_driver_t *driver);
 void faro_loop_lock(faro_loop_t *loop);
 void faro_loop_unlock(faro_loop_t *loop);
 bool faro_loop_is_locked_by_me(const faro_loop_t *loop);
+
+/* Whether this thread is inside a callback of the engine, or a task. */
+bool faro_loop_is_inside(faro_loop_t *loop);
 
 /* Whether this thread may enter the library beneath the engine now. */
 bool faro_loop_may_enter(const faro_loop_t *loop);
@@ -73,7 +82,10 @@ void faro_loop_wake(faro_loop_t *loop);
 
 /* The task runs at least once after this. From any thread, with any lock held. */
 void faro_loop_schedule(faro_loop_t *loop, faro_task_t *task);
-/* Unschedules the task, and waits for it unless the caller is inside it. It may then be freed. */
+/* Schedules a task that was held. */
+void faro_loop_start_task(faro_loop_t *loop, faro_task_t *task);
+/* Unschedules the task, and waits for it unless the caller is inside it. It is then held, and may
+ * be freed. */
 void faro_loop_retire(faro_loop_t *loop, faro_task_t *task);
 
 /* Says where the progress thread is to run. Before it starts. */

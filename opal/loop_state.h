@@ -25,6 +25,7 @@ struct faro_loop {
     pthread_mutex_t task_lock;
     pthread_cond_t task_ended;
     faro_link_t ready;
+    faro_link_t runs;
     atomic_uint num_ready;
 
     atomic_uint_fast64_t epoch;

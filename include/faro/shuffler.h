@@ -37,7 +37,8 @@ FARO_API size_t faro_owned_partitions(faro_owner_fn owner, void *arg, uint32_t n
                                       uint32_t *partitions);
 
 /* Runs once, outside any lock, when the shuffle has finished on this rank or failed. It may
- * extract, and may destroy the shuffler. A `wait` on another thread returns after it. */
+ * extract, and may destroy the shuffler if the program is in no call on it but insert_finished. A
+ * `wait` returns after it. */
 typedef void (*faro_finished_fn)(faro_shuffler_t *shuffler, faro_status_t status, void *arg);
 
 /* Start from FARO_SHUFFLER_OPTIONS_INIT. */
@@ -87,8 +88,8 @@ FARO_API size_t faro_shuffler_local_partitions(const faro_shuffler_t *shuffler,
 FARO_API faro_status_t faro_shuffler_partition_size(faro_shuffler_t *shuffler, uint32_t partition,
                                                     uint64_t *messages, uint64_t *bytes);
 
-/* Moves about `amount` bytes of sealed chunks to disk, or as many as there are. `spilled` may be
- * NULL. */
+/* Frees about `amount` bytes of memory, or as many as it can, by moving chunks to disk. Of open
+ * blocks it takes only those of the calling thread's own writer. `spilled` may be NULL. */
 FARO_API faro_status_t faro_shuffler_spill(faro_shuffler_t *shuffler, size_t amount,
                                            size_t *spilled);
 

@@ -1,0 +1,24 @@
+/* The mpe framework, as the layers above it see it. */
+#ifndef FARO_MCA_MPE_BASE_H
+#define FARO_MCA_MPE_BASE_H
+
+#include "mca/base/base.h"
+
+#include <faro/comm.h>
+#include <faro/mpe.h>
+
+extern const faro_framework_t faro_mpe_framework;
+
+/* Selects and initialises the components. It waits for no peer. */
+faro_status_t faro_mpe_create(faro_mca_t *mca, comm_engine_t *engine, faro_exchange_t **exchange);
+
+/* Tells every peer that this rank will open no more channels. All of its own are closed. */
+void faro_mpe_leave(faro_exchange_t *exchange);
+
+/* The engine has been finalized, or will run no callback. */
+void faro_mpe_destroy(faro_exchange_t *exchange);
+
+/* Appends ", mpe/shm, mpe/tag". */
+void faro_mpe_append_components(const faro_exchange_t *exchange, size_t size, char *text);
+
+#endif

@@ -1,0 +1,185 @@
+/* The mpe framework: choosing its components, and assembling a context's exchange from them. */
+#include "mca/comm/base/base.h"
+#include "mca/mpe/base/exchange.h"
+
+#include <stdlib.h>
+
+static const faro_param_t params[] = {
+    {.name = "mpe_base_credits",
+     .default_value = "32",
+     .help = "How many chunks a peer may have outstanding on one channel.",
+     .type = FARO_PARAM_INT,
+     .level = 5,
+     .offset = offsetof(faro_mpe_config_t, credits),
+     .min = 1,
+     .max = UINT16_MAX},
+    {.name = "mpe_base_window",
+     .default_value = "16M",
+     .help = "How many bytes a rank has in transit in each direction; never more than an eighth "
+             "of memory_limit.",
+     .type = FARO_PARAM_SIZE,
+     .level = 5,
+     .offset = offsetof(faro_mpe_config_t, window)},
+    {0}};
+
+static const char *missing_slot(const void *table)
+{
+    const faro_mpe_ops_t *ops = table;
+    if (ops->init == NULL) {
+        return "init";
+    }
+    if (ops->finalize == NULL) {
+        return "finalize";
+    }
+    if (ops->send == NULL) {
+        return "send";
+    }
+    if ((ops->fetch == NULL) != (ops->refuse == NULL)) {
+        return ops->fetch == NULL ? "fetch" : "refuse";
+    }
+    return NULL;
+}
+
+const faro_framework_t faro_mpe_framework = {
+    .name = "mpe",
+    .description = "metadata-payload exchange: moves chunks between ranks",
+    .major = FARO_MPE_MAJOR,
+    .minor = FARO_MPE_MINOR,
+    .ops_size = sizeof(faro_mpe_ops_t),
+    .min_ops_size = offsetof(faro_mpe_ops_t, message),
+    .missing_slot = missing_slot,
+    .params = params,
+    .config_size = sizeof(faro_mpe_config_t)};
+
+static void run_carrier(faro_task_t *task)
+{
+    const faro_mpe_base_t *carrier = FARO_CONTAINER_OF(task, faro_mpe_base_t, task);
+    if (carrier->ops->progress != NULL) {
+        carrier->ops->progress(carrier->module);
+    }
+}
+
+static void on_peer_lost(comm_engine_t *engine, int peer, const char *reason, void *arg)
+{
+    (void)engine;
+    faro_mpe_t *mpe = arg;
+    faro_error_set("%s", reason);
+    faro_mpe_give_up(mpe, peer, FARO_ERR_PEER_LOST);
+    for (size_t i = 0; i < mpe->num_carriers; i++) {
+        if (mpe->carriers[i].ops->peer_lost != NULL) {
+            mpe->carriers[i].ops->peer_lost(mpe->carriers[i].module, peer);
+        }
+    }
+}
+
+static faro_status_t start_carriers(faro_mpe_t *mpe, faro_mca_t *mca)
+{
+    faro_plugin_t *const *plugins;
+    size_t count;
+    faro_status_t status = faro_mca_select(mca, &faro_mpe_framework, &plugins, &count);
+    if (status != FARO_OK) {
+        return status;
+    }
+    mpe->carriers = calloc(count, sizeof mpe->carriers[0]);
+    if (mpe->carriers == NULL) {
+        return faro_fail_no_memory("the exchange");
+    }
+    for (size_t i = 0; i < count; i++) {
+        faro_mpe_base_t *carrier = &mpe->carriers[i];
+        *carrier = (faro_mpe_base_t){.mpe = mpe,
+                                     .plugin = plugins[i],
+                                     .ops = faro_plugin_ops(plugins[i]),
+                                     .route = faro_mpe_route(faro_plugin_name(plugins[i])),
+                                     .task.run = run_carrier};
+        faro_loop_lock(mpe->services->loop);
+        status = carrier->ops->init(plugins[i], carrier, &carrier->module);
+        faro_loop_unlock(mpe->services->loop);
+        if (status != FARO_OK) {
+            faro_loop_retire(mpe->services->loop, &carrier->task);
+            return faro_fail_while(status, "cannot start %s", faro_plugin_name(plugins[i]));
+        }
+        mpe->num_carriers++;
+        faro_plugin_selected(plugins[i]);
+    }
+    return FARO_OK;
+}
+
+faro_status_t faro_mpe_create(faro_mca_t *mca, comm_engine_t *engine, faro_exchange_t **exchange)
+{
+    const faro_mpe_config_t *config = faro_mca_config(mca, &faro_mpe_framework);
+    faro_services_t *services = faro_mca_services(mca);
+    const size_t limit = faro_memory_limit(services->buffers, FARO_MEMORY_HOST);
+    const size_t size = (size_t)engine->size(engine);
+    const faro_mpe_window_t window = {.size = faro_min(config->window, limit / 8),
+                                      .always = faro_min(2 * FARO_MIB, limit / 8 / size)};
+
+    faro_mpe_t *mpe = malloc(sizeof *mpe);
+    if (mpe == NULL) {
+        return faro_fail_no_memory("the exchange");
+    }
+    *mpe = (faro_mpe_t){.table.struct_size = sizeof mpe->table,
+                        .services = services,
+                        .engine = faro_comm_internal(engine),
+                        .rank = engine->rank(engine),
+                        .size = engine->size(engine),
+                        .order = engine->peers(engine),
+                        .credits = (uint32_t)config->credits,
+                        .outgoing = window,
+                        .incoming = window,
+                        .peers = calloc(size, sizeof mpe->peers[0])};
+    faro_channel_fill_table(&mpe->table);
+    faro_transfer_fill_table(&mpe->table);
+    faro_list_init(&mpe->channels);
+    faro_list_init(&mpe->stalled);
+    faro_list_init(&mpe->in_transit);
+
+    faro_status_t status = mpe->peers != NULL
+                               ? faro_comm_claim_tag(engine, faro_mpe_on_message, mpe, &mpe->tag)
+                               : faro_fail_no_memory("the exchange");
+    if (status == FARO_OK) {
+        status = mpe->engine->watch_peers(mpe->engine, on_peer_lost, mpe);
+    }
+    if (status == FARO_OK) {
+        status = start_carriers(mpe, mca);
+    }
+    if (status != FARO_OK) {
+        faro_mpe_destroy(&mpe->table);
+        return status;
+    }
+    *exchange = &mpe->table;
+    return FARO_OK;
+}
+
+void faro_mpe_destroy(faro_exchange_t *exchange)
+{
+    faro_mpe_t *mpe = faro_mpe_of(exchange);
+    faro_loop_t *loop = mpe->services->loop;
+
+    faro_loop_lock(loop);
+    faro_mpe_free_channels(mpe);
+    FARO_LIST_FOR_EACH (link, &mpe->in_transit) {
+        /* After a lost peer the transport may still hold the payload, so that is left to the buffer
+         * manager, which outlives the engine. */
+        free(FARO_CONTAINER_OF(link, faro_mpe_op_t, link));
+    }
+    for (size_t i = 0; i < mpe->num_carriers; i++) {
+        faro_loop_retire(loop, &mpe->carriers[i].task);
+        mpe->carriers[i].ops->finalize(mpe->carriers[i].module);
+    }
+    faro_loop_unlock(loop);
+
+    for (int rank = 0; mpe->peers != NULL && rank < mpe->size; rank++) {
+        free(mpe->peers[rank].reason);
+    }
+    free(mpe->peers);
+    free(mpe->carriers);
+    free(mpe);
+}
+
+void faro_mpe_append_components(const faro_exchange_t *exchange, size_t size, char *text)
+{
+    const faro_mpe_t *mpe = (const faro_mpe_t *)exchange;
+    for (size_t i = 0; i < mpe->num_carriers; i++) {
+        faro_text_append(text, size, ", %s", faro_plugin_name(mpe->carriers[i].plugin));
+    }
+}

@@ -1,0 +1,252 @@
+/* A writer's blocks: how large they are, and how they become chunks. */
+#include "opal/memory.h"
+#include "shuffler/writer.h"
+
+#include <stdlib.h>
+
+#define SMALLEST_BLOCK ((size_t)256)
+/* A lane starts small and grows fourfold, so that a quiet one holds little memory. */
+#define FIRST_BLOCK (16 * FARO_KIB)
+#define LARGEST_SHARED_BLOCK FARO_MIB
+/* From here on a record is not worth the copy that sharing a block costs it. */
+#define LARGEST_SHARED_RECORD (32 * FARO_KIB)
+#define LARGEST_FRAGMENT (8 * FARO_MIB)
+
+static size_t power_of_two_below(size_t size)
+{
+    return (size_t)1 << (63 - __builtin_clzll(size));
+}
+
+static size_t memory_limit(const faro_writer_t *writer)
+{
+    return faro_memory_limit(writer->shuffler->ctx->services.buffers, FARO_MEMORY_HOST);
+}
+
+/* Open blocks cannot spill, so all of them together are to stay within a quarter of the limit. Each
+ * takes a share of what is left of that, which therefore never runs out. */
+static size_t largest_block(const faro_writer_t *writer, bool is_shared)
+{
+    const faro_context_t *ctx = writer->shuffler->ctx;
+    const size_t allowance = memory_limit(writer) / 4;
+    const size_t left = allowance - faro_min(allowance, atomic_load(&ctx->open_bytes));
+    const size_t share = left / faro_max(writer->shuffler->routes.num_lanes, 8);
+    return faro_min(power_of_two_below(faro_max(share, SMALLEST_BLOCK)),
+                    faro_min(ctx->config.block_size, is_shared ? LARGEST_SHARED_BLOCK : SIZE_MAX)) &
+           ~(size_t)7;
+}
+
+static faro_status_t retire(faro_writer_t *writer, faro_writer_lane_t *lane)
+{
+    faro_block_t *block = lane->block;
+    if (block == &writer->no_block) {
+        return FARO_OK;
+    }
+    lane->block = &writer->no_block;
+    lane->next_size = faro_max(4 * (size_t)(block->cursor - block->start), SMALLEST_BLOCK);
+    block->is_retired = true;
+    return block->open_slots == 0 ? faro_block_seal(writer, block) : FARO_OK;
+}
+
+faro_status_t faro_blocks_retire(faro_writer_t *writer)
+{
+    faro_status_t status = FARO_OK;
+    for (uint32_t i = 0; i < writer->shuffler->routes.num_lanes && status == FARO_OK; i++) {
+        status = retire(writer, &writer->lanes[i]);
+    }
+    return status;
+}
+
+/* `peer` is the rank that the block will go to as it is, or else this one. */
+static faro_status_t allocate_once(const faro_shuffler_t *shuffler, int peer, size_t size,
+                                   faro_buffer_t **buffer)
+{
+    return peer != shuffler->ctx->rank
+               ? shuffler->exchange->allocate(shuffler->exchange, shuffler->channel, peer, size,
+                                              buffer)
+               : faro_memory_allocate(shuffler->ctx->services.buffers, FARO_MEMORY_HOST, size,
+                                      FARO_NEED_ORDINARY, buffer);
+}
+
+static faro_status_t allocate(faro_writer_t *writer, int peer, size_t size, faro_buffer_t **buffer)
+{
+    faro_shuffler_t *shuffler = writer->shuffler;
+    faro_status_t status = allocate_once(shuffler, peer, size, buffer);
+    if (status == FARO_ERR_LIMIT && !faro_list_is_empty(&writer->blocks)) {
+        /* This writer's own blocks may be what is in the way. */
+        status = faro_blocks_retire(writer);
+        if (status == FARO_OK) {
+            status = allocate_once(shuffler, peer, size, buffer);
+        }
+    }
+    /* A failure to spill has failed the shuffle, and that is the better message. */
+    return status != FARO_OK && shuffler->has_failed ? faro_shuffler_check_inserting(shuffler)
+                                                     : status;
+}
+
+faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t size,
+                              bool is_private, faro_block_t **block)
+{
+    faro_shuffler_t *shuffler = writer->shuffler;
+    const faro_lane_t *route = &shuffler->routes.lanes[writer->routes[partition].lane];
+    faro_writer_lane_t *lane = &writer->lanes[writer->routes[partition].lane];
+
+    /* Later records must be in later blocks, so the former one goes even if it has room. */
+    faro_status_t status = retire(writer, lane);
+    if (status != FARO_OK) {
+        return status;
+    }
+    const size_t largest = largest_block(writer, route->width > 1);
+    is_private =
+        is_private || size > largest / 2 || (route->width > 1 && size > LARGEST_SHARED_RECORD);
+    const bool is_shared = route->width > 1 && !is_private;
+    const bool stays_here = is_shared || faro_is_oversize(writer, partition, size);
+    if (!is_private) {
+        const size_t wanted = lane->next_size > 0 ? lane->next_size : FIRST_BLOCK;
+        size = faro_min(largest, 2 * power_of_two_below(faro_max(wanted, 4 * size) - 1));
+    }
+
+    faro_block_t *self = malloc(sizeof *self);
+    if (self == NULL) {
+        return faro_fail_no_memory("a block");
+    }
+    faro_buffer_t *buffer;
+    status = allocate(writer, stays_here ? shuffler->ctx->rank : route->owner, size, &buffer);
+    if (status != FARO_OK) {
+        free(self);
+        return status;
+    }
+    *self = (faro_block_t){.cursor = buffer->data,
+                           .end = (char *)buffer->data + size,
+                           .note_size = is_shared ? sizeof(faro_note_t) : 0,
+                           .is_retired = is_private,
+                           .start = buffer->data,
+                           .size = size,
+                           .allowance = is_private ? 0 : size,
+                           .partition = partition,
+                           .id = atomic_fetch_add(&shuffler->next_chunk, 1),
+                           .buffer = buffer};
+    faro_list_push_back(&writer->blocks, &self->link);
+    atomic_fetch_add(&shuffler->ctx->open_bytes, self->allowance);
+    if (!is_private) {
+        lane->block = self;
+    }
+    *block = self;
+    return FARO_OK;
+}
+
+void faro_block_destroy(faro_writer_t *writer, faro_block_t *block)
+{
+    atomic_fetch_sub(&writer->shuffler->ctx->open_bytes, block->allowance);
+    faro_list_remove(&block->link);
+    faro_buffer_release(block->buffer);
+    faro_buffer_release(block->annex);
+    free(block);
+}
+
+/* Takes the chunk's buffers. An insert is also this thread's turn at the progress loop. */
+static faro_status_t submit(const faro_writer_t *writer, faro_sealed_t *chunk)
+{
+    faro_shuffler_t *shuffler = writer->shuffler;
+    faro_loop_t *loop = shuffler->ctx->services.loop;
+    const bool is_local =
+        faro_routes_owner(&shuffler->routes, chunk->header.first) == shuffler->ctx->rank;
+    chunk->header.writer = writer->number;
+
+    const faro_status_t status = faro_store_add(shuffler->store, &shuffler->routes, chunk);
+    if (status != FARO_OK) {
+        return faro_shuffler_fail(shuffler, status);
+    }
+    if (!is_local) {
+        faro_loop_schedule(loop, &shuffler->pump);
+    }
+    faro_loop_poll(loop);
+    return FARO_OK;
+}
+
+static faro_status_t seal_in_fragments(faro_writer_t *writer, const faro_block_t *block)
+{
+    const uint64_t word = faro_load_word(block->start);
+    const size_t metadata_size = faro_record_metadata_size(word);
+    const size_t payload_size = faro_record_payload_size(word);
+    const faro_record_t layout = faro_record_layout(block->start, metadata_size, payload_size);
+    return faro_insert_fragments(writer, block->partition, block->start + layout.metadata,
+                                 metadata_size, block->start + layout.payload, payload_size);
+}
+
+faro_status_t faro_block_seal(faro_writer_t *writer, faro_block_t *block)
+{
+    faro_sealed_t chunk = {.header = {.id = block->id,
+                                      .first = block->partition,
+                                      .last = block->partition,
+                                      .num_runs = 1,
+                                      .end = (size_t)(block->cursor - block->start),
+                                      .annex_size = block->annex_size,
+                                      .messages = block->messages,
+                                      .bytes = block->bytes}};
+    faro_status_t status = FARO_OK;
+    if (block->messages == 0) {
+        /* Its slots were all discarded. */
+    } else if (block->note_size > 0) {
+        status = faro_block_regroup(writer, block, &chunk);
+    } else if (block->annex == NULL &&
+               faro_is_oversize(writer, block->partition, chunk.header.end)) {
+        status = seal_in_fragments(writer, block);
+    } else {
+        chunk.body = faro_buffer_retain(block->buffer);
+        chunk.annex = faro_buffer_retain(block->annex);
+    }
+    faro_block_destroy(writer, block);
+    if (status != FARO_OK) {
+        return faro_shuffler_fail(writer->shuffler, status);
+    }
+    return chunk.body != NULL ? submit(writer, &chunk) : FARO_OK;
+}
+
+/* Two ranks that each held more than this for the other could not both make room to receive. */
+bool faro_is_oversize(const faro_writer_t *writer, uint32_t partition, size_t size)
+{
+    const faro_shuffler_t *shuffler = writer->shuffler;
+    return size > memory_limit(writer) / 4 &&
+           faro_routes_owner(&shuffler->routes, partition) != shuffler->ctx->rank;
+}
+
+/* `header` is that of the next fragment. */
+static faro_status_t add_fragments(faro_writer_t *writer, faro_chunk_header_t *header,
+                                   const char *bytes, size_t size)
+{
+    faro_shuffler_t *shuffler = writer->shuffler;
+    const size_t most = faro_min(LARGEST_FRAGMENT, memory_limit(writer) / 16);
+    faro_status_t status = FARO_OK;
+    for (size_t done = 0; done < size && status == FARO_OK; done += most) {
+        faro_sealed_t chunk = {.header = *header};
+        chunk.header.id = atomic_fetch_add(&shuffler->next_chunk, 1);
+        chunk.header.end = faro_min(most, size - done);
+        header->messages = header->bytes = header->fragmented_metadata_size = 0;
+
+        status = faro_memory_allocate(shuffler->ctx->services.buffers, FARO_MEMORY_HOST,
+                                      chunk.header.end, FARO_NEED_TRANSIT, &chunk.body);
+        if (status != FARO_OK) {
+            return faro_shuffler_fail(shuffler, status);
+        }
+        memcpy(chunk.body->data, bytes + done, chunk.header.end);
+        status = submit(writer, &chunk);
+    }
+    return status;
+}
+
+faro_status_t faro_insert_fragments(faro_writer_t *writer, uint32_t partition, const void *metadata,
+                                    size_t metadata_size, const void *payload, size_t payload_size)
+{
+    faro_chunk_header_t header = {.flags = FARO_CHUNK_FRAGMENT,
+                                  .first = partition,
+                                  .last = partition,
+                                  .num_runs = 1,
+                                  .fragmented_metadata_size = (uint32_t)metadata_size,
+                                  .messages = 1,
+                                  .bytes = metadata_size + payload_size};
+    faro_status_t status = retire(writer, &writer->lanes[writer->routes[partition].lane]);
+    if (status == FARO_OK) {
+        status = add_fragments(writer, &header, metadata, metadata_size);
+    }
+    return status == FARO_OK ? add_fragments(writer, &header, payload, payload_size) : status;
+}

@@ -1,0 +1,47 @@
+/* The context, which assembles the layers. */
+#ifndef FARO_SHUFFLER_CONTEXT_H
+#define FARO_SHUFFLER_CONTEXT_H
+
+#include "opal/list.h"
+#include "shuffler/config.h"
+
+#include <faro/context.h>
+#include <faro/mpe.h>
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct faro_context {
+    faro_services_t services;
+    faro_config_t config;
+    faro_mca_t *mca;
+    comm_engine_t *engine;
+    faro_exchange_t *exchange;
+    int rank;
+    int size;
+    char components[256];
+
+    /* What all writers' open blocks hold. */
+    atomic_size_t open_bytes;
+
+    /* What faro_finalize must clear away. The lock is a leaf. */
+    pthread_mutex_t lock;
+    faro_link_t shufflers;
+    faro_link_t readers;
+};
+
+struct faro_adopt_threads;
+
+/* With `threads`, one rank of a job of threads; but if that is `optional`, whatever the selected
+ * engine makes of this process. */
+faro_status_t faro_context_create(const faro_options_t *options,
+                                  const struct faro_adopt_threads *threads, bool optional,
+                                  faro_context_t **ctx);
+/* Frees the context, waiting for no other rank. */
+faro_status_t faro_context_destroy(faro_context_t *ctx);
+
+/* Adds to one of the context's lists, and removes from it. */
+void faro_context_track(faro_context_t *ctx, faro_link_t *list, faro_link_t *link);
+void faro_context_untrack(faro_context_t *ctx, faro_link_t *link);
+
+#endif

@@ -1,0 +1,149 @@
+/* The owner functions, and the lanes that follow from them. */
+#include "shuffler/routes.h"
+
+#include "opal/util.h"
+
+#include <stdlib.h>
+
+enum {
+    /* Up to this many partitions, each has its own lane. */
+    MOST_PRIVATE_LANES = 256,
+    /* Beyond that: lanes in all, and the fewest for one owner. A lane is also the unit in which
+     * spilled chunks are read back, so it should be a small part of a rank's data. */
+    SHARED_LANES = 64,
+    FEWEST_LANES_EACH = 4
+};
+
+/* What is known of one rank while the routes are made. */
+typedef struct owner {
+    uint32_t count;
+    uint32_t width;
+    uint32_t first_lane;
+} owner_t;
+
+int faro_owner_round_robin(uint32_t partition, uint32_t num_partitions, int num_ranks, void *arg)
+{
+    (void)arg;
+    return partition < num_partitions && num_ranks > 0 ? (int)(partition % (uint32_t)num_ranks)
+                                                       : -1;
+}
+
+int faro_owner_contiguous(uint32_t partition, uint32_t num_partitions, int num_ranks, void *arg)
+{
+    (void)arg;
+    return partition < num_partitions && num_ranks > 0
+               ? (int)((uint64_t)partition * (uint64_t)num_ranks / num_partitions)
+               : -1;
+}
+
+size_t faro_owned_partitions(faro_owner_fn owner, void *arg, uint32_t num_partitions, int num_ranks,
+                             int rank, size_t capacity, uint32_t *partitions)
+{
+    size_t count = 0;
+    owner = owner != NULL ? owner : faro_owner_round_robin;
+    if (rank < 0 || rank >= num_ranks) {
+        return 0;
+    }
+    for (uint32_t partition = 0; partition < num_partitions; partition++) {
+        if (owner(partition, num_partitions, num_ranks, arg) == rank) {
+            if (count < capacity && partitions != NULL) {
+                partitions[count] = partition;
+            }
+            count++;
+        }
+    }
+    return count;
+}
+
+static uint32_t divide_up(uint32_t a, uint32_t b)
+{
+    return a / b + (a % b != 0);
+}
+
+/* Leaves each partition's owner where its lane will be. */
+static faro_status_t find_owners(faro_routes_t *routes, faro_owner_fn owner, void *arg, int size,
+                                 owner_t *owners)
+{
+    for (uint32_t partition = 0; partition < routes->num_partitions; partition++) {
+        const int rank = owner(partition, routes->num_partitions, size, arg);
+        if (rank < 0 || rank >= size) {
+            return faro_fail(
+                FARO_ERR_INVALID,
+                "the owner function gives partition %u to rank %d, but the ranks are 0 "
+                "to %d",
+                partition, rank, size - 1);
+        }
+        routes->of[partition] = (faro_route_t){(uint32_t)rank, owners[rank].count++};
+        routes->owners_hash = (routes->owners_hash ^ (uint32_t)rank) * 16777619U + 1;
+    }
+    return FARO_OK;
+}
+
+static void count_lanes(faro_routes_t *routes, int size, owner_t *owners)
+{
+    const uint32_t lanes_each = (uint32_t)faro_max(FEWEST_LANES_EACH, SHARED_LANES / (size_t)size);
+    for (int rank = 0; rank < size; rank++) {
+        owner_t *owner = &owners[rank];
+        owner->width = routes->num_partitions <= MOST_PRIVATE_LANES || owner->count == 0
+                           ? 1
+                           : divide_up(owner->count, lanes_each);
+        owner->first_lane = routes->num_lanes;
+        routes->num_lanes += divide_up(owner->count, owner->width);
+    }
+}
+
+static faro_status_t assign_lanes(faro_routes_t *routes, int rank, const owner_t *owners)
+{
+    routes->num_local = owners[rank].count;
+    routes->first_local_lane = owners[rank].first_lane;
+    routes->num_local_lanes = divide_up(owners[rank].count, owners[rank].width);
+    routes->lanes = calloc(faro_max(routes->num_lanes, 1), sizeof routes->lanes[0]);
+    routes->local = malloc(faro_max(routes->num_local, 1) * sizeof routes->local[0]);
+    if (routes->lanes == NULL || routes->local == NULL) {
+        return faro_fail_no_memory("the table of partitions");
+    }
+    for (uint32_t partition = 0; partition < routes->num_partitions; partition++) {
+        faro_route_t *route = &routes->of[partition];
+        const int owner = (int)route->lane;
+        route->lane = owners[owner].first_lane + route->index / owners[owner].width;
+
+        faro_lane_t *lane = &routes->lanes[route->lane];
+        if (lane->width++ == 0) {
+            lane->owner = owner;
+            lane->first_index = route->index;
+        }
+        if (owner == rank) {
+            routes->local[route->index] = partition;
+        }
+    }
+    return FARO_OK;
+}
+
+faro_status_t faro_routes_init(faro_routes_t *routes, uint32_t num_partitions, faro_owner_fn owner,
+                               void *owner_arg, int rank, int size)
+{
+    *routes = (faro_routes_t){.num_partitions = num_partitions,
+                              .of = malloc(num_partitions * sizeof routes->of[0])};
+    owner_t *owners = calloc((size_t)size, sizeof owners[0]);
+    faro_status_t status = routes->of != NULL && owners != NULL
+                               ? find_owners(routes, owner != NULL ? owner : faro_owner_round_robin,
+                                             owner_arg, size, owners)
+                               : faro_fail_no_memory("the table of partitions");
+    if (status == FARO_OK) {
+        count_lanes(routes, size, owners);
+        status = assign_lanes(routes, rank, owners);
+    }
+    free(owners);
+    if (status != FARO_OK) {
+        faro_routes_cleanup(routes);
+    }
+    return status;
+}
+
+void faro_routes_cleanup(faro_routes_t *routes)
+{
+    free(routes->of);
+    free(routes->lanes);
+    free(routes->local);
+    *routes = (faro_routes_t){0};
+}

@@ -1,0 +1,249 @@
+/*
+ * Which chunks leave memory, and how they go to disk and come back.
+ *
+ * The inbox goes first, from its last shelf: that is read last, and has to be written only once.
+ * Outboxes go next, since their chunks may have to spill again where they arrive. What has been
+ * read back goes last: it costs no write, but is about to be needed.
+ */
+#include "opal/memory.h"
+#include "shuffler/store.h"
+
+#include <stdlib.h>
+
+#define LARGEST_WRITE (16 * FARO_MIB)
+enum { MOST_PIECES = 16 };
+
+/* Chunks that go to disk in one write. */
+typedef struct batch {
+    faro_store_t *store;
+    size_t freed;
+    size_t size;
+
+    size_t num_chunks;
+    struct {
+        faro_stored_t *stored;
+        faro_part_t *pieces; /* NULL if it stays whole */
+        uint32_t num_pieces;
+    } chunks[FARO_DISK_MAX_ITEMS];
+
+    size_t num_items;
+    faro_disk_item_t items[FARO_DISK_MAX_ITEMS];
+    faro_extent_t extents[FARO_DISK_MAX_ITEMS];
+} batch_t;
+
+static faro_part_t *part_at(faro_link_t *link)
+{
+    return FARO_CONTAINER_OF(link, faro_part_t, link);
+}
+
+static size_t memory_of(const faro_sealed_t *chunk)
+{
+    return chunk->body->capacity + (chunk->annex != NULL ? chunk->annex->capacity : 0);
+}
+
+/* Small pieces make reading back cheap, but each costs memory for as long as it is on disk. */
+static size_t piece_size(const faro_store_t *store, const faro_chunk_header_t *header)
+{
+    const size_t limit = faro_memory_limit(store->ctx->services.buffers, FARO_MEMORY_HOST);
+    return faro_max(faro_max(32 * FARO_KIB, limit / 4096), header->end / (MOST_PIECES - 1) + 64);
+}
+
+/* Adds the chunk's pieces to the batch. NULL if it is better off whole, or must stay so. */
+static faro_part_t *add_pieces(batch_t *batch, const faro_part_t *whole, uint32_t *num_pieces)
+{
+    const faro_sealed_t *chunk = &whole->chunk;
+    const size_t size = piece_size(batch->store, &chunk->header);
+    if (chunk->annex != NULL || chunk->header.num_runs == 1 || chunk->header.end < 2 * size) {
+        return NULL;
+    }
+    faro_chunk_header_t headers[MOST_PIECES];
+    uint32_t count = 0;
+    for (uint32_t run = 0; run < chunk->header.num_runs; run += headers[count++].num_runs) {
+        faro_chunk_split(&chunk->header, chunk->body->data, run,
+                         count + 1 < MOST_PIECES ? size : SIZE_MAX, &headers[count],
+                         &batch->items[batch->num_items + count]);
+    }
+    faro_part_t *pieces = count > 1 ? malloc(count * sizeof pieces[0]) : NULL;
+    if (pieces == NULL) {
+        return NULL;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        pieces[i] = (faro_part_t){.chunk.header = headers[i], .unread_runs = headers[i].num_runs};
+        faro_list_init(&pieces[i].link);
+    }
+    batch->num_items += count;
+    *num_pieces = count;
+    return pieces;
+}
+
+static void add_chunk(batch_t *batch, faro_part_t *whole, bool may_split)
+{
+    const faro_sealed_t *chunk = &whole->chunk;
+    const size_t at = batch->num_chunks++;
+    batch->chunks[at].stored = FARO_CONTAINER_OF(whole, faro_stored_t, whole);
+    batch->chunks[at].pieces =
+        may_split ? add_pieces(batch, whole, &batch->chunks[at].num_pieces) : NULL;
+    if (batch->chunks[at].pieces == NULL) {
+        batch->items[batch->num_items++] = (faro_disk_item_t){
+            .head = chunk->body->data, .head_size = faro_chunk_body_size(&chunk->header)};
+    }
+    if (chunk->annex != NULL) {
+        batch->items[batch->num_items++] =
+            (faro_disk_item_t){.head = chunk->annex->data, .head_size = chunk->header.annex_size};
+    }
+    batch->size += memory_of(chunk);
+}
+
+/* Returns the first extent that is not this chunk's. */
+static const faro_extent_t *settle(faro_stored_t *stored, faro_part_t *pieces, uint32_t num_pieces,
+                                   const faro_extent_t *extent)
+{
+    if (pieces != NULL) {
+        stored->parts = pieces;
+        stored->num_parts = num_pieces;
+        stored->unread_parts = num_pieces;
+    }
+    for (uint32_t i = 0; i < stored->num_parts; i++) {
+        stored->parts[i].body_extent = *extent++;
+    }
+    if (stored->whole.chunk.annex != NULL) {
+        stored->whole.annex_extent = *extent++;
+    }
+    faro_list_remove(&stored->whole.link);
+    faro_sealed_release(&stored->whole.chunk);
+    return extent;
+}
+
+static faro_status_t flush(batch_t *batch)
+{
+    faro_store_t *store = batch->store;
+    if (batch->num_items == 0) {
+        return FARO_OK;
+    }
+    const faro_status_t status =
+        faro_disk_write(store->ctx->services.disk, batch->items, batch->num_items, batch->extents);
+    const faro_extent_t *extent = batch->extents;
+    for (size_t i = 0; i < batch->num_chunks; i++) {
+        if (status == FARO_OK) {
+            extent = settle(batch->chunks[i].stored, batch->chunks[i].pieces,
+                            batch->chunks[i].num_pieces, extent);
+        } else {
+            free(batch->chunks[i].pieces);
+        }
+    }
+    if (status == FARO_OK) {
+        batch->freed += batch->size;
+        for (size_t i = 0; i < batch->num_items; i++) {
+            store->spilled_bytes += batch->items[i].head_size + batch->items[i].tail_size;
+        }
+    }
+    batch->size = 0;
+    batch->num_chunks = 0;
+    batch->num_items = 0;
+    return status;
+}
+
+/* Takes the list's newest chunks, and writes them oldest first: that is how they will be read. */
+static faro_status_t spill_list(batch_t *batch, faro_link_t *list, size_t amount, bool may_split)
+{
+    faro_link_t *link = list;
+    for (size_t planned = batch->freed + batch->size; planned < amount && link->prev != list;) {
+        link = link->prev;
+        planned += part_at(link)->readers == 0 ? memory_of(&part_at(link)->chunk) : 0;
+    }
+    faro_status_t status = FARO_OK;
+    for (faro_link_t *next; link != list && status == FARO_OK; link = next) {
+        next = link->next;
+        if (part_at(link)->readers == 0) {
+            add_chunk(batch, part_at(link), may_split);
+        }
+        if (batch->num_items + MOST_PIECES > FARO_DISK_MAX_ITEMS || batch->size >= LARGEST_WRITE) {
+            status = flush(batch);
+        }
+    }
+    return status;
+}
+
+static size_t forget_read_back(faro_store_t *store, size_t amount)
+{
+    size_t freed = 0;
+    FARO_LIST_FOR_EACH (link, &store->read_back) {
+        faro_part_t *part = part_at(link);
+        if (freed >= amount) {
+            break;
+        }
+        if (part->readers == 0) {
+            freed += memory_of(&part->chunk);
+            faro_list_remove(link);
+            faro_sealed_release(&part->chunk);
+        }
+    }
+    return freed;
+}
+
+faro_status_t faro_store_spill(faro_store_t *store, size_t amount, size_t *freed)
+{
+    batch_t batch;
+    batch.store = store;
+    batch.freed = batch.size = batch.num_chunks = batch.num_items = 0;
+    faro_status_t status = FARO_OK;
+
+    pthread_mutex_lock(&store->lock);
+    for (uint32_t i = store->num_shelves; i > 0 && status == FARO_OK; i--) {
+        status = spill_list(&batch, &store->shelves[i - 1].unspilled, amount, true);
+    }
+    if (status == FARO_OK) {
+        status = spill_list(&batch, &store->outgoing_unspilled, amount, false);
+    }
+    if (status == FARO_OK) {
+        status = flush(&batch);
+    }
+    if (batch.freed < amount) {
+        batch.freed += forget_read_back(store, amount - batch.freed);
+    }
+    if (status != FARO_OK && !store->is_closed) {
+        store->on_failure(store->arg, status);
+    }
+    pthread_mutex_unlock(&store->lock);
+    *freed = batch.freed;
+    return status;
+}
+
+static faro_status_t read_extent(const faro_store_t *store, const faro_extent_t *extent,
+                                 faro_buffer_t **buffer)
+{
+    faro_buffer_t *self;
+    faro_status_t status =
+        faro_memory_allocate(store->ctx->services.buffers, FARO_MEMORY_HOST,
+                             extent->head_size + extent->tail_size, FARO_NEED_TRANSIT, &self);
+    if (status != FARO_OK) {
+        return status;
+    }
+    status = faro_disk_read(extent, self->data);
+    if (status != FARO_OK) {
+        faro_buffer_release(self);
+        return status;
+    }
+    *buffer = self;
+    return FARO_OK;
+}
+
+faro_status_t faro_part_read(const faro_store_t *store, const faro_part_t *part,
+                             faro_sealed_t *chunk)
+{
+    *chunk = (faro_sealed_t){.header = part->chunk.header};
+    faro_status_t status = read_extent(store, &part->body_extent, &chunk->body);
+    if (status == FARO_OK && part->annex_extent.file != NULL) {
+        status = read_extent(store, &part->annex_extent, &chunk->annex);
+    }
+    if (status != FARO_OK) {
+        faro_sealed_release(chunk);
+    }
+    return status;
+}
+
+void faro_part_prefetch(const faro_part_t *part)
+{
+    faro_disk_prefetch(&part->body_extent);
+    faro_disk_prefetch(&part->annex_extent);
+}
