@@ -19,6 +19,9 @@ static struct {
     pmix_proc_t self;
     int size;
     faro_pmix_member_t *members;
+    /* Told to those that join later, whose fence could never complete. */
+    bool has_lost;
+    int last_lost;
     /* PMIx tells fences apart only by who takes part, so a process runs one at a time. Its member
      * is NULL if that has left meanwhile. */
     bool is_fencing;
@@ -30,6 +33,8 @@ static void report_lost(const pmix_proc_t *proc)
     (void)pthread_mutex_lock(&shared_lock);
     if (strncmp(proc->nspace, shared.self.nspace, PMIX_MAX_NSLEN) == 0 &&
         proc->rank < (pmix_rank_t)shared.size && proc->rank != shared.self.rank) {
+        shared.has_lost = true;
+        shared.last_lost = (int)proc->rank;
         for (faro_pmix_member_t *member = shared.members; member != NULL; member = member->next) {
             faro_bootstrap_report_lost(member->bootstrap, (int)proc->rank);
         }
@@ -122,6 +127,9 @@ static void add_member(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
                                    .bootstrap = bootstrap,
                                    .fence_state = FARO_PMIX_FENCE_DONE};
     shared.members = member;
+    if (shared.has_lost) {
+        faro_bootstrap_report_lost(bootstrap, shared.last_lost);
+    }
     (void)pthread_mutex_unlock(&shared_lock);
 }
 

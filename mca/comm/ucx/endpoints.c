@@ -8,6 +8,7 @@
  */
 #include "module.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -53,8 +54,8 @@ static faro_status_t publish_address(faro_ucx_t *ucx)
 
 static faro_status_t publish_failure(faro_ucx_t *ucx, faro_status_t status)
 {
-    char message[512] = "";
-    strncat(message, faro_error_message(), sizeof message - 1);
+    char message[512];
+    (void)snprintf(message, sizeof message, "%s", faro_error_message());
     if (put_card(ucx, status, message, strlen(message)) == FARO_OK) {
         (void)faro_bootstrap_fence(ucx->bootstrap); /* our own failure is the one to report */
     }

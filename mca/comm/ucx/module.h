@@ -136,8 +136,8 @@ bool faro_ucx_may_use_rma(const faro_ucx_t *ucx);
 faro_status_t faro_ucx_mem_register(void *module, void *address, size_t size,
                                     faro_memory_kind_t kind, void **registration);
 faro_status_t faro_ucx_mem_allocate(void *module, size_t size, void **address, void **registration);
-void faro_ucx_mem_unregister(void *module, void *registration);
-faro_status_t faro_ucx_mem_pack(void *module, void *registration, void *key, size_t *key_size);
+void faro_ucx_mem_unregister(void *module, void *handle);
+faro_status_t faro_ucx_mem_pack(void *module, void *handle, void *key, size_t *key_size);
 faro_status_t faro_ucx_mem_unpack(void *module, int peer, const void *key, size_t key_size,
                                   void **remote_key);
 void faro_ucx_remote_release(void *module, void *remote_key);

@@ -51,6 +51,7 @@ void faro_ucx_request_put(faro_ucx_request_t *request)
     faro_ucx_t *ucx = request->peer->ucx;
     if (request->heap_data != NULL) {
         free(request->heap_data);
+        request->heap_data = NULL;
     }
     request->next = ucx->spare_requests;
     ucx->spare_requests = request;

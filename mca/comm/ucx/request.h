@@ -44,7 +44,7 @@ struct faro_ucx_request {
 
 /* FARO_ERR_AGAIN while too much is under way to the peer, which never holds back a receive. */
 faro_status_t faro_ucx_request_get(faro_ucx_peer_t *peer, faro_ucx_request_kind_t kind,
-                                   faro_comm_op_t *op, faro_ucx_request_t **request);
+                                   faro_comm_op_t *op, faro_ucx_request_t **result);
 void faro_ucx_request_put(faro_ucx_request_t *request);
 
 /* The parameters that make UCX call back for this request. */

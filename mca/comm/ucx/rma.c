@@ -39,10 +39,10 @@ bool faro_ucx_may_use_rma(const faro_ucx_t *ucx)
     return ucx->config.rma != FARO_UCX_RMA_NEVER && (ucx->features & UCP_FEATURE_RMA) != 0;
 }
 
-void faro_ucx_mem_unregister(void *module, void *arg)
+void faro_ucx_mem_unregister(void *module, void *handle)
 {
     faro_ucx_t *ucx = module;
-    registration_t *registration = arg;
+    registration_t *registration = handle;
     if (registration->packed != NULL) {
         ucp_rkey_buffer_release(registration->packed);
     }
@@ -133,10 +133,10 @@ faro_status_t faro_ucx_mem_allocate(void *module, size_t size, void **address, v
     return status;
 }
 
-faro_status_t faro_ucx_mem_pack(void *module, void *arg, void *key, size_t *key_size)
+faro_status_t faro_ucx_mem_pack(void *module, void *handle, void *key, size_t *key_size)
 {
     (void)module;
-    const registration_t *registration = arg;
+    const registration_t *registration = handle;
     memcpy(key, &registration->prefix, sizeof(key_prefix_t));
     memcpy((char *)key + sizeof(key_prefix_t), registration->packed, registration->packed_size);
     *key_size = sizeof(key_prefix_t) + registration->packed_size;
