@@ -1,0 +1,142 @@
+/* Finding the delimiter, the header and the key's columns. */
+#include "tests/support/harness.h"
+#include "tools/faro_shuffle/head.h"
+#include "tools/faro_shuffle/key.h"
+
+#include <locale.h>
+
+typedef struct example {
+    const char *text;
+    /* NULL: the file has no header. */
+    const char *key;
+    char delimiter;
+    uint64_t header_line;
+} example_t;
+
+static faro_status_t read_whole(const char *text, const char *key, head_t *head)
+{
+    const head_hints_t hints = {.key = key, .has_header = key != NULL, .skip = HEAD_DETECT_TITLES};
+    return head_read(&hints, "in.csv", text_of(text), SAMPLE_WHOLE_FILE, head);
+}
+
+static void check_examples(const example_t *examples, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        head_t head;
+        test_note("%s", examples[i].text);
+        ASSERT_OK(read_whole(examples[i].text, examples[i].key, &head));
+        ck_assert_int_eq(head.delimiter, examples[i].delimiter);
+        ck_assert_uint_eq(head.header_line, examples[i].header_line);
+    }
+}
+
+static size_t column_of(const char *key, const char *header)
+{
+    format_t format = {.delimiter = ','};
+    ASSERT_OK(key_from_header(key, text_of(header), &format));
+    return format.key[0].at + 1;
+}
+
+SERIAL_TEST(the_delimiter_is_the_one_that_makes_a_table)
+{
+    static const example_t examples[] = {
+        {"a;b\n1,5;2,5\n3,5;4,5\n", "a", ';', 1},
+        {"a;b\n1,5;2,5\n3,5;4,5\n", "1", ';', 1},
+        {"a\tb, c\n1\t2\n", "1", '\t', 1},
+        {"a|b\n", "b", '|', 1},
+        {"id,tags\n1,x|y|z\n2,u|v|w\n", "2", ',', 1},
+        {"\"a,b\";\"c,d\"\n\"1,2\";\"3,4\"\n", NULL, ';', 0},
+        {"name\nSmith; John\nDoe; Jane\n", "name", ',', 1},
+        {"Price; net\n1\n", "Price; net", ',', 1},
+        {"sep=;\na,x;b\n1,2;3\n", "1", ';', 2},
+        {"\xef\xbb\xbf\"a\";\"b\"\r\n1;2\r\n", "a", ';', 1},
+    };
+    check_examples(examples, COUNT_OF(examples));
+}
+
+SERIAL_TEST(title_lines_are_told_by_their_shape)
+{
+    static const example_t examples[] = {
+        {"Report\na,b\n1,2\n", "a", ',', 2},
+        {"Report\na,b\n1,2\n", "1", ',', 2},
+        {"Report, March\n\na;b;c\n1;2;3\n4;5;6\n", "1", ';', 3},
+        {"Report, March\na,b,c\n1,2,3\n", "c", ',', 2},
+        {"Report,,\n,,\na,b,c\n1,2,3\n", "2", ',', 3},
+        {"Report,\n,\na,b\n1,2\n", "2", ',', 3},
+        {"# Exported: today\n# Source: here\na,b\n1,2\n", "2", ',', 3},
+        {"City\n\nCity,People\nOslo,7\n", "City", ',', 3},
+        {"Details,,Values\na,b,c\n1,2,3\n", "2", ',', 1},
+    };
+    check_examples(examples, COUNT_OF(examples));
+}
+
+SERIAL_TEST(a_header_that_looks_unusual_is_not_taken_for_a_title)
+{
+    static const example_t examples[] = {
+        {"#id,b\n1,2\n", "1", ',', 1},        {",a,b\n0,x,y\n", "2", ',', 1},
+        {",a\r\r\n0,x\r\r\n", "2", ',', 1},   {"id,,\n1,x,y\n", "id", ',', 1},
+        {"id,,\n1,,\n", "1", ',', 1},         {"a,b\n\n1,2\n\n3,4\n", "1", ',', 1},
+        {"a,b\n1,2,3\n4,5,6\n", "a", ',', 1}, {"a,b\n1,2\n3,4,5\n6,7,8\n9,10,11\n", "1", ',', 1},
+        {"\n\r\na,b\n1,2\n", "a", ',', 3},
+    };
+    check_examples(examples, COUNT_OF(examples));
+}
+
+SERIAL_TEST(a_key_that_is_only_a_value_does_not_make_its_row_the_header)
+{
+    head_t head;
+    ASSERT_OK(read_whole("id,city\n1,Rome\n2,Oslo\n3,Bern\n", "Oslo", &head));
+    ck_assert_uint_eq(head.header_line, 1);
+    ck_assert_uint_eq(head.likelier_line, 3);
+}
+
+SERIAL_TEST(what_is_ambiguous_names_the_flag_that_settles_it)
+{
+    head_t head;
+    ASSERT_FAILS(FARO_ERR_INVALID, read_whole("1,5;2\n3,5;4\n", NULL, &head), "in.csv:1:", "commas",
+                 "semicolons", "-d");
+    ASSERT_FAILS(FARO_ERR_INVALID, read_whole("Report, March\na,b,c\n1,2,3\n", "1", &head),
+                 "in.csv:1:", "--skip 0", "--skip 1");
+}
+
+SERIAL_TEST(a_sample_that_ends_too_early_asks_for_more)
+{
+    const head_hints_t hints = {.key = "a", .has_header = true, .skip = HEAD_DETECT_TITLES};
+    head_t head;
+    ASSERT_STATUS(FARO_ERR_AGAIN, head_read(&hints, "in", text_of("a,b\r"), SAMPLE_PARTIAL, &head));
+    ASSERT_FAILS(FARO_ERR_INVALID,
+                 head_read(&hints, "in", text_of("a,\"b\n"), SAMPLE_LARGEST, &head),
+                 "--max-record");
+}
+
+SERIAL_TEST(an_exact_name_wins_over_one_that_is_alike)
+{
+    ck_assert_uint_eq(column_of("id", "ID, id ,\"id\""), 3);
+    ck_assert_uint_eq(column_of(" City", "id,CITY\xc2\xa0"), 2);
+    ck_assert_uint_eq(column_of("\"last, first\"", "id,\"Last, First\""), 2);
+    ck_assert_uint_eq(column_of("2024", "id,2024"), 2);
+    ck_assert_uint_eq(column_of("+1", "id,1"), 1);
+}
+
+SERIAL_TEST(letter_case_is_ignored_beyond_ascii)
+{
+    if (setlocale(LC_CTYPE, "C.UTF-8") == NULL) {
+        SKIP("there is no C.UTF-8 locale");
+    }
+    ck_assert_uint_eq(column_of("\xc3\xa9t\xc3\xa9", "\xff,\xc3\x89T\xc3\x89"), 2);
+}
+
+SERIAL_TEST(a_key_that_fits_two_columns_is_refused)
+{
+    format_t format = {.delimiter = ','};
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("id", text_of("ID,x,Id"), &format), "column 1",
+                 "column 3");
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("1", text_of("id,1"), &format), "+1", "+2");
+}
+
+SERIAL_TEST(columns_are_listed_with_control_characters_escaped)
+{
+    format_t format = {.delimiter = ','};
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("x", text_of("\"a\nb\",\033c"), &format),
+                 "'a\\x0ab', '\\x1bc'");
+}

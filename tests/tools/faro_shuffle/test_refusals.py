@@ -1,0 +1,166 @@
+"""Bad input gets one message, with its file and line, and leaves no output."""
+
+from __future__ import annotations
+
+import gzip
+
+import tap
+from shuffling import (LAUNCHED_ENGINES, TOOL, assert_refused, rows_of, run, run_in_shell, table,
+                       write)
+
+JOBS = [("self", 1), ("self", 5), *((engine, 3) for engine in LAUNCHED_ENGINES)]
+BY_CITY = ("-k", "city", "-p", 4)
+
+
+@tap.test_each(JOBS)
+def the_first_short_row_is_named_by_its_line(engine: str, ranks: int) -> None:
+    lines = b'1,a,"two\r\nlines"\r\n\r\n2,b,c\r' * 30000
+    name = write("in.csv", table(0) + lines + b"short\n" + lines[:220000] + b"short\n")
+    done = run("-j", ranks, *BY_CITY, name, engine=engine, ranks=ranks)
+    assert_refused(done, "in.csv:120002: ", "1 field,", "needs 2")
+
+
+@tap.test
+def a_late_fault_of_one_rank_comes_before_an_early_fault_of_the_next() -> None:
+    half = rows_of(table(200000))
+    name = write("in.csv", table(0) + half + b"first\n" + rows_of(table(20)) + b"second\n" + half)
+    assert_refused(run("-j", 2, *BY_CITY, name), "in.csv:200002: ")
+
+
+@tap.test_each(JOBS)
+def a_missing_file_is_named(engine: str, ranks: int) -> None:
+    done = run("-j", ranks, *BY_CITY, write("in.csv", table(3)), "gone.csv", engine=engine,
+               ranks=ranks)
+    assert_refused(done, "faro_shuffle: gone.csv: ", "No such file")
+
+
+@tap.test_each(["town", "4", "0"])
+def an_unknown_column_gets_a_list_of_the_real_ones(key: str) -> None:
+    done = run("-j", 3, "-k", key, "-p", 4, write("in.csv", table(3)))
+    assert_refused(done, "in.csv:1: ", f"'{key}'", "'id', 'city', 'note'")
+
+
+@tap.test_each([1, 4])
+def an_unclosed_quote_is_named_by_the_line_where_it_opens(threads: int) -> None:
+    name = write("in.csv", table(500) + b'1,"a\nb","open\n' + b"2,b,c\n" * 5000)
+    assert_refused(run("-j", threads, *BY_CITY, name), "in.csv:503: ", "unclosed quote")
+
+
+@tap.test
+def an_unclosed_quote_in_the_header_is_named() -> None:
+    assert_refused(run(*BY_CITY, write("in.csv", b'\nid,"city\n1,2\n')), "in.csv:2: ", "unclosed")
+
+
+@tap.test_each([1, 4])
+def lines_are_counted_from_the_top_of_each_file(threads: int) -> None:
+    second = gzip.compress(b"Title\n\n" + table(7) + b"short\n")
+    done = run("-j", threads, *BY_CITY, write("a.csv", table(99)), write("b.gz", second))
+    assert_refused(done, "b.gz:11: ")
+
+
+@tap.test
+def a_record_may_reach_the_limit_but_not_pass_it() -> None:
+    name = write("in.csv", table(3) + b"1," + b"x" * 1022 + b"\r\n" + b"2," + b"x" * 1023 + b"\n")
+    assert_refused(run(*BY_CITY, "--max-record", "1K", name), "in.csv:6: ", "1024", "--max-record")
+
+
+@tap.test
+def an_endless_record_is_refused() -> None:
+    write("start", table(30) + b'1,"')
+    done = run_in_shell('(cat start; yes) | "$@"', *BY_CITY, "-")
+    assert_refused(done, "standard input:32: ", "67108864", "--max-record")
+
+
+@tap.test_each([1, 3])
+def headers_must_agree(threads: int) -> None:
+    names = [write("a.csv", table(3)), write("b.csv", b"city,id,note\nx,1,2\n"),
+             write("c.csv", b"other\n")]
+    done = run("-j", threads, *BY_CITY, *names)
+    assert_refused(done, "b.csv:1: ", "a.csv", "'city', 'id', 'note'", "'id', 'city', 'note'")
+
+
+@tap.test
+def delimiters_must_agree() -> None:
+    done = run("--no-header", "-k1", "-p2", write("a", b"1,2\n"), write("b", b"1;2\n"))
+    assert_refused(done, "b: ", "semicolons", "commas")
+
+
+@tap.test_each(["cut", "damaged", "trailing"])
+def bad_gzip_data_is_refused(how: str) -> None:
+    good = gzip.compress(table(50000))
+    bad = {"cut": good[:-3], "damaged": good[:-6] + b"\xff\0" + good[-4:], "trailing": good + b"1,2\n"}
+    assert_refused(run(*BY_CITY, write("in.gz", bad[how])), "in.gz: ", "gzip")
+
+
+@tap.test_each(["no mark", "odd size", "lone surrogate"])
+def doubtful_utf16_is_refused(how: str) -> None:
+    text = table(3).decode().encode("utf-16-le")
+    data = {"no mark": text, "odd size": b"\xff\xfe" + text + b"x",
+            "lone surrogate": b"\xff\xfe" + text + b"\0\xd8a\0"}
+    assert_refused(run("-k1", "-p2", write("in.csv", data[how])), "in.csv: ", "UTF-16", "--raw")
+
+
+@tap.test
+def a_workbook_is_not_read_as_text() -> None:
+    assert_refused(run("-k1", "-p2", write("in.xlsx", b"PK\3\4\x14\0\n1\n")), "in.xlsx: ", "workbook")
+
+
+@tap.test_each([1, 3])
+def a_partial_fixed_record_is_refused(threads: int) -> None:
+    done = run("-j", threads, "--format", "fixed:10", "-p2", write("in.bin", b"x" * 1003))
+    assert_refused(done, "in.bin: record 101: ", "3 of the 10")
+
+
+@tap.test_each((engine, how) for engine in LAUNCHED_ENGINES[-1:] for how in ("other", "missing"))
+def ranks_must_see_the_same_input(engine: str, how: str) -> None:
+    write("0/in.csv", table(9))
+    write("1/in.csv" if how == "other" else "1/else.csv", table(9).replace(b"note, 8", b"note, 9"))
+    done = run_in_shell('cd "${PMIX_RANK-$PMI_RANK}" && exec "$@"', *BY_CITY, "in.csv",
+                        engine=engine, ranks=2)
+    assert_refused(done, "rank 1: in.csv: ", "shared file system")
+
+
+@tap.test_each(LAUNCHED_ENGINES[-1:])
+def ranks_must_be_given_the_same_key(engine: str) -> None:
+    done = run_in_shell('exec "$@" -k $((${PMIX_RANK-$PMI_RANK} + 1))', "-p2",
+                        write("in.csv", table(9)), engine=engine, ranks=2)
+    assert_refused(done, "different options")
+
+
+@tap.test_each([
+    ("-k1 -p0 in", "-p takes a number from 1"),
+    ("-k1 -p2x in", "'2x'"),
+    ("-k1 -p2 -j-1 in", "-j takes"),
+    ("-p2 in", "-k KEY is missing"),
+    ("-k1 in", "-p PARTITIONS is missing"),
+    ("-k1 -p2", "no INPUT"),
+    ("-k1, -p2 in", "empty item"),
+    ("-kid --no-header -p2 in", "column numbers"),
+    ("-k1 -p2 -dab in", "-d takes one byte"),
+    ("-k2 -p2 --format lines in", "whole line"),
+    ("-k0-4 -p2 --format fixed:9 in", "within 1-9"),
+    ("-k5-10 -p2 --format fixed:9 in", "within 1-9"),
+    ("-p2 --format json in", "'json'"),
+    ("-k1 -p2 --max-record 3G in", "up to 2G"),
+    ("-k1 -p2 --frob in", "unknown option --frob"),
+    ("-p2 in -k", "-k needs a value"),
+])
+def a_mistake_on_the_command_line_is_explained(arguments: str, words: str) -> None:
+    done = run(*arguments.split())
+    assert_refused(done, words)
+    assert done.returncode == 2, done
+
+
+@tap.test
+def a_bad_parameter_is_named() -> None:
+    done = run(*BY_CITY, "--mca", "memory_limit", "lots", write("in.csv", table(3)))
+    assert_refused(done, "memory_limit", "lots")
+
+
+@tap.test
+def help_has_examples_and_the_version_has_a_number() -> None:
+    assert "Examples:" in tap.run([TOOL, "--help"]).stdout
+    assert any(letter.isdigit() for letter in tap.run([TOOL, "--version"]).stdout)
+
+
+tap.main()
