@@ -76,7 +76,7 @@ SERIAL_TEST(a_header_that_looks_unusual_is_not_taken_for_a_title)
         {"#id,b\n1,2\n", "1", ',', 1},        {",a,b\n0,x,y\n", "2", ',', 1},
         {",a\r\r\n0,x\r\r\n", "2", ',', 1},   {"id,,\n1,x,y\n", "id", ',', 1},
         {"id,,\n1,,\n", "1", ',', 1},         {"a,b\n\n1,2\n\n3,4\n", "1", ',', 1},
-        {"a,b\n1,2,3\n4,5,6\n", "a", ',', 1}, {"a,b\n1,2\n3,4,5\n6,7,8\n9,10,11\n", "1", ',', 1},
+        {"a,b\n1,2,3\n4,5,6\n", "a", ',', 1}, {"a,b\n1,2,3\n4,5\n6,7,8\n9,10,11\n", "1", ',', 1},
         {"\n\r\na,b\n1,2\n", "a", ',', 3},
     };
     check_examples(examples, COUNT_OF(examples));
