@@ -47,6 +47,6 @@ faro_status_t folder_commit(folder_t *folder);
 
 /* Removes all that this run has made, unless it has committed. May be called at any time, and
  * again. The argument is a folder_t. */
-void folder_abandon(void *folder);
+void folder_abandon(void *argument);
 
 #endif

@@ -18,13 +18,6 @@
 
 enum { SAMPLES = 8, SAMPLE_SIZE = 8192 };
 
-faro_status_t input_failed(const input_t *input, faro_status_t status)
-{
-    return status == FARO_OK || status == FARO_ERR_AGAIN
-               ? status
-               : faro_fail_while(status, "%s", input->path);
-}
-
 /* Times and inode numbers would differ between true copies on several hosts. */
 static faro_status_t take_fingerprint(input_t *input)
 {
@@ -67,7 +60,7 @@ static faro_status_t add_input(inputs_t *inputs, const char *path, const struct 
         return faro_fail_no_memory("the list of inputs");
     }
     inputs->count++;
-    if (input->is_pipe) {
+    if (info == NULL || input->is_pipe) {
         return FARO_OK;
     }
     input->size = (uint64_t)info->st_size;

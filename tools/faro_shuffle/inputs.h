@@ -30,6 +30,12 @@ faro_status_t inputs_list(team_t *team, char *const *arguments, size_t count, in
 void inputs_free(inputs_t *inputs);
 
 /* Puts the input's name before the message of a failure. */
-faro_status_t input_failed(const input_t *input, faro_status_t status);
+static inline faro_status_t input_failed(const input_t *input, faro_status_t status)
+{
+    if (status != FARO_OK && status != FARO_ERR_AGAIN) {
+        faro_error_prefix("%s", input->path);
+    }
+    return status;
+}
 
 #endif

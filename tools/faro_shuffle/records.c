@@ -72,7 +72,8 @@ static void split_scanned(const format_t *format, scan_fn scan, text_t text, bat
     /* The last byte is left out, because a CR there may be half of a CRLF. */
     const text_t window = text_slice(text, 0, MIN_OF(text.size - 1, (size_t)SCAN_WINDOW));
     const scan_t *found = &batch->scratch;
-    scan(window, format->kind == FORMAT_CSV ? format->delimiter : SCAN_NO_FIELDS, &batch->scratch);
+    scan(window, (char)(format->kind == FORMAT_CSV ? format->delimiter : SCAN_NO_FIELDS),
+         &batch->scratch);
 
     record_t *record = batch->records;
     size_t start = 0;
