@@ -90,14 +90,18 @@ static faro_status_t read_head(const job_t *job, size_t index, const head_hints_
     return status;
 }
 
-static void note_spaced_key(const job_t *job, const char *path, text_t header)
+static void note_spaces(const job_t *job, const char *path, text_t header)
 {
-    const char spaced[] = {job->format.delimiter, ' '};
-    if (memmem(header.data, header.size, spaced, sizeof spaced) != NULL) {
-        report_note(&job->team,
-                    "%s: spaces follow the header's delimiters; a space is part of its field, and "
-                    "so of a key, and a quote after it is data",
-                    path);
+    csv_fields_t fields = {.rest = header, .delimiter = job->format.delimiter};
+    for (text_t field; csv_next_field(&fields, &field) && !fields.done;) {
+        if (text_starts_with(fields.rest, text_of(" "))) {
+            report_note(
+                &job->team,
+                "%s: a space follows a delimiter in the header; such a space is part of its "
+                "field, and so of a key, and a quote after it is data",
+                path);
+            return;
+        }
     }
 }
 
@@ -117,7 +121,7 @@ static faro_status_t adopt(job_t *job, size_t index, text_t header)
     if (status != FARO_OK) {
         return faro_fail_while(status, "%s:%" PRIu64, path, head->header_line);
     }
-    note_spaced_key(job, path, header);
+    note_spaces(job, path, header);
     job->header_size = header.size + strlen(head->line_end);
     job->header = malloc(job->header_size);
     if (job->header == NULL) {
