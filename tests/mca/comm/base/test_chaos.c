@@ -1,0 +1,162 @@
+/* The base on components with tiny limits, bad manners or failures. */
+#include "tests/mca/comm/base/support.h"
+
+#include <stdio.h>
+
+static void check_everything(faro_context_t *ctx, void *arg)
+{
+    comm_engine_t *engine = faro_comm_engine(ctx);
+    const faro_comm_attributes_t *attributes = engine->attributes(engine);
+    ck_assert_str_eq(attributes->component, "comm/chaos");
+    ck_assert_uint_eq(attributes->max_message_size, *(const size_t *)arg);
+    check_messages_up_to(engine, 1001);
+    check_transfers_up_to(engine, 1001);
+    check_typed_transfers(engine, 101);
+    check_allgather(engine, 101);
+}
+
+JOB_TEST_AS(everything_is_split_to_fit_tiny_packets, .ranks = "2 3")
+{
+    test_run_chaos(SETTING_LIST({"comm_chaos_max_packet", "8"}), check_everything, &(size_t){8});
+}
+
+JOB_TEST_AS(one_sided_transfers_are_split_to_fit_a_tiny_limit, .ranks = "2 3")
+{
+    test_run_chaos(SETTING_LIST({"comm_chaos_max_packet", "64"}, {"comm_chaos_one_sided", "1"},
+                                {"comm_chaos_max_transfer", "7"}, {"comm_chaos_again", "100"}),
+                   check_everything, &(size_t){64});
+}
+
+JOB_TEST_AS(delays_reordering_and_refusals_change_nothing, .ranks = "2 5")
+{
+    test_run_chaos(SETTING_LIST({"comm_chaos_max_packet", "100"}, {"comm_chaos_delay", "400"},
+                                {"comm_chaos_again", "200"}),
+                   check_everything, &(size_t){100});
+}
+
+typedef struct losses {
+    int count;
+    char reason[1024]; /* of the first */
+} losses_t;
+
+static void note_loss(comm_engine_t *engine, int peer, const char *reason, void *arg)
+{
+    losses_t *losses = arg;
+    char name[32];
+    (void)snprintf(name, sizeof name, "rank %d", peer);
+    ASSERT(peer != engine->rank(engine));
+    ASSERT_CONTAINS(reason, name);
+    if (losses->count++ == 0) {
+        (void)snprintf(losses->reason, sizeof losses->reason, "%s", reason);
+    }
+}
+
+enum { FATAL_SIZE = 777 };
+
+/* Rank 1 sends rank 0 the one packet that is harmed. No other rank sees that happen. */
+static void check_one_bad_packet(faro_context_t *ctx, void *cause)
+{
+    comm_engine_t *engine = faro_comm_engine(ctx);
+    static const char data[FATAL_SIZE];
+    losses_t losses = {0};
+    outcome_t pending = {0};
+    ASSERT_OK(engine->watch_peers(engine, note_loss, &losses));
+    if (faro_rank(ctx) == 1) {
+        (void)engine->send(engine, 0, 0, NULL, 0, data, sizeof data, NULL, NULL);
+    } else {
+        ASSERT_OK(engine->barrier(engine, note_outcome, &pending));
+        await(engine, &pending.count, 1);
+        ASSERT_STATUS(FARO_ERR_PEER_LOST, pending.status);
+    }
+    while (losses.count == 0) {
+        (void)engine->wait(engine, 10);
+        (void)engine->progress(engine);
+    }
+    /* With more ranks, the news that one has gone may overtake the reason why. */
+    if (faro_size(ctx) == 2) {
+        ASSERT_CONTAINS(losses.reason, cause, "rank 0", "rank 1");
+        ASSERT(engine->send(engine, 1 - faro_rank(ctx), 0, NULL, 0, NULL, 0, NULL, NULL) < 0);
+    }
+    losses_t late = {0};
+    ASSERT_OK(engine->watch_peers(engine, note_loss, &late));
+    ASSERT_FAILS(FARO_ERR_PEER_LOST, faro_comm_barrier(engine), "lost rank");
+    ASSERT_FAILS(FARO_ERR_PEER_LOST, engine->finalize(engine), "lost rank");
+    ck_assert_int_eq(late.count, losses.count);
+    ASSERT_STATUS(FARO_ERR_PEER_LOST, faro_finalize(ctx));
+}
+
+JOB_TEST_AS(a_damaged_header_fails_every_rank, .ranks = "2 4", .alone = true)
+{
+    test_run_finalizing_chaos(
+        SETTING_LIST({"comm_chaos_corrupt_header", "1000"}, {"comm_chaos_min_data", "777"}),
+        check_one_bad_packet, (char[]){"damaged packet"});
+}
+
+JOB_TEST_AS(a_failed_send_fails_every_rank, .ranks = "2 5", .alone = true)
+{
+    test_run_finalizing_chaos(
+        SETTING_LIST({"comm_chaos_fail", "1000"}, {"comm_chaos_min_data", "777"}),
+        check_one_bad_packet, (char[]){"failed a send"});
+}
+
+static void get_a_damaged_answer(faro_context_t *ctx, void *arg)
+{
+    comm_engine_t *engine = faro_comm_engine(ctx);
+    char bytes[FATAL_SIZE] = "";
+    outcome_t outcome = {0};
+    faro_transfer_t transfer = {.struct_size = sizeof transfer,
+                                .local = register_bytes(engine, bytes, sizeof bytes),
+                                .size = sizeof bytes,
+                                .done = note_outcome,
+                                .arg = &outcome};
+    (void)arg;
+    transfer.remote = share(engine, transfer.local, 1);
+    if (faro_rank(ctx) == 0) {
+        ASSERT_OK(engine->get(engine, &transfer));
+        await(engine, &outcome.count, 1);
+        ASSERT_STATUS(FARO_ERR_CORRUPT, outcome.status);
+        ASSERT_CONTAINS(outcome.message, "lost rank 1 (peer 1 of 1 in its order)", "damaged");
+    }
+    ASSERT_STATUS(FARO_ERR_PEER_LOST, faro_finalize(ctx));
+}
+
+JOB_TEST_AS(a_pending_get_fails_with_the_peer_and_its_place, .ranks = "2", .engines = "self")
+{
+    test_run_finalizing_chaos(
+        SETTING_LIST({"comm_chaos_corrupt_header", "1000"}, {"comm_chaos_min_data", "777"}),
+        get_a_damaged_answer, NULL);
+}
+
+/* Whatever fails and when, each send completes once and every rank gets out. */
+static void survive_random_failures(faro_context_t *ctx, void *arg)
+{
+    comm_engine_t *engine = faro_comm_engine(ctx);
+    static const char data[20000];
+    outcome_t outcome = {0};
+    int accepted = 0;
+    faro_status_t status = FARO_OK;
+    (void)arg;
+    while (status == FARO_OK) {
+        accepted += engine->send(engine, right_of(engine), 0, NULL, 0, data, sizeof data,
+                                 note_outcome, &outcome) == FARO_OK;
+        status = faro_comm_barrier(engine);
+    }
+    ASSERT_FAILS(FARO_ERR_PEER_LOST, status, "rank ");
+    await(engine, &outcome.count, accepted);
+    ASSERT_STATUS(FARO_ERR_PEER_LOST, faro_finalize(ctx));
+}
+
+JOB_TEST_AS(random_failures_never_hang_a_rank, .ranks = "2 3 5", .engines = "self")
+{
+    for (unsigned round = 0; round < 40; round++) {
+        char seed[32];
+        (void)snprintf(seed, sizeof seed, "%u", (unsigned)test_seed() + round);
+        test_note("comm_chaos_seed=%s", seed);
+        test_run_finalizing_chaos(
+            SETTING_LIST({"comm_chaos_seed", seed}, {"comm_chaos_max_packet", "9000"},
+                         {"comm_chaos_delay", "200"}, {"comm_chaos_again", "100"},
+                         {"comm_chaos_after", "20"}, {"comm_chaos_fail", "10"},
+                         {"comm_chaos_corrupt_header", "10"}),
+            survive_random_failures, NULL);
+    }
+}
