@@ -175,6 +175,10 @@ faro_status_t faro_comm_create(faro_mca_t *mca, comm_engine_t **engine)
 faro_status_t faro_comm_destroy(comm_engine_t *engine)
 {
     faro_comm_base_t *base = faro_comm_base(engine);
+    if (base->phase != FARO_PHASE_CLOSED) {
+        faro_loss_leave(faro_comm_enter(engine));
+        (void)faro_comm_leave(base, FARO_OK);
+    }
     faro_regions_deregister(base);
     if (base->datatypes != NULL) {
         faro_datatypes_destroy(base->datatypes);

@@ -172,6 +172,8 @@ faro_status_t faro_comm_check_open(const faro_comm_base_t *base);
 void faro_loss_report(faro_comm_base_t *base, int peer, faro_status_t status);
 /* This rank has dropped something that a peer may wait for, so it leaves the job. */
 void faro_loss_withdraw(faro_comm_base_t *base, faro_status_t status);
+/* This rank is about to go, and tells the peers that it has not lost, which may wait for it. */
+void faro_loss_leave(faro_comm_base_t *base);
 void faro_loss_hear(faro_comm_base_t *base, int source, const faro_wire_t *word);
 /* Describes the loss of a lost peer, and returns what operations with it fail with. */
 faro_status_t faro_loss_raise(const faro_comm_base_t *base, int peer);

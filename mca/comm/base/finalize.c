@@ -31,15 +31,10 @@ faro_status_t faro_comm_check_open(const faro_comm_base_t *base)
     return FARO_OK;
 }
 
-static bool is_component_idle(const faro_comm_base_t *base)
-{
-    return base->may_enter && !base->ops.is_busy(base->module);
-}
-
 static bool is_idle(const faro_comm_base_t *base)
 {
     return base->requests.taken == 0 && base->operations.taken == 0 &&
-           !faro_progress_is_due(base) && is_component_idle(base);
+           !faro_progress_is_due(base) && base->may_enter && !base->ops.is_busy(base->module);
 }
 
 static bool is_idle_or_failed(void *engine)
@@ -53,7 +48,7 @@ static bool is_idle_or_failed(void *engine)
 static bool has_said_farewell(void *engine)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    const bool result = !base->owes_words && !faro_progress_is_due(base) && is_component_idle(base);
+    const bool result = !base->owes_words && is_idle(base);
     (void)faro_comm_leave(base, FARO_OK);
     return result;
 }
@@ -141,6 +136,10 @@ faro_status_t faro_comm_finalize(comm_engine_t *engine)
     }
     faro_failure_t outcome = {.status = FARO_OK};
     faro_failure_keep_first(&outcome, status);
+    if (status != FARO_OK) {
+        faro_loss_leave(faro_comm_enter(engine));
+        (void)faro_comm_leave(base, status);
+    }
     /* A peer that cannot be told in time finds out from its own transport. */
     (void)faro_loop_wait(base->loop, has_said_farewell, engine, FAREWELL_MS);
 

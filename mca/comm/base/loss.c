@@ -194,6 +194,18 @@ static void spread_the_word(faro_comm_base_t *base)
     }
 }
 
+void faro_loss_leave(faro_comm_base_t *base)
+{
+    faro_failure_t callers = {.status = FARO_OK};
+    faro_failure_keep_first(&callers, FARO_ERR_PEER_LOST);
+    faro_error_set("its context has ended without an orderly finalize");
+    faro_loss_withdraw(base, FARO_ERR_PEER_LOST);
+    if (base->may_enter) {
+        spread_the_word(base);
+    }
+    (void)faro_failure_raise(&callers); /* it says why the context ends */
+}
+
 /* Fails what is pending with the peers that are newly lost. */
 static void sweep(faro_comm_base_t *base)
 {

@@ -2,6 +2,7 @@
 #include "tests/mca/comm/base/support.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { NOTICE = 9, LOCAL_OFFSET = 3, REMOTE_OFFSET = 13, MARGIN = 32 };
@@ -345,4 +346,24 @@ RANK_TEST_AS(a_get_and_a_put_reach_past_4_gib, .ranks = "2", .timeout_s = 240)
     assert_pattern(memory + 4 * FARO_GIB, 2, TILE);
     ASSERT_OK(engine->mem_unregister(engine, transfer.local));
     ASSERT(munmap(memory, HUGE_SIZE) == 0);
+}
+
+RANK_TEST_AS(a_receiver_with_no_memory_for_a_message_fails_both_ranks, .ranks = "2",
+             .engines = "self", .finalizes = true)
+{
+    comm_engine_t *engine = faro_comm_engine(ctx);
+    if (test_sanitized()) {
+        ASSERT_OK(faro_finalize(ctx));
+        SKIP("a sanitizer cannot run in a limited address space");
+    }
+    outcome_t outcome = {0};
+    if (faro_rank(ctx) == 0) {
+        const unsigned char *message = map_huge();
+        const struct rlimit room_for_one = {7 * FARO_GIB, 7 * FARO_GIB};
+        ASSERT(setrlimit(RLIMIT_AS, &room_for_one) == 0);
+        ASSERT_OK(engine->send(engine, 1, 0, NULL, 0, message, HUGE_SIZE, note_outcome, &outcome));
+    }
+    ASSERT_FAILS(faro_rank(ctx) == 0 ? FARO_ERR_PEER_LOST : FARO_ERR_NO_MEMORY, faro_finalize(ctx),
+                 "rank 1", "out of memory for a message");
+    ck_assert_int_eq(outcome.count, faro_rank(ctx) == 0);
 }
