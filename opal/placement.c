@@ -57,11 +57,10 @@ static const char *scan_cpu(const char *text, unsigned long *cpu)
     return isdigit((unsigned char)*text) ? end : NULL;
 }
 
-/* Whether a list such as "2,8-11" has `cpu`, or -1 if it is no such list. hwloc's own parser
- * forgives too much, and would make a set as large as the largest number. */
-static int list_has_cpu(const char *text, unsigned long cpu)
+/* Adds a list such as "2,8-11" to `cpus`. FARO_ERR_INVALID sets no message. hwloc's own parser
+ * forgives too much, and would make the set as large as the largest number. */
+static faro_status_t add_listed_cpus(const char *text, hwloc_cpuset_t cpus)
 {
-    bool found = false;
     for (;; text++) {
         unsigned long first;
         text = scan_cpu(text, &first);
@@ -70,31 +69,33 @@ static int list_has_cpu(const char *text, unsigned long cpu)
             text = scan_cpu(text + 1, &last);
         }
         if (text == NULL || last < first || (*text != ',' && *text != '\0')) {
-            return -1;
+            return FARO_ERR_INVALID;
         }
-        found = found || (first <= cpu && cpu <= last);
+        last = last < FARO_MAX_CPUS ? last : FARO_MAX_CPUS - 1;
+        if (first <= last && hwloc_bitmap_set_range(cpus, (unsigned)first, (int)last) != 0) {
+            return faro_fail_no_memory("a CPU set");
+        }
         if (*text == '\0') {
-            return found;
+            return FARO_OK;
         }
     }
 }
 
 static faro_status_t keep_listed_cpus(faro_placement_t *placement, const char *list)
 {
-    for (int cpu = hwloc_bitmap_first(placement->cpus); cpu >= 0;
-         cpu = hwloc_bitmap_next(placement->cpus, cpu)) {
-        const int listed = list_has_cpu(list, (unsigned long)cpu);
-        if (listed < 0) {
-            return faro_fail(FARO_ERR_INVALID,
-                             "progress_thread_cpus is \"%s\"; it must be auto, rank, or a list of "
-                             "CPUs such as 2,8-11",
-                             list);
-        }
-        if (!listed && hwloc_bitmap_clr(placement->progress_cpus, (unsigned)cpu) != 0) {
-            return faro_fail_no_memory("a CPU set");
-        }
+    hwloc_cpuset_t kept = placement->progress_cpus;
+    hwloc_bitmap_zero(kept);
+    const faro_status_t status = add_listed_cpus(list, kept);
+    if (status == FARO_ERR_INVALID) {
+        return faro_fail(status,
+                         "progress_thread_cpus is \"%s\"; it must be auto, rank, or a list of CPUs "
+                         "such as 2,8-11",
+                         list);
     }
-    if (hwloc_bitmap_iszero(placement->progress_cpus)) {
+    if (status != FARO_OK || hwloc_bitmap_and(kept, kept, placement->cpus) != 0) {
+        return faro_fail_no_memory("a CPU set");
+    }
+    if (hwloc_bitmap_iszero(kept)) {
         return faro_fail(FARO_ERR_INVALID,
                          "progress_thread_cpus is \"%s\", but this rank may run only on CPUs %s",
                          list, placement->cpus_text);
@@ -176,8 +177,11 @@ static faro_status_t read_neighbours(faro_placement_t *placement, const char *co
         if (sets[i] == NULL) {
             return faro_fail_no_memory("the CPU sets of the host's ranks");
         }
-        if (hwloc_bitmap_list_sscanf(sets[i], lists[i]) != 0) {
-            return faro_fail(FARO_ERR_CORRUPT, "a rank gave \"%s\" as its CPU set", lists[i]);
+        const faro_status_t status = add_listed_cpus(lists[i], sets[i]);
+        if (status != FARO_OK) {
+            return status == FARO_ERR_INVALID
+                       ? faro_fail(FARO_ERR_CORRUPT, "a rank's CPU set arrived damaged")
+                       : status;
         }
     }
     return FARO_OK;

@@ -9,11 +9,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* Linux allows no more; a plain cpu_set_t has room for only 1,024. */
-enum { MAX_CPUS = 8192 };
-
+/* A plain cpu_set_t has room for only 1,024. */
 typedef struct cpu_mask {
-    cpu_set_t sets[MAX_CPUS / CPU_SETSIZE];
+    cpu_set_t sets[FARO_MAX_CPUS / CPU_SETSIZE];
 } cpu_mask_t;
 
 static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -64,7 +62,7 @@ faro_status_t faro_topology_get_binding(hwloc_cpuset_t cpus)
 faro_status_t faro_topology_set_binding(pthread_t thread, hwloc_const_cpuset_t cpus)
 {
     cpu_mask_t mask = {0};
-    for (int cpu = hwloc_bitmap_first(cpus); cpu >= 0 && cpu < MAX_CPUS;
+    for (int cpu = hwloc_bitmap_first(cpus); cpu >= 0 && cpu < FARO_MAX_CPUS;
          cpu = hwloc_bitmap_next(cpus, cpu)) {
         CPU_SET_S((size_t)cpu, sizeof mask, mask.sets);
     }
@@ -91,10 +89,11 @@ static faro_status_t load(faro_topology_kind_t kind, hwloc_topology_t *loaded)
         return faro_fail_errno(errno, "cannot start hwloc");
     }
 #if HWLOC_API_VERSION >= 0x00020100
-    /* The first would run this thread on every CPU in turn, and the others talk to drivers and
-     * displays. The kernel's tables say all that we need. Not every hwloc has all of them. */
-    static const char *const unwanted[] = {"x86",  "gl",   "opencl",   "cuda",
-                                           "nvml", "rsmi", "levelzero"};
+    /* The first would run this thread on every CPU in turn, and the others read PCI names or talk
+     * to drivers and displays. The kernel's tables say all that we need. Any of them may be absent.
+     */
+    static const char *const unwanted[] = {"x86",  "pci",  "gl",   "opencl",
+                                           "cuda", "nvml", "rsmi", "levelzero"};
     for (size_t i = 0; i < FARO_ARRAY_SIZE(unwanted); i++) {
         (void)hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
                                             unwanted[i]);

@@ -7,6 +7,9 @@
 #include <hwloc.h>
 #include <pthread.h>
 
+/* Linux allows no more. */
+enum { FARO_MAX_CPUS = 8192 };
+
 /* How many threads can run at once: the hardware threads of the caller's CPU set, or the cgroup's
  * quota if that is less. At least 1. */
 int faro_topology_usable_cores(void);

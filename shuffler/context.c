@@ -5,7 +5,9 @@
 #include "mca/mpe/base/base.h"
 #include "opal/log.h"
 #include "opal/memory.h"
+#include "opal/placement.h"
 #include "opal/topology.h"
+#include "shuffler/neighbours.h"
 #include "shuffler/shuffler.h"
 
 #include <faro/collective.h>
@@ -40,12 +42,20 @@ static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
         return faro_fail(FARO_ERR_INVALID, "memory_limit is %zu bytes, but must be at least 64K",
                          limit);
     }
-    faro_status_t status = faro_loop_create(&ctx->services.loop);
+    faro_status_t status =
+        faro_placement_create(ctx->config.progress_thread_cpus, &ctx->services.placement);
     if (status == FARO_OK) {
+        status = faro_loop_create(&ctx->services.loop);
+    }
+    if (status == FARO_OK) {
+        faro_loop_place_thread(ctx->services.loop, ctx->services.placement);
         status = faro_memory_create(ctx->services.loop, limit, 0, &ctx->services.buffers);
     }
-    return status == FARO_OK ? faro_disk_create(spill_dir(&ctx->config), &ctx->services.disk)
-                             : status;
+    if (status == FARO_OK) {
+        faro_memory_place(ctx->services.buffers, ctx->services.placement);
+        status = faro_disk_create(spill_dir(&ctx->config), &ctx->services.disk);
+    }
+    return status;
 }
 
 static faro_status_t create_layers(faro_context_t *ctx)
@@ -62,7 +72,10 @@ static faro_status_t create_layers(faro_context_t *ctx)
         return faro_fail(FARO_ERR_LIMIT, "a job can have %d ranks, not %d", FARO_MAX_RANKS,
                          ctx->size);
     }
-    status = faro_mpe_create(ctx->mca, ctx->engine, &ctx->exchange);
+    status = faro_neighbours_meet(ctx->engine, ctx->services.placement);
+    if (status == FARO_OK) {
+        status = faro_mpe_create(ctx->mca, ctx->engine, &ctx->exchange);
+    }
     if (status != FARO_OK) {
         return status;
     }
@@ -132,6 +145,7 @@ faro_status_t faro_context_destroy(faro_context_t *ctx)
     }
     faro_disk_destroy(ctx->services.disk);
     faro_loop_destroy(ctx->services.loop);
+    faro_placement_destroy(ctx->services.placement);
     free(ctx);
     return status;
 }
