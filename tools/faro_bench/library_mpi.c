@@ -88,6 +88,7 @@ static faro_status_t await(void *self, size_t count, tally_t *tally)
             MPI_Irecv(&words[i], sizeof *words, MPI_BYTE, link->peer, 0, MPI_COMM_WORLD,
                       &requests[i]);
         }
+        /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it does not see `count` */
         MPI_Waitall((int)count, requests, MPI_STATUSES_IGNORE);
     }
     for (size_t i = 0; i < count; i++) {

@@ -68,6 +68,7 @@ static void wait_until_free(pairs_t *pairs, ring_slot_t *slot)
     }
 }
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Testall */
 static void write_and_send(pairs_t *pairs)
 {
     const trial_t *trial = pairs->trial;
@@ -95,6 +96,7 @@ static void write_and_send(pairs_t *pairs)
                   &slot->requests[1]);
     }
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static void exchange(pairs_t *pairs)
 {

@@ -3,13 +3,7 @@
 #define FARO_BENCH_OPTIONS_H
 
 #include "tools/common/cli.h"
-
-enum { MAX_LIST = 16 };
-
-typedef struct list {
-    size_t count;
-    size_t values[MAX_LIST];
-} list_t;
+#include "tools/faro_bench/values.h"
 
 typedef enum command {
     COMMAND_SHUFFLE,
