@@ -64,6 +64,7 @@ static faro_status_t add_file(faro_framework_state_t *home, const char *folder, 
     }
     plugin->name = plugin->full_name + strlen(framework) + 1;
     insert_by_name(&home->plugins, plugin);
+    home->num_plugins++;
     return FARO_OK;
 }
 

@@ -78,26 +78,24 @@ static faro_status_t load_candidate(faro_plugin_t *plugin)
     return FARO_OK;
 }
 
-/* All are loaded before any is opened, so that a mistake in the settings starts nothing. */
-static faro_status_t load_candidates(faro_framework_state_t *home)
+faro_status_t faro_framework_load_candidates(faro_framework_state_t *home)
 {
     faro_status_t status = home->filter.includes ? faro_framework_check_names(home) : FARO_OK;
-    size_t count = 0;
     FARO_LIST_FOR_EACH (link, &home->plugins) {
         if (status == FARO_OK && faro_filter_allows(&home->filter, faro_plugin_at(link)->name)) {
             status = load_candidate(faro_plugin_at(link));
-            count++;
         }
     }
-    if (status != FARO_OK) {
-        return status;
-    }
-    home->accepted = faro_arena_allocate(&home->mca->arena, count * sizeof *home->accepted);
-    return home->accepted != NULL ? FARO_OK : FARO_ERR_NO_MEMORY;
+    return status;
 }
 
 static faro_status_t query_candidates(faro_framework_state_t *home)
 {
+    home->accepted =
+        faro_arena_allocate(&home->mca->arena, home->num_plugins * sizeof *home->accepted);
+    if (home->accepted == NULL) {
+        return FARO_ERR_NO_MEMORY;
+    }
     FARO_LIST_FOR_EACH (link, &home->plugins) {
         faro_plugin_t *plugin = faro_plugin_at(link);
         if (plugin->stage == FARO_PLUGIN_LOADED &&
@@ -140,7 +138,8 @@ static faro_status_t choose(faro_framework_state_t *home)
         return status;
     }
     faro_framework_log(home, "searched %s", home->mca->searched);
-    status = load_candidates(home);
+    /* All are loaded before any is opened, so that a mistake in the settings starts nothing. */
+    status = faro_framework_load_candidates(home);
     if (status == FARO_OK) {
         status = query_candidates(home);
     }

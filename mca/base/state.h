@@ -33,6 +33,7 @@ typedef struct faro_framework_state {
 
     /* By name, so that every rank opens them in the same order. */
     faro_link_t plugins;
+    size_t num_plugins;
 
     /* The outcome of the selection, once it has been tried. */
     bool tried;
@@ -105,6 +106,8 @@ faro_status_t faro_mca_scan(faro_mca_t *mca);
 faro_plugin_t *faro_framework_find(const faro_framework_state_t *home, faro_span_t name);
 /* FARO_ERR_PLUGIN, described, if the filter has a name that no file on the path has. */
 faro_status_t faro_framework_check_names(const faro_framework_state_t *home);
+/* Loads what the filter allows. Fails for a bad value, or a named plugin that cannot be had. */
+faro_status_t faro_framework_load_candidates(faro_framework_state_t *home);
 
 /* Takes a plugin out of the stage FOUND: loads it, checks it, and registers its parameters. It
  * fails only for lack of memory; any other outcome is in the plugin's stage. */
