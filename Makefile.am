@@ -33,7 +33,7 @@ dist_man_MANS =
 check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
-EXTRA_DIST = autogen.sh
+EXTRA_DIST = autogen.sh README.md
 CLEANFILES =
 
 include config/Makefile.include
@@ -57,6 +57,7 @@ include contrib/Makefile.include
 include contrib/examples/Makefile.include
 include docs/Makefile.include
 include tests/Makefile.include
+include tests/config/Makefile.include
 include tests/opal/Makefile.include
 include tests/mca/base/Makefile.include
 include tests/mca/bootstrap/Makefile.include

@@ -1,0 +1,39 @@
+# shellcheck shell=sh
+# What quickstart and run-tests share. They set $top, the source folder, first.
+
+build=${FARO_BUILD_DIR:-${top:?}/build}
+jobs=$(nproc 2>/dev/null || echo 1)
+
+# logged NAME COMMAND...: the output goes to NAME.out in the build folder, and shows on a failure.
+logged() {
+    log=$build/$1.out
+    shift
+    "$@" >"$log" 2>&1 && return
+    tail -n 40 "$log" >&2
+    echo "'$*' failed. All of its output is in $log" >&2
+    return 1
+}
+
+# configure_tree [ARGUMENT...]
+# With no arguments an earlier configuration is kept, but is run again if it lacks a library, which
+# may have been installed since.
+configure_tree() (
+    mkdir -p "$build"
+    cd "$build" || exit
+    if [ ! -x "$top/configure" ]; then
+        logged autogen "$top/autogen.sh" || exit
+    fi
+    if [ $# -gt 0 ] || [ ! -f Makefile ]; then
+        echo "Configuring in $build" >&2
+        logged configure "$top/configure" "$@" || exit
+        sed -n '/to be installed in/,$p' configure.out >&2
+    elif grep -qs 'pkg-config knows none' configure.out; then
+        logged configure ./config.status --recheck
+    fi
+)
+
+# build_tree TARGET...
+build_tree() {
+    echo "Building with $jobs jobs" >&2
+    logged make make -C "$build" -j "$jobs" "$@"
+}
