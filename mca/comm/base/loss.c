@@ -47,11 +47,7 @@ static void describe(const faro_comm_base_t *base, int peer, const char *cause)
 
 faro_status_t faro_loss_raise(const faro_comm_base_t *base, int peer)
 {
-    if (base->peers[peer].cause == NULL) {
-        (void)faro_failure_raise(&base->failure);
-    } else {
-        describe(base, peer, base->peers[peer].cause);
-    }
+    describe(base, peer, cause_of(base, peer));
     return base->peers[peer].status;
 }
 
@@ -196,14 +192,14 @@ static void spread_the_word(faro_comm_base_t *base)
 
 void faro_loss_leave(faro_comm_base_t *base)
 {
-    faro_failure_t callers = {.status = FARO_OK};
-    faro_failure_keep_first(&callers, FARO_ERR_PEER_LOST);
+    faro_saved_error_t callers;
+    faro_error_save(&callers);
     faro_error_set("its context has ended without an orderly finalize");
     faro_loss_withdraw(base, FARO_ERR_PEER_LOST);
     if (base->may_enter) {
         spread_the_word(base);
     }
-    (void)faro_failure_raise(&callers); /* it says why the context ends */
+    faro_error_restore(&callers); /* it says why the context ends */
 }
 
 /* Fails what is pending with the peers that are newly lost. */

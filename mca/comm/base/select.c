@@ -170,10 +170,10 @@ faro_status_t faro_comm_select(faro_mca_t *mca, faro_comm_base_t *base, faro_com
     base->ops = completed_ops(plugin);
     status = base->ops.init(plugin, base, info, &base->module);
     if (status == FARO_OK && (status = check_info(info)) != FARO_OK) {
-        faro_failure_t failure = {.status = FARO_OK};
-        faro_failure_keep_first(&failure, status);
+        faro_saved_error_t saved;
+        faro_error_save(&saved);
         (void)base->ops.finalize(base->module, false);
-        (void)faro_failure_raise(&failure);
+        faro_error_restore(&saved);
     }
     if (status != FARO_OK) {
         return faro_fail_while(status, "cannot initialise %s", faro_plugin_name(plugin));

@@ -85,14 +85,15 @@ static void check_one_bad_packet(faro_context_t *ctx, void *cause)
     ASSERT_STATUS(FARO_ERR_PEER_LOST, faro_finalize(ctx));
 }
 
-JOB_TEST_AS(a_damaged_header_fails_every_rank, .ranks = "2 4", .alone = true)
+/* Not on comm/mpi, which rightly skips MPI_Finalize after a loss: mpirun then fails the job. */
+JOB_TEST_AS(a_damaged_header_fails_every_rank, .ranks = "2 4", .alone = true, .engines = "self ucx")
 {
     test_run_finalizing_chaos(
         SETTING_LIST({"comm_chaos_corrupt_header", "1000"}, {"comm_chaos_min_data", "777"}),
         check_one_bad_packet, (char[]){"damaged packet"});
 }
 
-JOB_TEST_AS(a_failed_send_fails_every_rank, .ranks = "2 5", .alone = true)
+JOB_TEST_AS(a_failed_send_fails_every_rank, .ranks = "2 5", .alone = true, .engines = "self ucx")
 {
     test_run_finalizing_chaos(
         SETTING_LIST({"comm_chaos_fail", "1000"}, {"comm_chaos_min_data", "777"}),

@@ -1,6 +1,7 @@
 /* The decoder of packet headers. */
 #include "mca/comm/base/wire.h"
-#include "tests/mca/comm/base/support.h"
+#include "opal/util.h"
+#include "tests/support/harness.h"
 
 static const char text[FARO_COMM_MAX_HEADER] = "the caller's header";
 
