@@ -43,8 +43,9 @@ typedef struct faro_bootstrap_ops {
      * few seconds at most, and gives FARO_ERR_NOT_FOUND, with no message, if there is none. */
     faro_status_t (*get)(void *module, int peer, const char *key, const void **value, size_t *size);
 
-    /* Required. Neither waits for a peer. `fence_test` gives FARO_ERR_AGAIN until every rank has
-     * started the fence. A module has one fence at a time. */
+    /* Required. `fence_test` gives FARO_ERR_AGAIN until every rank has started the fence. Neither
+     * blocks, but in a module's first fence, where it may as `get` does. A module has one fence at
+     * a time. */
     faro_status_t (*fence_start)(void *module);
     faro_status_t (*fence_test)(void *module);
 

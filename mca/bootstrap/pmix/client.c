@@ -155,6 +155,7 @@ static faro_status_t join_first(faro_pmix_member_t *member, faro_bootstrap_t *bo
         return status;
     }
     add_member(member, bootstrap);
+    member->is_restart = member->serial > 0;
     status = listen_for_deaths();
     if (status != FARO_OK) {
         remove_member(member);
@@ -224,13 +225,12 @@ static void fence_if_free(faro_pmix_member_t *member)
     }
 }
 
-faro_status_t faro_pmix_fence_start(faro_pmix_member_t *member)
+void faro_pmix_fence_start(faro_pmix_member_t *member)
 {
     (void)pthread_mutex_lock(&shared_lock);
     member->fence_state = FARO_PMIX_FENCE_WAITING;
     (void)pthread_mutex_unlock(&shared_lock);
     fence_if_free(member);
-    return FARO_OK;
 }
 
 faro_status_t faro_pmix_fence_test(faro_pmix_member_t *member)

@@ -18,6 +18,7 @@ typedef struct faro_pmix_member {
     pmix_proc_t self;
     int size;
     unsigned serial; /* how many joined before it in this process */
+    bool is_restart; /* it has started PMIx, which an earlier member had ended */
 
     /* The client's own, under its lock. */
     struct faro_pmix_member *next;
@@ -32,7 +33,7 @@ faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *boots
 void faro_pmix_leave(faro_pmix_member_t *member);
 
 /* As the slots of <faro/bootstrap_plugin.h>. */
-faro_status_t faro_pmix_fence_start(faro_pmix_member_t *member);
+void faro_pmix_fence_start(faro_pmix_member_t *member);
 faro_status_t faro_pmix_fence_test(faro_pmix_member_t *member);
 
 #define faro_pmix_fail(code, call)                                                                 \

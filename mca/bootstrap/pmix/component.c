@@ -4,13 +4,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A fence has collected all that was put, so a get that must ask the server is for a peer that has
- * put nothing, or one that is asked for early. */
+/* How long a peer has to commit a key that no fence has brought. */
 enum { GET_TIMEOUT_S = 2 };
+
+/* No caller's key is empty. */
+static const char presence_key[] = "";
 
 typedef struct module {
     faro_pmix_member_t member;
     bool has_uncommitted;
+    bool has_collected; /* the last fence has completed */
+    bool is_fence_held; /* it is started for the caller, but not yet for PMIx */
+    int num_back;
     pmix_value_t *last_value;
 } module_t;
 
@@ -75,12 +80,12 @@ static faro_status_t module_put(void *arg, const char *key, const void *value, s
     return code == PMIX_SUCCESS ? FARO_OK : faro_pmix_fail(code, "PMIx_Put");
 }
 
-static faro_status_t module_get(void *arg, int peer, const char *key, const void **value,
-                                size_t *size)
+/* With `at_once`, the launcher answers from what this host has. */
+static pmix_status_t fetch(module_t *module, int peer, const char *key, bool at_once)
 {
-    static const pmix_info_t timeout = {.key = PMIX_TIMEOUT,
-                                        .value = {.type = PMIX_INT, .data.integer = GET_TIMEOUT_S}};
-    module_t *module = arg;
+    static const pmix_info_t directives[] = {
+        {.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = GET_TIMEOUT_S}},
+        {.key = PMIX_IMMEDIATE, .value = {.type = PMIX_BOOL, .data.flag = true}}};
     pmix_proc_t proc = module->member.self;
     proc.rank = (pmix_rank_t)peer;
     pmix_key_t private_key;
@@ -88,15 +93,26 @@ static faro_status_t module_get(void *arg, int peer, const char *key, const void
 
     drop_last_value(module);
     pmix_value_t *found = NULL;
-    const pmix_status_t code = PMIx_Get(&proc, private_key, &timeout, 1, &found);
-    if (code == PMIX_ERR_NOT_FOUND || code == PMIX_ERR_TIMEOUT) {
+    const pmix_status_t code = PMIx_Get(&proc, private_key, directives, at_once ? 2 : 1, &found);
+    module->last_value = code == PMIX_SUCCESS ? found : NULL;
+    return code == PMIX_ERR_TIMEOUT ? PMIX_ERR_NOT_FOUND : code;
+}
+
+/* A fence has collected all that was put. Not waiting for more lets us name a peer that is in
+ * MPI_Init before that peer fails, and the launcher ends us. */
+static faro_status_t module_get(void *arg, int peer, const char *key, const void **value,
+                                size_t *size)
+{
+    module_t *module = arg;
+    const pmix_status_t code = fetch(module, peer, key, module->has_collected);
+    if (code == PMIX_ERR_NOT_FOUND) {
         return FARO_ERR_NOT_FOUND;
     }
     if (code != PMIX_SUCCESS) {
         return faro_fail(FARO_ERR_TRANSPORT, "PMIx_Get of '%s' from rank %d failed: %s", key, peer,
                          PMIx_Error_string(code));
     }
-    module->last_value = found;
+    const pmix_value_t *found = module->last_value;
     if (found->type != PMIX_BYTE_OBJECT || found->data.bo.size == 0) {
         return faro_fail(FARO_ERR_CORRUPT, "the key '%s' of rank %d does not hold bytes", key,
                          peer);
@@ -106,9 +122,28 @@ static faro_status_t module_get(void *arg, int peer, const char *key, const void
     return FARO_OK;
 }
 
+/* When a client hangs up, even in good order, its server drops it from every fence under way. So
+ * after a restart nobody may fence until each peer is seen on its new connection. */
+static bool are_peers_back(module_t *module)
+{
+    while (module->num_back < module->member.size) {
+        if (fetch(module, module->num_back, presence_key, false) == PMIX_ERR_NOT_FOUND) {
+            return false;
+        }
+        module->num_back++;
+    }
+    return true;
+}
+
 static faro_status_t module_fence_start(void *arg)
 {
     module_t *module = arg;
+    if (!module->has_collected) {
+        const faro_status_t status = module_put(module, presence_key, NULL, 0);
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
     if (module->has_uncommitted) {
         const pmix_status_t code = PMIx_Commit();
         if (code != PMIX_SUCCESS) {
@@ -116,13 +151,27 @@ static faro_status_t module_fence_start(void *arg)
         }
         module->has_uncommitted = false;
     }
-    return faro_pmix_fence_start(&module->member);
+    module->is_fence_held = module->member.is_restart && !module->has_collected;
+    module->has_collected = false;
+    if (!module->is_fence_held) {
+        faro_pmix_fence_start(&module->member);
+    }
+    return FARO_OK;
 }
 
 static faro_status_t module_fence_test(void *arg)
 {
     module_t *module = arg;
-    return faro_pmix_fence_test(&module->member);
+    if (module->is_fence_held) {
+        if (!are_peers_back(module)) {
+            return FARO_ERR_AGAIN;
+        }
+        module->is_fence_held = false;
+        faro_pmix_fence_start(&module->member);
+    }
+    const faro_status_t status = faro_pmix_fence_test(&module->member);
+    module->has_collected = status == FARO_OK;
+    return status;
 }
 
 static void module_abort(void *module, int exit_code, const char *reason)

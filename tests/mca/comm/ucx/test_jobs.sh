@@ -1,0 +1,173 @@
+#!/bin/sh
+# Whole jobs on comm/ucx: other transports, lost ranks, mixed engines, and containers.
+. "$FARO_TEST_SRCDIR/tests/support/tap.sh"
+
+here=$FARO_TEST_BUILDDIR/tests/mca/comm/ucx
+job=$here/job
+
+needs_engine() {
+    case " $FARO_TEST_ENGINES " in
+    *" $1 "*) ;;
+    *) skip "comm/$1 is not among the engines" ;;
+    esac
+}
+
+# run_job LAUNCH-ARGUMENT...
+run_job() {
+    needs_engine ucx
+    run launch -t $((30 * ${FARO_TEST_TIME_FACTOR:-1})) "$@"
+}
+
+# run_recoverable LAUNCH-ARGUMENT...: under a launcher that lets the survivors live.
+run_recoverable() {
+    [ -n "${FARO_TEST_PRTERUN-}" ] || skip "FARO_TEST_PRTERUN is not set"
+    run_job -l "$FARO_TEST_PRTERUN --runtime-options recoverable,notifyerrors" "$@"
+    expect_ended
+}
+
+# Launchers turn a rank's death into many exit codes; the timeout's is 124.
+expect_ended() {
+    [ "$status" -ne 124 ] || fail "the job hung: $(cat stdout)"
+}
+
+expect_clean_shuffle() {
+    expect_success
+    expect_empty stderr
+    if grep -v '^rank [0-9]: ' stdout; then
+        fail "a library printed that"
+    fi
+}
+
+expect_shared_memory() {
+    grep -Eq 'rank 0: comm/ucx over .*(posix|sysv)' stdout || fail "no shared memory: $(cat stdout)"
+}
+
+# Each of these is VARIABLE=VALUE.
+a_shuffle_prints_nothing_with() {
+    run_job -n 3 -e ucx env "$@" "$job"
+    expect_clean_shuffle
+}
+
+tcp_alone_carries_a_shuffle() {
+    a_shuffle_prints_nothing_with UCX_TLS=tcp
+    grep -qx 'rank 0: comm/ucx over tcp' stdout
+}
+
+surviving_keeps_shared_memory() {
+    a_shuffle_prints_nothing_with FARO_MCA_comm_ucx_survive=1
+    expect_shared_memory
+}
+
+with_no_launcher_it_is_one_rank_but_only_if_named() {
+    needs_engine ucx
+    run env FARO_MCA_comm=ucx "$job"
+    expect_clean_shuffle
+    expect_in stdout "rank 0: comm/ucx"
+    run env FARO_MCA_comm=^self,mpi "$job"
+    expect_failure
+    expect_in stderr comm/ucx "no launcher"
+}
+
+a_launcher_that_cannot_be_reached_is_not_a_job_of_one() {
+    needs_engine ucx
+    run env FARO_MCA_comm=ucx PMIX_RANK=1 TMPDIR="$PWD" "$job"
+    expect_failure
+    expect_in stderr bootstrap/pmix
+}
+
+by_default_the_launcher_ends_the_job_when_a_rank_does() {
+    run_job -n 3 -e ucx "$job" "$1"
+    expect_ended
+    [ "$status" -ne 0 ] || fail "the job seemed to succeed"
+    expect_not_in stdout "second shuffle: success"
+}
+
+an_abort_ends_the_job_with_its_code() {
+    run_job -n 3 -e ucx "$job" abort
+    [ "$status" -eq 42 ] || fail "expected the exit code 42"
+    expect_in stderr "the test says so"
+}
+
+# HOW VARIABLE=VALUE...
+the_survivors_name_the_rank_that_was_lost() {
+    how=$1
+    shift
+    run_recoverable -n 3 -e ucx env "$@" "$job" "$how"
+    for rank in 0 1; do
+        for step in "second shuffle" barrier finalize "next context"; do
+            grep -q "^rank $rank: $step: a peer was lost: .*rank 2" stdout ||
+                fail "rank $rank, $step: $(cat stdout)"
+        done
+    done
+}
+
+# run_with_rank_1 SHELL-COMMAND: rank 0 runs the job on comm/ucx.
+run_with_rank_1() {
+    # shellcheck disable=SC2016 # for the ranks' shell
+    run_job -n 2 -e ucx sh -c '[ "$PMIX_RANK" = 0 ] || eval "$1"; exec "$0"' "$job" "$1"
+}
+
+a_peer_on_mpi_is_named_as_silent() {
+    needs_engine mpi
+    run_with_rank_1 "export FARO_MCA_comm=mpi"
+    expect_failure
+    if grep -q "cannot join the job of this" stderr; then
+        skip "this MPI does not fit this launcher"
+    fi
+    expect_in stderr comm/ucx "rank 1 is silent" "another engine"
+}
+
+a_peer_that_never_starts_is_named_after_the_timeout() {
+    export FARO_MCA_bootstrap_base_timeout=1
+    run_with_rank_1 "exec sleep 100"
+    expect_failure
+    expect_in stderr comm/ucx "rank 1 is silent" bootstrap_base_timeout
+}
+
+a_peer_that_cannot_start_ucx_gives_the_reason() {
+    run_with_rank_1 "export UCX_TLS=no_such_transport"
+    expect_failure
+    expect_in stderr "ucp_init failed" UCX_TLS
+}
+
+# ENGINE read|both VARIABLE=VALUE...
+a_shuffle_works_where_process_vm_readv_is_forbidden() {
+    engine=$1 calls=$2
+    shift 2
+    needs_engine "$engine"
+    run "$here/without_single_copy" "$calls" true
+    run_job -n 2 -e "$engine" env "$@" "$here/without_single_copy" "$calls" "$job"
+    expect_clean_shuffle
+    [ "$engine" != ucx ] || expect_shared_memory
+}
+
+tap_test a_shuffle_prints_nothing_with FARO_MCA_mpe=tag
+tap_test a_shuffle_prints_nothing_with FARO_MCA_mpe=tag FARO_MCA_comm_ucx_rma=always
+tap_test with_no_launcher_it_is_one_rank_but_only_if_named
+tap_test a_launcher_that_cannot_be_reached_is_not_a_job_of_one
+tap_test a_peer_on_mpi_is_named_as_silent
+tap_test a_peer_that_never_starts_is_named_after_the_timeout
+tap_test a_peer_that_cannot_start_ucx_gives_the_reason
+tap_test an_abort_ends_the_job_with_its_code
+tap_test the_survivors_name_the_rank_that_was_lost kill FARO_MCA_comm_ucx_survive=1
+
+# From here on all data goes through the engine, and none through mpe/shm.
+export FARO_MCA_mpe=tag
+tap_test tcp_alone_carries_a_shuffle
+tap_test surviving_keeps_shared_memory
+tap_test a_shuffle_prints_nothing_with UCX_TLS=tcp FARO_MCA_comm_ucx_survive=1
+tap_test a_shuffle_prints_nothing_with UCX_TLS=sm FARO_MCA_comm_ucx_survive=1
+for how in kill exit; do
+    tap_test by_default_the_launcher_ends_the_job_when_a_rank_does $how
+    tap_test the_survivors_name_the_rank_that_was_lost $how FARO_MCA_comm_ucx_survive=1
+    tap_test the_survivors_name_the_rank_that_was_lost $how FARO_MCA_comm_ucx_survive=1 UCX_TLS=tcp
+done
+tap_test the_survivors_name_the_rank_that_was_lost kill FARO_MCA_comm_ucx_single_copy=0
+tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx both
+tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx read
+tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx read UCX_TLS=sm,self
+tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx read UCX_TLS=^tcp
+# Open MPI 4 gets by without this setting too, but prints a line for each large message.
+tap_test a_shuffle_works_where_process_vm_readv_is_forbidden mpi both \
+    OMPI_MCA_btl_vader_single_copy_mechanism=none
+tap_done
