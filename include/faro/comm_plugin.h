@@ -70,7 +70,7 @@ typedef struct faro_comm_info {
     size_t struct_size;
     int rank;
     int size;
-    /* The most data in one packet, beside the header. */
+    /* The most data in one packet, beside a header of up to FARO_COMM_MAX_PACKET_HEADER. */
     size_t max_packet_data;
 
     /* All that follows may stay zero. */
@@ -88,13 +88,15 @@ typedef struct faro_comm_ops {
     size_t struct_size;
 
     /* Required. Collective, and may block, but not for ever. `module` is the first argument of
-     * every other slot. */
+     * every other slot. If it fails, it frees what it has made: `finalize` does not follow. */
     faro_status_t (*init)(faro_plugin_t *plugin, faro_comm_base_t *base, faro_comm_info_t *info,
                           void **module);
     /* Required. Frees the module, whatever it returns. If `orderly`, every rank is here or about
      * to be, and every packet has completed and every one for this rank has been delivered. If not,
      * a peer was lost or the context could not be made: wait for nobody, and drop what is pending
-     * without completing it. */
+     * without completing it.
+     * Even if `orderly`, a peer may still be in `progress`: if it would take a closed connection
+     * for a loss, fence before closing. The bootstrap that `init` opened may be kept for that. */
     faro_status_t (*finalize)(void *module, bool orderly);
     /* Required. Packets arrive exactly once, in any order. Returns
      *   FARO_OK         taken: faro_comm_complete(op) follows once the header and data, which stay
