@@ -29,6 +29,7 @@ PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
 FARO_OPTIONAL([check], [CHECK], [check], [make check])
 
 FARO_OPTIONAL([mpi], [MPI], [ompi-c mpich mpi], [comm/mpi])
+FARO_OPTIONAL([mpich], [MPICH], [mpich], [tests on MPICH])
 
 FARO_OPTIONAL([pmix], [PMIX], [pmix], [bootstrap/pmix])
 FARO_OPTIONAL([ucx], [UCX], [ucx], [comm/ucx])

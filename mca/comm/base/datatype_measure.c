@@ -207,7 +207,8 @@ faro_status_t faro_datatype_measure_array(const faro_datatype_t *type, size_t co
     ptrdiff_t total;
     if (__builtin_mul_overflow(count, type->size, &total) ||
         (total > 0 && !spread(&data, count, type->extent))) {
-        return faro_fail_while(faro_datatype_fail_overflow(), "%zu elements are too many", count);
+        const faro_status_t status = faro_datatype_fail_overflow();
+        return faro_fail_while(status, "%zu elements are too many", count);
     }
     *size = (size_t)total;
     return FARO_OK;

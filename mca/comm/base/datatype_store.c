@@ -83,7 +83,7 @@ void faro_datatypes_add(faro_datatypes_t *datatypes, faro_datatype_t *type)
 
 faro_datatype_t *faro_datatype_retain(faro_datatype_t *type)
 {
-    if (type != NULL && type->owner != NULL) {
+    if (type->owner != NULL) {
         atomic_fetch_add_explicit(&type->references, 1, memory_order_relaxed);
     }
     return type;
@@ -163,11 +163,7 @@ static faro_status_t enter_module(const faro_datatype_t *type)
     faro_loop_lock(store->loop);
     free_all(store, &store->retired);
     /* The handle is a cache: the type stays what the caller knows it as. */
-    const union {
-        const faro_datatype_t *seen;
-        faro_datatype_t *cached;
-    } same = {type};
-    const faro_status_t status = ensure_handle(same.cached);
+    const faro_status_t status = ensure_handle((faro_datatype_t *)(uintptr_t)type);
     if (status != FARO_OK) {
         faro_loop_unlock(store->loop);
     }

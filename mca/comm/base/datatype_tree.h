@@ -39,8 +39,8 @@ struct faro_datatype {
     size_t alignment;
     bool has_markers; /* its bounds were set by `resized`, and outrank those of plain data */
     bool is_dense;    /* one element is one run of bytes, in packed order */
-    faro_signature_t signature;
     unsigned depth;
+    faro_signature_t signature;
 
     /* Only blocks that hold data are kept. */
     faro_type_block_t *blocks;
@@ -48,14 +48,15 @@ struct faro_datatype {
     size_t repeats;
     ptrdiff_t stride;
 
-    /* NULL for a scalar, which is shared by all engines and uses only `scalar` of what follows. */
+    /* NULL for a scalar, which is shared by all engines and is not counted. */
     faro_datatypes_t *owner;
-    faro_scalar_t scalar;
     atomic_size_t references;
     faro_link_t link;
     /* In the component's module; guarded by the loop's lock. */
     void *handle;
     bool is_declined;
+
+    faro_scalar_t scalar; /* if there is no owner */
 };
 
 /* Whether any number of elements are one run of bytes, which starts at `data.low`. */

@@ -103,8 +103,9 @@ static inline faro_status_t faro_mpi_check(int error, const char *call)
 void faro_mpi_library_name(char *name, size_t size);
 /* Whether it is the one that we were built for. No other MPI call is safe before this. */
 faro_status_t faro_mpi_library_check(void);
-/* Whether it can join the launcher's job or, once it is initialised, has. */
-faro_status_t faro_mpi_library_check_launcher(bool is_initialized);
+/* Whether it can join the launcher's job or, once it is initialised, has. `launcher` may be NULL.
+ */
+faro_status_t faro_mpi_library_check_launcher(const faro_launcher_t *launcher, bool is_initialized);
 bool faro_mpi_library_reads_devices(void);
 /* Counts a user, and initialises MPI if nobody has. */
 faro_status_t faro_mpi_library_acquire(int thread_level);

@@ -80,7 +80,9 @@ static faro_status_t query(faro_plugin_t *plugin, int *priority)
     if (adopted != NULL) {
         return check_adopted(adopted, is_initialized);
     }
-    if (!is_initialized && !faro_launcher_detect(NULL) && !faro_plugin_is_named(plugin)) {
+    faro_launcher_t launcher;
+    const bool is_launched = faro_launcher_detect(&launcher);
+    if (!is_initialized && !is_launched && !faro_plugin_is_named(plugin)) {
         return faro_fail(FARO_ERR_NOT_SUPPORTED,
                          "no launcher, and the program has not initialised MPI");
     }
@@ -89,7 +91,7 @@ static faro_status_t query(faro_plugin_t *plugin, int *priority)
                          "an earlier context has started PMIx, after which MPI cannot be "
                          "initialised; call MPI_Init first");
     }
-    return faro_mpi_library_check_launcher(is_initialized);
+    return faro_mpi_library_check_launcher(is_launched ? &launcher : NULL, is_initialized);
 }
 
 FARO_API const faro_component_t faro_mca_comm_mpi_component = {

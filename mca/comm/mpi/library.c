@@ -126,15 +126,14 @@ static faro_status_t check_world(const faro_launcher_t *launcher)
     return misfit != NULL ? faro_fail(FARO_ERR_NOT_SUPPORTED, "%s", misfit) : FARO_OK;
 }
 
-faro_status_t faro_mpi_library_check_launcher(bool is_initialized)
+faro_status_t faro_mpi_library_check_launcher(const faro_launcher_t *launcher, bool is_initialized)
 {
-    faro_launcher_t launcher;
-    if (!faro_launcher_detect(&launcher)) {
+    if (launcher == NULL) {
         return FARO_OK;
     }
     faro_status_t status = FARO_OK;
     if (is_initialized) {
-        status = check_world(&launcher);
+        status = check_world(launcher);
     } else {
         const char *misfit = known_misfit();
         status = misfit != NULL ? faro_fail(FARO_ERR_NOT_SUPPORTED, "%s", misfit) : FARO_OK;
@@ -146,7 +145,7 @@ faro_status_t faro_mpi_library_check_launcher(bool is_initialized)
     faro_mpi_library_name(name, sizeof name);
     return faro_fail_while(status,
                            "%s cannot join the job of this %s (use the library's own launcher)",
-                           name, launcher.name);
+                           name, launcher->name);
 }
 
 #ifdef MPIX_GPU_SUPPORT_CUDA

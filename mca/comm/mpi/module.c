@@ -48,11 +48,11 @@ static faro_status_t duplicate(MPI_Comm parent, MPI_Comm *comm)
     return status;
 }
 
-static faro_status_t duplicate_world(MPI_Comm *comm)
+static faro_status_t duplicate_world(const faro_launcher_t *launcher, MPI_Comm *comm)
 {
     /* MPI forbids two collectives at once on one communicator. */
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    faro_status_t status = faro_mpi_library_check_launcher(true);
+    faro_status_t status = faro_mpi_library_check_launcher(launcher, true);
     if (status == FARO_OK) {
         pthread_mutex_lock(&lock);
         status = duplicate(MPI_COMM_WORLD, comm);
@@ -61,10 +61,11 @@ static faro_status_t duplicate_world(MPI_Comm *comm)
     return status;
 }
 
-static faro_status_t join(faro_mpi_t *mpi, const faro_adopt_mpi_t *adopted)
+static faro_status_t join(faro_mpi_t *mpi, const faro_adopt_mpi_t *adopted,
+                          const faro_launcher_t *launcher)
 {
     faro_status_t status = adopted != NULL ? duplicate(*(const MPI_Comm *)adopted->comm, &mpi->comm)
-                                           : duplicate_world(&mpi->comm);
+                                           : duplicate_world(launcher, &mpi->comm);
     if (status == FARO_OK) {
         status = faro_mpi_check(MPI_Comm_set_errhandler(mpi->comm, MPI_ERRORS_RETURN),
                                 "MPI_Comm_set_errhandler");
@@ -76,6 +77,17 @@ static faro_status_t join(faro_mpi_t *mpi, const faro_adopt_mpi_t *adopted)
         status = faro_mpi_check(MPI_Comm_size(mpi->comm, &mpi->size), "MPI_Comm_size");
     }
     return status;
+}
+
+/* A message must fit its receiver's buffers, even if a setting did not reach every host. */
+static faro_status_t agree_on_sizes(const faro_mpi_t *mpi, faro_mpi_config_t *config)
+{
+    const int mine[] = {(int)config->eager_size, (int)config->max_packet_size};
+    int least[] = {0, 0};
+    const int error = MPI_Allreduce(mine, least, 2, MPI_INT, MPI_MIN, mpi->comm);
+    config->eager_size = (size_t)(least[0] < least[1] ? least[0] : least[1]);
+    config->max_packet_size = (size_t)least[1];
+    return faro_mpi_check(error, "MPI_Allreduce");
 }
 
 static int highest_tag(const faro_mpi_config_t *config)
@@ -116,13 +128,16 @@ static void describe(faro_mpi_t *mpi, const faro_mpi_config_t *config, faro_comm
 static faro_status_t module_init(faro_plugin_t *plugin, faro_comm_base_t *base,
                                  faro_comm_info_t *info, void **module)
 {
-    const faro_mpi_config_t *config = faro_plugin_config(plugin);
+    faro_mpi_config_t config = *(const faro_mpi_config_t *)faro_plugin_config(plugin);
     faro_mpi_t *mpi = calloc(1, sizeof *mpi);
     if (mpi == NULL) {
         return faro_fail_no_memory("comm/mpi");
     }
     mpi->base = base;
-    faro_status_t status = faro_mpi_library_acquire(config->thread_level);
+    /* Now, because an MPI that starts alone rewrites the environment. */
+    faro_launcher_t launcher;
+    const bool is_launched = faro_launcher_detect(&launcher);
+    faro_status_t status = faro_mpi_library_acquire(config.thread_level);
     if (status != FARO_OK) {
         free(mpi);
         return status;
@@ -130,16 +145,20 @@ static faro_status_t module_init(faro_plugin_t *plugin, faro_comm_base_t *base,
 
     status = describe_threads(mpi, info);
     if (status == FARO_OK) {
-        status = join(mpi, faro_comm_adopted(plugin, FARO_ADOPT_MPI));
+        status =
+            join(mpi, faro_comm_adopted(plugin, FARO_ADOPT_MPI), is_launched ? &launcher : NULL);
     }
     if (status == FARO_OK) {
-        status = faro_mpi_packets_open(mpi, config, highest_tag(config));
+        status = agree_on_sizes(mpi, &config);
+    }
+    if (status == FARO_OK) {
+        status = faro_mpi_packets_open(mpi, &config, highest_tag(&config));
     }
     if (status != FARO_OK) {
         (void)module_finalize(mpi, false); /* the first failure is the one to report */
         return status;
     }
-    describe(mpi, config, info);
+    describe(mpi, &config, info);
     faro_plugin_log(plugin, FARO_LOG_STEP, "rank %d of %d on %s", mpi->rank, mpi->size,
                     mpi->library);
     *module = mpi;

@@ -34,21 +34,16 @@ enum {
     REASON_SIZE = 512
 };
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 faro_status_t faro_mpi_packets_open(faro_mpi_t *mpi, const faro_mpi_config_t *config, int max_tag)
 {
-    mpi->eager_size = smaller(config->eager_size, config->max_packet_size);
+    mpi->eager_size = config->eager_size;
     mpi->envelope_size = sizeof(prefix_t) + FARO_COMM_MAX_PACKET_HEADER + mpi->eager_size;
     mpi->max_envelopes = (int)config->max_sends;
     mpi->peers = calloc((size_t)mpi->size, sizeof *mpi->peers);
     if (mpi->peers == NULL) {
         return faro_fail_no_memory("the peers of comm/mpi");
     }
-    const size_t tags = smaller((size_t)max_tag, FARO_MPI_DATA_TAGS);
+    const int tags = max_tag < FARO_MPI_DATA_TAGS ? max_tag : FARO_MPI_DATA_TAGS;
     for (int peer = 0; peer < mpi->size; peer++) {
         mpi->peers[peer].free_tags = UINT64_MAX >> (FARO_MPI_DATA_TAGS - tags);
     }
