@@ -78,6 +78,9 @@ static faro_status_t allocate(faro_writer_t *writer, int peer, size_t size, faro
             status = allocate_once(shuffler, peer, size, buffer);
         }
     }
+    if (status == FARO_ERR_NO_MEMORY) {
+        return faro_shuffler_fail(shuffler, status);
+    }
     /* A failure to spill has failed the shuffle, and that is the better message. */
     return status != FARO_OK && shuffler->has_failed ? faro_shuffler_check_inserting(shuffler)
                                                      : status;
@@ -107,7 +110,7 @@ faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t 
 
     faro_block_t *self = malloc(sizeof *self);
     if (self == NULL) {
-        return faro_fail_no_memory("a block");
+        return faro_shuffler_fail(shuffler, faro_fail_no_memory("a block"));
     }
     faro_buffer_t *buffer;
     status = allocate(writer, stays_here ? shuffler->ctx->rank : route->owner, size, &buffer);

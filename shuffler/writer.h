@@ -89,7 +89,7 @@ static inline faro_writer_t *faro_cached_writer(const faro_shuffler_t *shuffler)
     return FARO_LIKELY(cached->serial == shuffler->serial) ? cached->writer : NULL;
 }
 
-/* block.c: opening and sealing. A failure to seal fails the shuffle; a failure to open does not. */
+/* block.c: opening and sealing. Any failure fails the shuffle, but FARO_ERR_LIMIT on opening. */
 
 /* A block of the partition's lane with room for a record of `size` bytes at its start. The lane's
  * former block is retired. With `is_private` it is for that record alone, and retired already. */

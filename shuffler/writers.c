@@ -80,7 +80,8 @@ static faro_status_t need(faro_shuffler_t *shuffler, uint32_t number, uint64_t t
     }
     pthread_mutex_unlock(&shuffler->lock);
     if (found == NULL) {
-        return status != FARO_OK ? status : faro_shuffler_check_inserting(shuffler);
+        return status != FARO_OK ? faro_shuffler_fail(shuffler, status)
+                                 : faro_shuffler_check_inserting(shuffler);
     }
     *writer = found;
     return FARO_OK;

@@ -21,6 +21,9 @@ faro_status_t faro_comm_claim_tag(comm_engine_t *engine, faro_am_fn handler, voi
 /* The table that Faro's own layers use: the same engine, but open to Faro's own tags, and never
  * counting as a call of the program's (see FARO_THREADS_SERIALIZED). */
 comm_engine_t *faro_comm_internal(comm_engine_t *engine);
+/* Whether this rank has left the job, which the engine itself tells its peers. Under the loop's
+ * lock. */
+bool faro_comm_has_withdrawn(comm_engine_t *engine);
 
 /* mem_unregister for a region that a lost peer may be in the middle of reading or writing.
  * `release` runs once the transport has let go of the memory: at once, in progress, or in

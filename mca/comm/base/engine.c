@@ -207,6 +207,11 @@ comm_engine_t *faro_comm_internal(comm_engine_t *engine)
     return &faro_comm_base(engine)->internal.table;
 }
 
+bool faro_comm_has_withdrawn(comm_engine_t *engine)
+{
+    return faro_comm_base(engine)->withdrawn;
+}
+
 faro_datatypes_t *faro_comm_datatypes(comm_engine_t *engine)
 {
     return faro_comm_base(engine)->datatypes;

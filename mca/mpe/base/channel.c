@@ -83,7 +83,7 @@ static const char *awaited_for(const faro_mpe_link_t *link)
         return "to take the chunks sent to it";
     }
     if (!link->finished) {
-        return "to finish inserting";
+        return "to finish inserting and sending";
     }
     return faro_mpe_link_is_complete(link) ? NULL : "to deliver its last chunks";
 }

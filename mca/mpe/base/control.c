@@ -5,11 +5,12 @@
  *       OPEN(credits) ........ chunks may come now, this many at a time
  *       CREDIT(n) ............ n of them have been taken
  *       FINISH(count) ........ I have sent you `count` chunks in all
- *       CANCEL(cause) ........ at any time: the channel has failed here
+ *       CANCEL(cause) ........ at any time: the channel has failed, here or elsewhere
  *     and once for the context
  *       LEAVE(count) ......... I open no more; it takes effect when the `count` control messages
  *                              before it have arrived, so it cannot overtake a FINISH
  */
+#include "mca/comm/base/base.h"
 #include "mca/mpe/base/exchange.h"
 #include "opal/log.h"
 
@@ -39,8 +40,10 @@ static void tell(faro_mpe_t *mpe, int peer, const faro_mpe_control_t *control, c
             return;
         }
     }
-    faro_log(mpe->services, "mpe", "cannot tell rank %d that a shuffle is over: %s", peer,
-             faro_error_message());
+    if (!faro_comm_has_withdrawn(mpe->engine)) {
+        faro_log(mpe->services, "mpe", "cannot tell rank %d that a shuffle is over: %s", peer,
+                 faro_error_message());
+    }
 }
 
 static faro_mpe_control_t control_for(const faro_channel_t *channel, faro_mpe_control_kind_t kind)
@@ -52,13 +55,21 @@ static faro_mpe_control_t control_for(const faro_channel_t *channel, faro_mpe_co
                                 .last_route = mpe->carriers[mpe->num_carriers - 1].route};
 }
 
-/* Fails the channel on this rank alone. */
-static void record_failure(faro_channel_t *channel, faro_status_t status)
+/* Fails the channel, and tells every peer. Ranks that were only told do so too: otherwise their
+ * LEAVE could reach a third rank before the cause does, and be taken for it. */
+static void spread_failure(faro_channel_t *channel, faro_status_t status)
 {
+    faro_mpe_t *mpe = channel->mpe;
     faro_failure_keep_first(&channel->failure, status);
     faro_channel_drop_chunks(channel);
     if (channel->is_open) {
         faro_channel_changed(channel);
+    }
+
+    faro_mpe_control_t control = control_for(channel, FARO_MPE_CANCEL);
+    control.status = status;
+    for (int i = 0; i < mpe->size - 1; i++) {
+        tell(mpe, mpe->order[i], &control, channel->failure.message);
     }
 }
 
@@ -69,13 +80,7 @@ void faro_channel_fail(faro_channel_t *channel, faro_status_t status)
         return;
     }
     faro_error_prefix("shuffle %u failed on rank %d", channel->id, mpe->rank);
-    record_failure(channel, status);
-
-    faro_mpe_control_t control = control_for(channel, FARO_MPE_CANCEL);
-    control.status = status;
-    for (int i = 0; i < mpe->size - 1; i++) {
-        tell(mpe, mpe->order[i], &control, channel->failure.message);
-    }
+    spread_failure(channel, status);
 }
 
 static void on_announced(comm_engine_t *engine, faro_status_t status, void *arg)
@@ -192,8 +197,10 @@ static void on_cancel(faro_channel_t *channel, const faro_mpe_control_t *control
                       const faro_am_t *message)
 {
     const int length = (int)faro_min(message->data_size, FARO_FAILURE_SIZE);
-    faro_error_set("%.*s", length, length > 0 ? (const char *)message->data : "");
-    record_failure(channel, (faro_status_t)control->status);
+    if (channel->failure.status == FARO_OK) {
+        faro_error_set("%.*s", length, length > 0 ? (const char *)message->data : "");
+        spread_failure(channel, (faro_status_t)control->status);
+    }
 }
 
 static void on_channel_control(faro_channel_t *channel, const faro_mpe_control_t *control,
