@@ -195,7 +195,7 @@ static faro_status_t register_params(faro_plugin_t *plugin)
     if (plugin->config == NULL || common[0].default_value == NULL) {
         return FARO_ERR_NO_MEMORY;
     }
-    faro_failure_t failure = {FARO_OK};
+    faro_failure_t failure = {.status = FARO_OK};
     faro_failure_keep_first(
         &failure, faro_registry_add(&mca->registry, owner, plugin->prefix, common, plugin));
     faro_failure_keep_first(&failure, faro_registry_add(&mca->registry, owner, plugin->prefix,

@@ -62,7 +62,7 @@ static faro_status_t add_row(faro_registry_t *registry, faro_param_owner_t owner
 faro_status_t faro_registry_add(faro_registry_t *registry, faro_param_owner_t owner,
                                 const char *prefix, const faro_param_t *rows, void *config)
 {
-    faro_failure_t failure = {FARO_OK};
+    faro_failure_t failure = {.status = FARO_OK};
     for (const faro_param_t *row = rows; row != NULL && row->name != NULL; row++) {
         faro_failure_keep_first(&failure, add_row(registry, owner, prefix, row, config));
     }
