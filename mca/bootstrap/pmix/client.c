@@ -19,7 +19,7 @@ static struct {
     pmix_proc_t self;
     int size;
     faro_pmix_member_t *members;
-    /* Told to those that join later, whose fence could never complete. */
+    /* Kept for those that would join later, whose fence could never complete. */
     bool has_lost;
     int last_lost;
     /* PMIx tells fences apart only by who takes part, so a process runs one at a time. Its member
@@ -127,9 +127,6 @@ static void add_member(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
                                    .bootstrap = bootstrap,
                                    .fence_state = FARO_PMIX_FENCE_DONE};
     shared.members = member;
-    if (shared.has_lost) {
-        faro_bootstrap_report_lost(bootstrap, shared.last_lost);
-    }
     (void)pthread_mutex_unlock(&shared_lock);
 }
 
@@ -164,9 +161,22 @@ static faro_status_t join_first(faro_pmix_member_t *member, faro_bootstrap_t *bo
     return status;
 }
 
+static faro_status_t check_job_is_whole(void)
+{
+    (void)pthread_mutex_lock(&shared_lock);
+    const bool has_lost = shared.has_lost;
+    const int rank = shared.last_lost;
+    (void)pthread_mutex_unlock(&shared_lock);
+    return has_lost ? faro_fail(FARO_ERR_PEER_LOST, "the launcher says that rank %d has died", rank)
+                    : FARO_OK;
+}
+
 faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
 {
-    faro_status_t status = FARO_OK;
+    faro_status_t status = check_job_is_whole();
+    if (status != FARO_OK) {
+        return status;
+    }
     (void)pthread_mutex_lock(&life_lock);
     if (life.members == 0) {
         status = join_first(member, bootstrap);

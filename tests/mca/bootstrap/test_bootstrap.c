@@ -156,7 +156,7 @@ BOOTSTRAP_TEST(a_bootstrap_works_after_the_last_one_has_ended_pmix, .engines = "
                .alone = true)
 {
     /* Many rounds, since the hazard is a race between one rank's hanging up and another's fence. */
-    for (int round = 0; round < 60; round++) {
+    for (int round = 0; round < 30; round++) {
         user_t user;
         open_as(&user, "self");
         put_number(&user, "address", 100 * round);

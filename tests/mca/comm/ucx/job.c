@@ -1,8 +1,8 @@
 /*
- * A job for test_jobs.sh:  job [kill | exit | abort]
+ * A job for test_jobs.sh:  job [kill | exit | abort [again]]
  *
  * It shuffles, and prints how each step went. With an argument, the last rank ends that way in the
- * middle of a second shuffle.
+ * middle of a second shuffle. With `again`, the others then try to make a new context.
  */
 #include "workload.h"
 
@@ -69,7 +69,7 @@ int main(int argc, char **argv)
     }
     is_right &=
         report(rank, "finalize", faro_finalize(ctx), argc > 1 ? FARO_ERR_PEER_LOST : FARO_OK);
-    if (argc > 1) {
+    if (argc > 2) {
         is_right &= report(rank, "next context", faro_init(NULL, &ctx), FARO_ERR_PEER_LOST);
     }
     return is_right ? 0 : 1;

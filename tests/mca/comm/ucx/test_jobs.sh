@@ -94,11 +94,18 @@ the_survivors_name_the_rank_that_was_lost() {
     shift
     run_recoverable -n 3 -e ucx env "$@" "$job" "$how"
     for rank in 0 1; do
-        for step in "second shuffle" barrier finalize "next context"; do
+        for step in "second shuffle" barrier finalize; do
             grep -q "^rank $rank: $step: a peer was lost: .*rank 2" stdout ||
                 fail "rank $rank, $step: $(cat stdout)"
         done
     done
+}
+
+a_context_after_the_loss_is_refused() {
+    # With no keepalive, only the launcher's event can tell of the loss.
+    run_recoverable -n 2 -e ucx env FARO_MCA_comm_ucx_survive=1 UCX_TLS=sm \
+        UCX_KEEPALIVE_INTERVAL=inf "$job" kill again
+    expect_in stdout "rank 0: next context: a peer was lost" "rank 1 has died"
 }
 
 # run_with_rank_1 SHELL-COMMAND: rank 0 runs the job on comm/ucx.
@@ -148,6 +155,7 @@ tap_test a_launcher_that_cannot_be_reached_is_not_a_job_of_one
 tap_test a_peer_on_mpi_is_named_as_silent
 tap_test a_peer_that_never_starts_is_named_after_the_timeout
 tap_test a_peer_that_cannot_start_ucx_gives_the_reason
+tap_test a_context_after_the_loss_is_refused
 tap_test an_abort_ends_the_job_with_its_code
 tap_test the_survivors_name_the_rank_that_was_lost kill FARO_MCA_comm_ucx_survive=1
 
