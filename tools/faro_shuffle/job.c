@@ -110,7 +110,8 @@ static faro_status_t run_steps(job_t *job, folder_t *folder, faro_shuffler_t **s
 
 faro_status_t job_run(faro_context_t *ctx, const options_t *options, folder_t *folder)
 {
-    job_t job = {.options = options, .team = {ctx, faro_rank(ctx), faro_size(ctx)}};
+    job_t job = {.options = options,
+                 .team = {.ctx = ctx, .rank = faro_rank(ctx), .size = faro_size(ctx)}};
     faro_shuffler_t *shuffler = NULL;
     const faro_status_t status = run_steps(&job, folder, &shuffler);
     if (status != FARO_OK && (job.team.rank == 0 || job.team.broken)) {
