@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-enum { MISSES_PER_SWEEP = 8, CACHE_LINE = 64 };
+enum { MISSES_PER_SWEEP = 64, CACHE_LINE = 64 };
 
 faro_status_t faro_mpi_ring_open(faro_mpi_ring_t *ring, MPI_Comm comm, int size, size_t buffer_size)
 {
