@@ -98,13 +98,42 @@ static pmix_status_t fetch(module_t *module, int peer, const char *key, bool at_
     return code == PMIX_ERR_TIMEOUT ? PMIX_ERR_NOT_FOUND : code;
 }
 
+static bool is_on_this_host(const module_t *module, int peer)
+{
+    pmix_proc_t job = module->member.self;
+    job.rank = PMIX_RANK_WILDCARD;
+    pmix_value_t *ranks;
+    if (PMIx_Get(&job, PMIX_LOCAL_PEERS, NULL, 0, &ranks) != PMIX_SUCCESS) {
+        return false;
+    }
+    bool is_found = false;
+    const char *at = ranks->type == PMIX_STRING ? ranks->data.string : NULL;
+    while (at != NULL && !is_found) {
+        is_found = strtol(at, NULL, 10) == peer;
+        at = strchr(at, ',');
+        at = at != NULL ? at + 1 : NULL;
+    }
+    PMIX_VALUE_RELEASE(ranks);
+    return is_found;
+}
+
+/* Open MPI 4's mpirun answers at once for every host. PRRTE does only for its own. */
+static bool is_miss_final(const module_t *module, int peer)
+{
+    return (getenv("OMPI_COMM_WORLD_SIZE") != NULL && getenv("PRTE_LAUNCHED") == NULL) ||
+           is_on_this_host(module, peer);
+}
+
 /* A fence has collected all that was put. Not waiting for more lets us name a peer that is in
  * MPI_Init before that peer fails, and the launcher ends us. */
 static faro_status_t module_get(void *arg, int peer, const char *key, const void **value,
                                 size_t *size)
 {
     module_t *module = arg;
-    const pmix_status_t code = fetch(module, peer, key, module->has_collected);
+    pmix_status_t code = fetch(module, peer, key, module->has_collected);
+    if (code == PMIX_ERR_NOT_FOUND && module->has_collected && !is_miss_final(module, peer)) {
+        code = fetch(module, peer, key, false);
+    }
     if (code == PMIX_ERR_NOT_FOUND) {
         return FARO_ERR_NOT_FOUND;
     }
