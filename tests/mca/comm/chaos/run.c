@@ -13,12 +13,16 @@ static void run_with(runner_fn run, const faro_setting_t *settings, test_rank_fn
     const char *engine = getenv("FARO_MCA_comm");
     char filter[128];
     char seed[32];
+    /* The engine under test may come from a folder of its own. */
+    const char *plugins = getenv("FARO_MCA_mca_base_component_path");
+    char path[4096];
+    (void)snprintf(path, sizeof path, "%s/tests/mca/comm/chaos/.libs:%s", TEST_BUILDDIR,
+                   plugins != NULL ? plugins : TEST_BUILDDIR "/.libs/faro");
     (void)snprintf(filter, sizeof filter, "chaos,%s", engine != NULL ? engine : "self");
     (void)snprintf(seed, sizeof seed, "%u", (unsigned)test_seed());
 
     faro_setting_t all[MAX_SETTINGS] = {
-        {"mca_base_component_path",
-         TEST_BUILDDIR "/tests/mca/comm/chaos/.libs:" TEST_BUILDDIR "/.libs/faro"},
+        {"mca_base_component_path", path},
         {"comm", filter},
         {"comm_chaos_seed", seed},
     };
