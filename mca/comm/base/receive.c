@@ -76,6 +76,21 @@ FARO_SLOW_PATH static void deliver_by_copy(faro_comm_base_t *base, int source,
     faro_op_free(op);
 }
 
+/* UCX's shared memory, for one, never aligns a small message. This saves it an allocation. */
+typedef struct aligned_copy {
+    uint64_t header[FARO_COMM_MAX_HEADER / sizeof(uint64_t)];
+    uint64_t data[8 * FARO_KIB / sizeof(uint64_t)];
+} aligned_copy_t;
+
+static inline const void *aligned(const void *bytes, size_t size, uint64_t *room)
+{
+    if ((uintptr_t)bytes % sizeof *room == 0) {
+        return bytes;
+    }
+    faro_copy(room, bytes, size);
+    return room;
+}
+
 void faro_comm_deliver(faro_comm_base_t *base, int source, const void *header, size_t header_size,
                        const void *data, size_t data_size)
 {
@@ -88,8 +103,13 @@ void faro_comm_deliver(faro_comm_base_t *base, int source, const void *header, s
         deliver_by_copy(base, source, &wire, data, data_size);
         return;
     }
-    const faro_am_t message = {
+    faro_am_t message = {
         source, wire.tag, wire.header, wire.header_size, data_size > 0 ? data : NULL, data_size};
+    aligned_copy_t copy;
+    if (data_size <= sizeof copy.data) {
+        message.header = aligned(message.header, message.header_size, copy.header);
+        message.data = aligned(message.data, data_size, copy.data);
+    }
     if (FARO_LIKELY(base->may_call && faro_message_is_welcome(base, &message))) {
         base->may_call = false;
         faro_message_run(base, &message);
