@@ -3,6 +3,7 @@
 #include "opal/loop.h"
 #include "opal/util.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -111,6 +112,7 @@ void faro_datatype_release(faro_datatype_t *type)
 
 static faro_status_t create_handle(faro_datatype_t *type)
 {
+    assert(type->num_blocks > 0); /* a type with no data is never packed, nor kept in a block */
     faro_layout_block_t *blocks = calloc(type->num_blocks, sizeof *blocks);
     if (blocks == NULL) {
         return faro_fail_no_memory("a datatype's layout");
