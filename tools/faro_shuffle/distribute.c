@@ -1,9 +1,9 @@
 /*
- * Gets every record to the rank that owns its partition, or finds the input's first fault.
+ * Gets every record into its part, or finds the input's first fault. Each round is one shuffle:
  *
- *     guess the cuts -> feed -> compare outcomes, in rank order --all done--> wait
+ *     guess the cuts -> feed -> compare outcomes, in rank order --all done--> wait -> write
  *                        ^           |                    |
- *                correct the cuts <--+ overran            +--> failed: report it
+ *                 settle the cuts <--+ overran            +--> failed: report it
  *
  * Rank 0 starts where a record does. So does each rank whose predecessors have all reached their
  * ends outside quotes, and only such a rank is believed: after a wrong guess, the next one sees
@@ -15,112 +15,120 @@
 
 #include <stdlib.h>
 
-typedef struct attempt {
+typedef struct round {
     job_t *job;
     cut_t *cuts;
     /* One for each rank. */
     feed_position_t *positions;
     /* No cut is a guess. */
     bool exact;
-    faro_shuffler_t *shuffler;
-} attempt_t;
+    /* Line ends before cuts[0], in its input. */
+    uint64_t lines;
+    parts_t *parts;
+} round_t;
 
 /* The first rank that has met trouble of its own, or the number of ranks. */
-static int first_troubled(const attempt_t *attempt)
+static int first_troubled(const round_t *round)
 {
     int rank = 0;
-    while (rank < attempt->job->team.size && (attempt->positions[rank].outcome == FEED_DONE ||
-                                              attempt->positions[rank].outcome == FEED_HALTED)) {
+    while (rank < round->job->team.size && (round->positions[rank].outcome == FEED_DONE ||
+                                            round->positions[rank].outcome == FEED_HALTED)) {
         rank++;
     }
     return rank;
 }
 
-static uint64_t lines_before(const attempt_t *attempt, int rank)
+/* Line ends of `input` that come before the share of `rank`. */
+static uint64_t lines_before(const round_t *round, int rank, uint64_t input)
 {
-    const uint64_t input = attempt->positions[rank].input;
     uint64_t lines = 0;
-    for (; attempt->cuts[rank].input == input && attempt->cuts[rank].offset > 0; rank--) {
-        lines += attempt->positions[rank - 1].lines;
+    for (; round->cuts[rank].input == input && round->cuts[rank].offset > 0; rank--) {
+        if (rank == 0) {
+            return lines + round->lines;
+        }
+        lines += round->positions[rank - 1].lines;
     }
     return lines;
 }
 
 /* Returns FARO_ERR_AGAIN for a wrong guess. */
-static faro_status_t judge(attempt_t *attempt, feed_t *feed)
+static faro_status_t judge(round_t *round, feed_t *feed)
 {
-    team_t *team = &attempt->job->team;
+    team_t *team = &round->job->team;
     faro_status_t status =
-        team_gather(team, &feed->position, sizeof feed->position, attempt->positions);
-    int troubled = first_troubled(attempt);
+        team_gather(team, &feed->position, sizeof feed->position, round->positions);
+    int troubled = first_troubled(round);
     if (status != FARO_OK || troubled == team->size) {
         return status;
     }
     /* The ranks before it that were halted may have an earlier fault. */
-    if (attempt->positions[troubled].outcome != FEED_INTERRUPTED) {
+    if (round->positions[troubled].outcome != FEED_INTERRUPTED) {
         if (team->rank < troubled && feed->position.outcome == FEED_HALTED) {
             feed_run(feed, NULL);
         }
-        status = team_gather(team, &feed->position, sizeof feed->position, attempt->positions);
+        status = team_gather(team, &feed->position, sizeof feed->position, round->positions);
         if (status != FARO_OK) {
             return status;
         }
-        troubled = first_troubled(attempt);
+        troubled = first_troubled(round);
     }
-    if (attempt->positions[troubled].outcome == FEED_OVERRAN && !attempt->exact) {
+    if (round->positions[troubled].outcome == FEED_OVERRAN && !round->exact) {
         return FARO_ERR_AGAIN;
     }
     if (team->rank == troubled) {
-        status = feed_failure(feed, lines_before(attempt, troubled));
+        status = feed_failure(feed, lines_before(round, troubled, feed->position.input));
     }
     return team_first_failure(team, status, 0);
 }
 
-static faro_status_t feed_all(attempt_t *attempt)
+static faro_status_t feed_all(round_t *round, faro_shuffler_t **shuffler)
 {
-    job_t *job = attempt->job;
+    job_t *job = round->job;
     team_t *team = &job->team;
     feed_t feed;
     scatter_t scatter = {0};
     faro_status_t status =
-        feed_open(job, attempt->cuts[team->rank], attempt->cuts[team->rank + 1], &feed);
+        feed_open(job, round->cuts[team->rank], round->cuts[team->rank + 1], &feed);
     if (status == FARO_OK) {
-        status = scatter_open(attempt->shuffler, job->options->partitions, &scatter);
+        status = faro_shuffler_create(team->ctx, 0, job->options->partitions, NULL, shuffler);
+    }
+    if (status == FARO_OK) {
+        status = scatter_open(*shuffler, job->options->partitions, &scatter);
     }
     status = team_agree(team, status);
     if (status == FARO_OK) {
         feed_run(&feed, &scatter);
-        status = judge(attempt, &feed);
+        status = judge(round, &feed);
     }
     scatter_close(&scatter);
     feed_close(&feed);
     return status;
 }
 
-static faro_status_t try_cuts(attempt_t *attempt)
+static bool reaches_the_end(const round_t *round, int rank)
 {
-    job_t *job = attempt->job;
-    team_t *team = &job->team;
-    faro_status_t status =
-        team_agree(team, faro_shuffler_create(team->ctx, 0, job->options->partitions, NULL,
-                                              &attempt->shuffler));
-    if (status == FARO_OK) {
-        status = feed_all(attempt);
-    }
-    if (status == FARO_OK) {
-        /* The shuffler's own failures name their rank. */
-        status = team_first_failure(team, faro_shuffler_wait(attempt->shuffler, FARO_FOREVER), 0);
-    }
-    return status;
+    return round->cuts[rank].input == round->job->inputs.count;
 }
 
-static faro_status_t correct_and_try(attempt_t *attempt)
+static faro_status_t try_cuts(round_t *round)
 {
-    (void)faro_shuffler_destroy(attempt->shuffler);
-    attempt->shuffler = NULL;
-    attempt->exact = true;
-    const faro_status_t status = shares_correct(attempt->job, attempt->cuts);
-    return status == FARO_OK ? try_cuts(attempt) : status;
+    team_t *team = &round->job->team;
+    faro_shuffler_t *shuffler = NULL;
+    faro_status_t status = feed_all(round, &shuffler);
+    if (status == FARO_OK) {
+        /* The shuffler's own failures name their rank. */
+        status = faro_shuffler_wait(shuffler, FARO_FOREVER);
+        if (status == FARO_OK) {
+            const bool last = reaches_the_end(round, team->size);
+            status = team_blame(team, parts_append(round->job, shuffler, last, round->parts));
+        }
+        status = team_first_failure(team, status, 0);
+    }
+    /* Cancelling the shuffle must not replace the reason for it. */
+    failure_t failure;
+    failure_keep(status, &failure);
+    (void)faro_shuffler_destroy(shuffler);
+    return failure_raise(&failure);
 }
 
 /* What comes through a pipe cannot be read a second time. */
@@ -134,41 +142,55 @@ static bool may_guess(const job_t *job)
     return true;
 }
 
-static faro_status_t shuffle(attempt_t *attempt)
+static faro_status_t run_round(round_t *round)
 {
-    faro_status_t status = shares_guess(attempt->job, attempt->cuts);
+    faro_status_t status =
+        may_guess(round->job) ? shares_guess(round->job, round->cuts) : FARO_ERR_AGAIN;
     if (status == FARO_OK) {
-        status = may_guess(attempt->job) ? try_cuts(attempt) : FARO_ERR_AGAIN;
+        status = try_cuts(round);
     }
-    return status == FARO_ERR_AGAIN ? correct_and_try(attempt) : status;
+    if (status == FARO_ERR_AGAIN) {
+        round->exact = true;
+        status = shares_settle(round->job, round->cuts);
+        status = status == FARO_OK ? try_cuts(round) : status;
+    }
+    return status;
 }
 
-faro_status_t distribute(job_t *job, faro_shuffler_t **shuffler, uint64_t *records)
+static faro_status_t run_rounds(round_t *round, uint64_t *records)
+{
+    const int ranks = round->job->team.size;
+    while (!reaches_the_end(round, 0)) {
+        const faro_status_t status = run_round(round);
+        if (status != FARO_OK) {
+            return status;
+        }
+        for (int rank = 0; rank < ranks; rank++) {
+            *records += round->positions[rank].records;
+        }
+        round->lines = lines_before(round, ranks, round->cuts[ranks].input);
+        round->cuts[0] = round->cuts[ranks];
+    }
+    return FARO_OK;
+}
+
+faro_status_t distribute(job_t *job, parts_t *parts, uint64_t *records)
 {
     team_t *team = &job->team;
     const size_t ranks = (size_t)team->size;
-    attempt_t attempt = {.job = job};
-    faro_status_t status = team_allocate(team, ranks + 1, sizeof *attempt.cuts, &attempt.cuts);
+    round_t round = {.job = job, .parts = parts};
+    faro_status_t status = team_allocate(team, ranks + 1, sizeof *round.cuts, &round.cuts);
     if (status == FARO_OK) {
-        status = team_allocate(team, ranks, sizeof *attempt.positions, &attempt.positions);
+        status = team_allocate(team, ranks, sizeof *round.positions, &round.positions);
     }
     if (status == FARO_OK) {
-        status = shuffle(&attempt);
-    }
-    if (status == FARO_OK) {
-        *shuffler = attempt.shuffler;
+        progress_start(team, job->options->quiet, "reading", shares_expected_bytes(job),
+                       &job->progress);
         *records = 0;
-        for (size_t rank = 0; rank < ranks; rank++) {
-            *records += attempt.positions[rank].records;
-        }
-    } else if (attempt.shuffler != NULL) {
-        /* Cancelling the shuffle must not replace the reason for it. */
-        failure_t failure;
-        failure_keep(status, &failure);
-        (void)faro_shuffler_destroy(attempt.shuffler);
-        status = failure_raise(&failure);
+        status = run_rounds(&round, records);
+        progress_end(&job->progress);
     }
-    free(attempt.positions);
-    free(attempt.cuts);
+    free(round.positions);
+    free(round.cuts);
     return status;
 }

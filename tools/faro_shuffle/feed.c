@@ -1,25 +1,13 @@
 /* Reads one rank's share of the input, and feeds its records to the shuffle. */
 #include "feed.h"
 
+#include "csv.h"
+#include "names.h"
 #include "signals.h"
 #include "survey.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-/* The size of the share, or 0 if only reading it will tell. */
-static uint64_t expected_bytes(const feed_t *feed)
-{
-    uint64_t bytes = 0;
-    for (size_t i = (size_t)feed->from.input; i < shares_input_end(feed->to); i++) {
-        if (!feed->job->surveys[i].splittable) {
-            return 0;
-        }
-        const range_t range = shares_range(feed->job, i, feed->from, feed->to);
-        bytes += range.end - range.begin;
-    }
-    return bytes;
-}
 
 faro_status_t feed_open(job_t *job, cut_t from, cut_t to, feed_t *feed)
 {
@@ -31,14 +19,11 @@ faro_status_t feed_open(job_t *job, cut_t from, cut_t to, feed_t *feed)
                      .scan = scanners[0].scan,
                      .batch = malloc(sizeof *feed->batch),
                      .position = {.input = from.input}};
-    progress_start(&job->team, job->options->quiet, "reading", expected_bytes(feed),
-                   &feed->progress);
     return feed->batch != NULL ? FARO_OK : faro_fail_no_memory("records");
 }
 
 void feed_close(feed_t *feed)
 {
-    progress_end(&feed->progress);
     source_close(feed->source);
     free(feed->batch);
 }
@@ -54,9 +39,12 @@ static feed_outcome_t fail_at_record(feed_t *feed, split_fault_t fault, text_t t
     const format_t *format = &feed->job->format;
     const size_t fields = feed->batch->fields;
     if (fault == SPLIT_SHORT_ROW) {
-        faro_error_set(
-            "the row is too short for the key: it has %zu field%s, and the key needs %zu", fields,
-            fields == 1 ? "" : "s", format->min_fields);
+        shown_t row;
+        text.size = csv_record_end(&(csv_state_t){CSV_OPEN}, format->delimiter, text);
+        faro_error_set("the row is too short for the key: it has %zu field%s, and the key needs "
+                       "%zu: %s",
+                       fields, fields == 1 ? "" : "s", format->min_fields,
+                       names_show(text, format->delimiter, &row));
     } else if (fault == SPLIT_OPEN_QUOTE) {
         faro_error_set("unclosed quote: the input ends inside the field that starts on this line");
     } else if (fault == SPLIT_TOO_LONG) {
@@ -119,7 +107,7 @@ static feed_outcome_t take_records(feed_t *feed, scatter_t *scatter, text_t *tex
             scatter != NULL ? scatter_batch(scatter, *text, batch, line_end) : FARO_OK;
         feed->position.records += batch->count;
         source_consume(feed->source, batch->consumed);
-        progress_add(&feed->progress, batch->consumed);
+        progress_add(&feed->job->progress, batch->consumed);
         *text = text_from(*text, batch->consumed);
         if (status != FARO_OK) {
             return FEED_HALTED;

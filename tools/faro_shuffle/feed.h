@@ -2,7 +2,6 @@
 #ifndef FARO_SHUFFLE_FEED_H
 #define FARO_SHUFFLE_FEED_H
 
-#include "report.h"
 #include "scatter.h"
 #include "shares.h"
 
@@ -38,8 +37,6 @@ typedef struct feed {
     /* The failure, whose message still lacks its place if a record is at fault. */
     failure_t failure;
     bool at_record;
-
-    progress_t progress;
 } feed_t;
 
 /* Close it after a failure too. */

@@ -180,7 +180,7 @@ static faro_status_t take_header(const sample_t *sample, text_t text, const read
     }
     if (choice->rival != 0 && choice->fits_key) {
         return faro_fail(FARO_ERR_INVALID,
-                         "%s:%" PRIu64 ": this line has fewer fields than the rows below it; give "
+                         "%s:%" PRIu64 ": this line has less in it than the rows below; give "
                          "--skip %" PRIu64 " if it is the header, or --skip %" PRIu64
                          " if line %" PRIu64 " is",
                          sample->name, head->header_line, head->header_line - 1,

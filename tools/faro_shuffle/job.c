@@ -1,7 +1,7 @@
 /*
  * One rank's part in a run:
  *
- *     list the inputs -> survey them -> prepare the folder -> distribute -> write -> commit
+ *     list the inputs -> survey them -> prepare the folder -> distribute -> commit
  *
  * The ranks agree after each step, so all of them go on or all of them stop.
  */
@@ -27,7 +27,8 @@ static faro_status_t compare_options(job_t *job)
     const uint64_t settings[] = {options->partitions, hints->kind,
                                  hints->has_header,   (unsigned char)hints->delimiter,
                                  hints->skip,         options->format.record_size,
-                                 options->raw,        options->quiet};
+                                 options->raw,        options->quiet,
+                                 options->round_size};
     const char *key = hints->key != NULL ? hints->key : "";
     const uint64_t hash =
         XXH3_64bits_withSeed(key, strlen(key), XXH3_64bits(settings, sizeof settings));
@@ -61,33 +62,22 @@ static faro_status_t prepare_output(job_t *job, folder_t *folder, char **staging
     return team_agree(team, status);
 }
 
-static faro_status_t write_output(job_t *job, faro_shuffler_t *shuffler, folder_t *folder,
-                                  const char *staging, summary_t *summary)
+static faro_status_t finish(job_t *job, folder_t *folder, const parts_t *parts, summary_t *summary)
 {
     team_t *team = &job->team;
-    uint64_t *sizes = NULL;
-    summary->num_sizes = faro_shuffler_local_partitions(shuffler, NULL);
-    faro_status_t status = team_allocate(team, summary->num_sizes, sizeof *sizes, &sizes);
-    if (status == FARO_OK) {
-        status = team_agree(team, parts_write(job, shuffler, staging, sizes));
-    }
-    if (status == FARO_OK) {
-        /* A signal that comes after the commit is too late to fail the job. */
-        status = team_follow(team, team->rank == 0 ? folder_commit(folder) : FARO_OK);
-    }
-    if (status == FARO_OK && !job->options->quiet) {
-        summary->sizes = sizes;
-        status = report_summary(team, summary);
-    }
-    free(sizes);
-    return status;
+    /* A signal that comes after the commit is too late to fail the job. */
+    const faro_status_t status =
+        team_follow(team, team->rank == 0 ? folder_commit(folder) : FARO_OK);
+    summary->sizes = parts->sizes;
+    summary->num_sizes = parts->count;
+    return status == FARO_OK && !job->options->quiet ? report_summary(team, summary) : status;
 }
 
-static faro_status_t run_steps(job_t *job, folder_t *folder, faro_shuffler_t **shuffler)
+static faro_status_t run_steps(job_t *job, folder_t *folder)
 {
     const options_t *options = job->options;
     summary_t summary = {options->output, options->partitions, .started = report_clock()};
-    char *staging = NULL;
+    parts_t parts = {0};
     faro_status_t status = compare_options(job);
     if (status == FARO_OK) {
         status = inputs_list(&job->team, options->inputs, options->num_inputs, &job->inputs);
@@ -96,15 +86,16 @@ static faro_status_t run_steps(job_t *job, folder_t *folder, faro_shuffler_t **s
         status = survey_inputs(job);
     }
     if (status == FARO_OK) {
-        status = prepare_output(job, folder, &staging);
+        status = prepare_output(job, folder, &parts.staging);
     }
     if (status == FARO_OK) {
-        status = distribute(job, shuffler, &summary.records);
+        status = distribute(job, &parts, &summary.records);
     }
     if (status == FARO_OK) {
-        status = write_output(job, *shuffler, folder, staging, &summary);
+        status = finish(job, folder, &parts, &summary);
     }
-    free(staging);
+    free(parts.staging);
+    free(parts.sizes);
     return status;
 }
 
@@ -112,8 +103,7 @@ faro_status_t job_run(faro_context_t *ctx, const options_t *options, folder_t *f
 {
     job_t job = {.options = options,
                  .team = {.ctx = ctx, .rank = faro_rank(ctx), .size = faro_size(ctx)}};
-    faro_shuffler_t *shuffler = NULL;
-    const faro_status_t status = run_steps(&job, folder, &shuffler);
+    const faro_status_t status = run_steps(&job, folder);
     if (status != FARO_OK && (job.team.rank == 0 || job.team.broken)) {
         (void)fprintf(stderr, "faro_shuffle: %s\n", faro_error_message());
     }
@@ -124,7 +114,6 @@ faro_status_t job_run(faro_context_t *ctx, const options_t *options, folder_t *f
     if (status != FARO_OK && !job.team.broken) {
         (void)faro_barrier(ctx);
     }
-    (void)faro_shuffler_destroy(shuffler);
     inputs_free(&job.inputs);
     free(job.surveys);
     free(job.header);

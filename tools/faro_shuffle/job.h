@@ -5,6 +5,7 @@
 #include "folder.h"
 #include "inputs.h"
 #include "options.h"
+#include "report.h"
 
 /* What the start of an input has shown. */
 typedef struct survey {
@@ -13,7 +14,7 @@ typedef struct survey {
     bool splittable;
 } survey_t;
 
-/* All but the team's rank and the open pipes is the same on every rank. */
+/* All but the team's rank, the open pipes and the progress is the same on every rank. */
 typedef struct job {
     const options_t *options;
     team_t team;
@@ -24,6 +25,7 @@ typedef struct job {
     /* With its line end. Empty if there is none. */
     char *header;
     size_t header_size;
+    progress_t progress;
 } job_t;
 
 /* Runs the whole job on this rank, and prints how it went. Only rank 0 touches `folder`. */

@@ -19,6 +19,7 @@ enum {
     OPTION_NO_HEADER,
     OPTION_OVERWRITE,
     OPTION_RAW,
+    OPTION_ROUND,
     OPTION_SKIP,
     OPTION_SYNC
 };
@@ -36,6 +37,7 @@ static const struct option long_options[] = {
     {"partitions", required_argument, NULL, 'p'},
     {"quiet", no_argument, NULL, 'q'},
     {"raw", no_argument, NULL, OPTION_RAW},
+    {"round", required_argument, NULL, OPTION_ROUND},
     {"skip", required_argument, NULL, OPTION_SKIP},
     {"sync", no_argument, NULL, OPTION_SYNC},
     {"threads", required_argument, NULL, 'j'},
@@ -63,6 +65,7 @@ static const char help[] =
     "      --raw              do not look for compression or UTF-16\n"
     "\n"
     "  -j, --threads N        ranks to run with no launcher (default: one for each core)\n"
+    "      --round SIZE       what each rank reads between writes (default 8M and up)\n"
     "      --mca NAME VALUE   set a parameter, such as memory_limit; see faro_info --all\n"
     "  -q, --quiet            no progress bar and no summary\n"
     "  -h, --help\n"
@@ -85,7 +88,7 @@ static faro_status_t take_number(const char *option, const char *value, uint64_t
     return FARO_OK;
 }
 
-static faro_status_t take_size(const char *value, size_t *size)
+static faro_status_t take_size(const char *option, const char *value, size_t *size)
 {
     static const char *const suffixes[] = {"", "K", "M", "G"};
     const text_t digits = {value, strspn(value, "0123456789")};
@@ -98,7 +101,7 @@ static faro_status_t take_size(const char *value, size_t *size)
         }
     }
     return faro_fail(FARO_ERR_INVALID,
-                     "--max-record takes a size such as 4096, 512K or 64M, up to 2G, not '%s'",
+                     "%s takes a size such as 4096, 512K or 64M, up to 2G, not '%s'", option,
                      value);
 }
 
@@ -157,7 +160,9 @@ static faro_status_t take_option(int option, const char *value, options_t *optio
         pending->format = value;
         break;
     case OPTION_MAX_RECORD:
-        return take_size(value, &options->format.record_size);
+        return take_size("--max-record", value, &options->format.record_size);
+    case OPTION_ROUND:
+        return take_size("--round", value, &options->round_size);
     case OPTION_NO_HEADER:
         pending->no_header = true;
         break;

@@ -26,10 +26,12 @@ enum {
 };
 
 typedef struct part_writer {
-    const job_t *job;
+    job_t *job;
+    bool first_round;
+    /* Each file is made durable. */
+    bool sync;
     int descriptor;
     uint32_t partition;
-    progress_t progress;
 
     /* What the next write takes: kept messages, and stretches of `copies`. */
     struct iovec pieces[MAX_PIECES];
@@ -38,7 +40,7 @@ typedef struct part_writer {
     size_t num_kept;
     size_t max_kept;
     size_t copied;
-    char copies[COPY_SIZE];
+    char *copies;
 } part_writer_t;
 
 static faro_status_t cannot_write(const part_writer_t *writer, int error)
@@ -125,17 +127,17 @@ static faro_status_t add_message(part_writer_t *writer, faro_reader_t *reader, t
 
 static faro_status_t fill(part_writer_t *writer, faro_reader_t *reader)
 {
-    faro_status_t status =
-        add_copy(writer, (text_t){writer->job->header, writer->job->header_size});
+    faro_status_t status = add_copy(
+        writer, (text_t){writer->job->header, writer->first_round ? writer->job->header_size : 0});
     faro_message_t message;
     while (status == FARO_OK && (status = faro_reader_next(reader, &message)) == FARO_OK) {
         status = add_message(writer, reader, (text_t){message.payload, message.payload_size});
-        progress_add(&writer->progress, message.payload_size);
+        progress_add(&writer->job->progress, message.payload_size);
     }
     if (status == FARO_END) {
         status = flush(writer);
     }
-    if (status == FARO_OK && writer->job->options->sync && fsync(writer->descriptor) != 0) {
+    if (status == FARO_OK && writer->sync && fsync(writer->descriptor) != 0) {
         return cannot_write(writer, errno);
     }
     return status;
@@ -146,7 +148,8 @@ static faro_status_t write_part(part_writer_t *writer, faro_shuffler_t *shuffler
 {
     char path[PATH_MAX + sizeof(part_name_t)];
     (void)snprintf(path, sizeof path, "%s/%s", staging, folder_staged_name(writer->partition).text);
-    writer->descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const int how = writer->first_round ? O_CREAT | O_EXCL : O_APPEND;
+    writer->descriptor = open(path, how | O_WRONLY | O_CLOEXEC, 0666);
     if (writer->descriptor < 0) {
         return cannot_write(writer, errno);
     }
@@ -164,34 +167,57 @@ static faro_status_t write_part(part_writer_t *writer, faro_shuffler_t *shuffler
     return status;
 }
 
-faro_status_t parts_write(const job_t *job, faro_shuffler_t *shuffler, const char *staging,
-                          uint64_t *sizes)
+/* Only the last round's writing can take long enough to deserve a bar of its own. */
+static void show_writing(job_t *job, faro_shuffler_t *shuffler)
 {
-    part_writer_t *writer = calloc(1, sizeof *writer);
-    if (writer == NULL) {
-        return faro_fail_no_memory("the output");
-    }
-    const size_t limit = faro_memory_limit(faro_buffer_manager(job->team.ctx), FARO_MEMORY_HOST);
-    writer->job = job;
-    writer->max_kept = MIN_OF(limit / LIMIT_FOR_EACH_KEPT, (size_t)MAX_PIECES);
-    if (writer->max_kept < FEWEST_KEPT) {
-        writer->max_kept = 0;
-    }
-
     const uint32_t *partitions;
     const size_t count = faro_shuffler_local_partitions(shuffler, &partitions);
-    faro_status_t status = FARO_OK;
     uint64_t total = 0;
-    for (size_t i = 0; i < count && status == FARO_OK; i++) {
-        status = faro_shuffler_partition_size(shuffler, partitions[i], NULL, &sizes[i]);
-        total += sizes[i];
+    for (size_t i = 0; i < count; i++) {
+        uint64_t size = 0;
+        (void)faro_shuffler_partition_size(shuffler, partitions[i], NULL, &size);
+        total += size;
     }
-    progress_start(&job->team, job->options->quiet, "writing", total, &writer->progress);
-    for (size_t i = 0; i < count && status == FARO_OK; i++) {
+    progress_end(&job->progress);
+    progress_start(&job->team, job->options->quiet, "writing", total, &job->progress);
+}
+
+static faro_status_t write_all(part_writer_t *writer, faro_shuffler_t *shuffler, parts_t *parts)
+{
+    const uint32_t *partitions;
+    faro_status_t status = FARO_OK;
+    faro_shuffler_local_partitions(shuffler, &partitions);
+    for (size_t i = 0; i < parts->count && status == FARO_OK; i++) {
+        uint64_t size = 0;
         writer->partition = partitions[i];
-        status = write_part(writer, shuffler, staging);
+        status = faro_shuffler_partition_size(shuffler, partitions[i], NULL, &size);
+        if (status == FARO_OK && (size > 0 || writer->first_round || writer->sync)) {
+            status = write_part(writer, shuffler, parts->staging);
+        }
+        parts->sizes[i] += size;
     }
-    progress_end(&writer->progress);
-    free(writer);
+    return status;
+}
+
+faro_status_t parts_append(job_t *job, faro_shuffler_t *shuffler, bool last, parts_t *parts)
+{
+    const size_t limit = faro_memory_limit(faro_buffer_manager(job->team.ctx), FARO_MEMORY_HOST);
+    const size_t may_keep = MIN_OF(limit / LIMIT_FOR_EACH_KEPT, (size_t)MAX_PIECES);
+    part_writer_t writer = {.job = job,
+                            .first_round = parts->sizes == NULL,
+                            .sync = last && job->options->sync,
+                            .max_kept = may_keep >= FEWEST_KEPT ? may_keep : 0,
+                            .copies = malloc(COPY_SIZE)};
+    if (writer.first_round) {
+        parts->count = faro_shuffler_local_partitions(shuffler, NULL);
+        parts->sizes = calloc(parts->count + 1, sizeof *parts->sizes);
+    }
+    if (last) {
+        show_writing(job, shuffler);
+    }
+    const faro_status_t status = writer.copies != NULL && parts->sizes != NULL
+                                     ? write_all(&writer, shuffler, parts)
+                                     : faro_fail_no_memory("the output");
+    free(writer.copies);
     return status;
 }

@@ -4,9 +4,17 @@
 
 #include "job.h"
 
-/* `staging` is the folder to write in. `sizes` gets the bytes of records in each local partition,
- * in their order. */
-faro_status_t parts_write(const job_t *job, faro_shuffler_t *shuffler, const char *staging,
-                          uint64_t *sizes);
+typedef struct parts {
+    /* The folder to write in. */
+    char *staging;
+    /* The bytes of records so far in each of this rank's partitions. NULL before the first round.
+     */
+    uint64_t *sizes;
+    size_t count;
+} parts_t;
+
+/* Appends what a round's shuffle has brought. The first round makes the files, and the `last`
+ * completes them. */
+faro_status_t parts_append(job_t *job, faro_shuffler_t *shuffler, bool last, parts_t *parts);
 
 #endif

@@ -132,6 +132,17 @@ static uint64_t lines_before_last_field(char delimiter, text_t row)
     return csv_count_lines(text_slice(row, 0, row.size - field.size));
 }
 
+/* A line of spaces is a record only if it has a key. */
+static bool is_stray_space(const format_t *format, text_t row)
+{
+    size_t at = 0;
+    while (at < row.size && (row.data[at] == ' ' || row.data[at] == '\t') &&
+           row.data[at] != format->delimiter) {
+        at++;
+    }
+    return at == row.size && format->min_fields > 1;
+}
+
 static split_fault_t split_one(const format_t *format, text_t text, bool last, batch_t *batch)
 {
     const bool csv = format->kind == FORMAT_CSV;
@@ -149,7 +160,7 @@ static split_fault_t split_one(const format_t *format, text_t text, bool last, b
         return SPLIT_OPEN_QUOTE;
     }
     const size_t next = end < text.size ? csv_past_line_end(text, end) : end;
-    if (end > 0) {
+    if (end > 0 && !is_stray_space(format, row)) {
         text_t parts[MAX_KEY_PARTS] = {row};
         batch->fields = csv ? find_key_fields(format, row, parts) : 1;
         if (batch->fields < format->min_fields) {

@@ -88,7 +88,7 @@ void progress_add(progress_t *progress, uint64_t bytes)
                       in_units((double)progress->done).text);
         return;
     }
-    const double part = (double)progress->done / (double)progress->total;
+    const double part = (double)MIN_OF(progress->done, progress->total) / (double)progress->total;
     (void)fprintf(stderr, "\r%s [%-*.*s] %3.0f%%\033[K", progress->label, BAR_WIDTH,
                   (int)(part * BAR_WIDTH), BAR, 100 * part);
 }

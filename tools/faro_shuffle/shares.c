@@ -10,10 +10,13 @@
 enum {
     GUESS_WINDOW = 64 * 1024,
     /* About what a byte costs that has to be decoded. */
-    DECODING_WEIGHT = 4
+    DECODING_WEIGHT = 4,
+    SMALLEST_SHARE = 8 * 1024 * 1024,
+    BYTES_FOR_A_PARTITION = 16 * 1024,
+    BYTES_FOR_A_TRANSFER = 256 * 1024
 };
 
-/* For a rank that has no place to start: its share is empty. */
+/* Beyond all others. */
 static const cut_t no_cut = {UINT64_MAX, 0};
 
 /* A share as read from inside quotes and from outside, since either may be so at its start. */
@@ -30,38 +33,76 @@ range_t shares_range(const job_t *job, size_t input, cut_t from, cut_t to)
                      to.input == input ? to.offset : job->inputs.items[input].size};
 }
 
-static uint64_t weight_of(const job_t *job, size_t input)
+/* Of what lies from `from` on. */
+static uint64_t weight_of(const job_t *job, size_t input, cut_t from)
 {
-    const survey_t *survey = &job->surveys[input];
-    const uint64_t size = job->inputs.items[input].size;
-    return survey->splittable ? size - survey->head.data_offset : size * DECODING_WEIGHT;
+    if (!job->surveys[input].splittable) {
+        return job->inputs.items[input].size * DECODING_WEIGHT;
+    }
+    const range_t range = shares_range(job, input, from, no_cut);
+    return range.end - range.begin;
+}
+
+static uint64_t weight_from(const job_t *job, cut_t from)
+{
+    uint64_t total = 0;
+    for (size_t i = (size_t)from.input; i < job->inputs.count; i++) {
+        total += weight_of(job, i, from);
+    }
+    return total;
+}
+
+static bool all_splittable(const job_t *job)
+{
+    size_t i = 0;
+    while (i < job->inputs.count && job->surveys[i].splittable) {
+        i++;
+    }
+    return i == job->inputs.count;
+}
+
+uint64_t shares_expected_bytes(const job_t *job)
+{
+    return all_splittable(job) ? weight_from(job, (cut_t){0, 0}) / (uint64_t)job->team.size : 0;
+}
+
+/* A share that is small enough to stay in cache and to reuse the last round's memory, but large
+ * enough that what goes to each peer, to each partition and to each write is not small. */
+static uint64_t share_of_a_round(const job_t *job)
+{
+    const uint64_t ranks = (uint64_t)job->team.size;
+    const uint64_t partitions = job->options->partitions;
+    if (job->options->round_size != 0) {
+        return job->options->round_size;
+    }
+    return MAX_OF(MAX_OF((uint64_t)SMALLEST_SHARE, partitions * BYTES_FOR_A_PARTITION),
+                  MAX_OF(ranks, partitions / ranks) * BYTES_FOR_A_TRANSFER);
 }
 
 /* Rank 0 has to take everything up to the last pipe. */
-static size_t first_shared_input(const job_t *job)
+static cut_t first_shared(const job_t *job, cut_t from)
 {
     size_t first = job->inputs.count;
-    while (first > 0 && !job->inputs.items[first - 1].is_pipe) {
+    while (first > from.input && !job->inputs.items[first - 1].is_pipe) {
         first--;
     }
-    return first;
+    return first > from.input ? (cut_t){first, 0} : from;
 }
 
-/* Where this rank's share would start if records did not matter. */
-static cut_t even_cut(const job_t *job)
+/* Where this rank's share would end if records did not matter. */
+static cut_t even_cut(const job_t *job, cut_t from, uint64_t largest_share)
 {
-    const size_t first = first_shared_input(job);
-    uint64_t total = 0;
-    for (size_t i = first; i < job->inputs.count; i++) {
-        total += weight_of(job, i);
-    }
-    const uint64_t rank = (uint64_t)job->team.rank;
+    from = first_shared(job, from);
+    const uint64_t total = weight_from(job, from);
     const uint64_t ranks = (uint64_t)job->team.size;
-    uint64_t left = total / ranks * rank + total % ranks * rank / ranks;
-    for (size_t i = first; i < job->inputs.count; i++) {
-        const uint64_t weight = weight_of(job, i);
+    const uint64_t shares = (uint64_t)job->team.rank + 1;
+    uint64_t left = total / ranks >= largest_share
+                        ? largest_share * shares
+                        : total / ranks * shares + total % ranks * shares / ranks;
+    for (size_t i = (size_t)from.input; i < job->inputs.count; i++) {
+        const uint64_t weight = weight_of(job, i, from);
         if (left < weight && job->surveys[i].splittable) {
-            return (cut_t){i, left > 0 ? job->surveys[i].head.data_offset + left : 0};
+            return (cut_t){i, shares_range(job, i, from, no_cut).begin + left};
         }
         if (left < weight) {
             return (cut_t){i == 0 || left > weight / 2 ? i + 1 : i, 0};
@@ -126,7 +167,11 @@ static faro_status_t guess_in(const job_t *job, source_t *source, uint64_t *offs
 static faro_status_t move_to_record(job_t *job, cut_t *cut)
 {
     if (job->format.kind == FORMAT_FIXED) {
-        cut->offset -= cut->offset % job->format.record_size;
+        const uint64_t size = job->format.record_size;
+        cut->offset += (size - cut->offset % size) % size;
+        if (cut->offset >= job->inputs.items[cut->input].size) {
+            *cut = (cut_t){cut->input + 1, 0};
+        }
         return FARO_OK;
     }
     const size_t index = (size_t)cut->input;
@@ -150,29 +195,35 @@ static bool precedes(cut_t a, cut_t b)
     return a.input < b.input || (a.input == b.input && a.offset < b.offset);
 }
 
-/* A cut that is missing, or has overtaken the next, leaves its rank nothing. */
+/* A share whose end is missing runs on to the next end. None may run backwards. */
 static void put_in_order(const job_t *job, cut_t *cuts)
 {
-    cuts[job->team.size] = (cut_t){job->inputs.count, 0};
-    for (int rank = job->team.size - 1; rank > 0; rank--) {
-        if (precedes(cuts[rank + 1], cuts[rank])) {
-            cuts[rank] = cuts[rank + 1];
-        }
+    cut_t next = {job->inputs.count, 0};
+    for (int rank = job->team.size; rank > 0; rank--) {
+        next = precedes(cuts[rank], next) ? cuts[rank] : next;
+        cuts[rank] = next;
     }
 }
 
-faro_status_t shares_guess(job_t *job, cut_t *cuts)
+static faro_status_t guess(job_t *job, uint64_t largest_share, cut_t *cuts)
 {
-    cut_t mine = job->team.rank > 0 ? even_cut(job) : (cut_t){0, 0};
+    cut_t mine = even_cut(job, cuts[0], largest_share);
+    const bool within_input = mine.offset > 0 && precedes(cuts[0], mine);
     faro_status_t status =
-        team_agree(&job->team, mine.offset > 0 ? move_to_record(job, &mine) : FARO_OK);
+        team_agree(&job->team, within_input ? move_to_record(job, &mine) : FARO_OK);
     if (status == FARO_OK) {
-        status = team_gather(&job->team, &mine, sizeof mine, cuts);
+        status = team_gather(&job->team, &mine, sizeof mine, cuts + 1);
     }
     if (status == FARO_OK) {
         put_in_order(job, cuts);
     }
     return status;
+}
+
+/* An input that cannot be split would have a round to itself, with the other ranks idle. */
+faro_status_t shares_guess(job_t *job, cut_t *cuts)
+{
+    return guess(job, all_splittable(job) ? share_of_a_round(job) : UINT64_MAX, cuts);
 }
 
 /* Reads a range from `state` on. `first_record` is where one first starts after a line end, or 0.
@@ -239,7 +290,8 @@ static faro_status_t cross(job_t *job, cut_t from, cut_t to, crossing_t *crossin
     return status;
 }
 
-faro_status_t shares_correct(job_t *job, cut_t *cuts)
+/* Moves each wrong guess to where the next record starts. */
+static faro_status_t correct(job_t *job, cut_t *cuts)
 {
     team_t *team = &job->team;
     crossing_t *all;
@@ -263,4 +315,10 @@ faro_status_t shares_correct(job_t *job, cut_t *cuts)
     }
     free(all);
     return status;
+}
+
+faro_status_t shares_settle(job_t *job, cut_t *cuts)
+{
+    const faro_status_t status = guess(job, UINT64_MAX, cuts);
+    return status == FARO_OK ? correct(job, cuts) : status;
 }

@@ -2,6 +2,10 @@
  * Gives each rank a consecutive range of the concatenated inputs, of about equal size. A partition
  * reads back by source rank, so that keeps its records in input order.
  *
+ * Large inputs are shared out a round at a time:
+ *
+ *     | rank 0 | rank 1 | rank 2 || rank 0 | rank 1 | rank 2 || ...
+ *
  * Rank r reads from cuts[r] to cuts[r + 1]. A cut within a file follows a line end. In CSV that
  * line end may be quoted, which only a reading from the start can rule out: the cuts are a guess,
  * and the rank before a wrong one finds that its share ends inside quotes.
@@ -17,10 +21,16 @@ typedef struct cut {
     uint64_t offset;
 } cut_t;
 
-/* Both are collective. `cuts` has one element more than there are ranks. */
+/* Both are collective. `cuts` has one element more than there are ranks. cuts[0] is given, and is
+ * where a record starts. */
+
+/* Shares out one round. */
 faro_status_t shares_guess(job_t *job, cut_t *cuts);
-/* Moves each wrong guess to where the next record starts. It reads all that can be split. */
-faro_status_t shares_correct(job_t *job, cut_t *cuts);
+/* Shares out all that is left, with no guess. It reads all that can be split. */
+faro_status_t shares_settle(job_t *job, cut_t *cuts);
+
+/* What one rank will read in all, or 0 if only reading it will tell. */
+uint64_t shares_expected_bytes(const job_t *job);
 
 /* The bytes of an input that can be split which lie between two cuts. */
 typedef struct range {

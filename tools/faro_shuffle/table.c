@@ -137,11 +137,16 @@ static header_choice_t choose_by_name(const table_t *table, const char *key, siz
     return (header_choice_t){.row = first, .rival = found ? fit : 0};
 }
 
-/* Narrow rows above a regular table are either titles or a header that leaves columns unnamed. */
+/* Narrow or sparse rows above a regular table are either titles, or a header that leaves columns
+ * unnamed. */
 static header_choice_t choose_by_shape(const table_t *table, const char *key, size_t first)
 {
     size_t wide = first;
     while (wide < table->num_rows && table->rows[wide].fields < table->width) {
+        wide++;
+    }
+    if (wide + 1 < table->num_rows && is_sparse(table, &table->rows[wide]) &&
+        table->rows[wide + 1].filled == table->width) {
         wide++;
     }
     const size_t below = table->num_rows - wide;

@@ -61,8 +61,8 @@ static char *read_field(naive_t *naive, char *out)
     return out;
 }
 
-/* Reads the next record that is not blank, and hashes its key. False at the end. */
-static bool read_record(naive_t *naive, uint64_t *hash)
+/* Reads the next record that is not empty, and hashes its key. False at the end. */
+static bool read_row(naive_t *naive, uint64_t *hash)
 {
     while (take(naive, '\r') || take(naive, '\n')) {
     }
@@ -99,6 +99,22 @@ static split_fault_t fault_of(const naive_t *naive)
         return SPLIT_OPEN_QUOTE;
     }
     return naive->fields < naive->format->min_fields ? SPLIT_SHORT_ROW : SPLIT_OK;
+}
+
+/* The same, but it passes over lines of spaces that have no key. */
+static bool read_record(naive_t *naive, uint64_t *hash)
+{
+    while (read_row(naive, hash)) {
+        size_t spaces = 0;
+        for (size_t at = naive->begin; at < naive->end; at++) {
+            spaces += naive->text.data[at] == ' ' || naive->text.data[at] == '\t';
+        }
+        if (fault_of(naive) != SPLIT_SHORT_ROW || naive->fields > 1 ||
+            spaces < naive->end - naive->begin) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static const char *compare_marks(text_t text, char delimiter, const scan_t *scan)

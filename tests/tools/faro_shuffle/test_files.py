@@ -31,6 +31,7 @@ def in_members(compress: Callable[[bytes], bytes]) -> bytes:
 SPELLINGS: dict[str, Callable[[], bytes]] = {
     "byte-order mark": lambda: b"\xef\xbb\xbf" + CLEAN,
     "blank lines": lambda: b"\n" + CLEAN.replace(b"\n", b"\n\r\n\r") + b"\n",
+    "lines of spaces": lambda: CLEAN.replace(b'9"\n', b'9"\n \t \n') + b" ",
     "no last line end": lambda: CLEAN[:-1],
     "UTF-16LE": lambda: ("\ufeff" + CLEAN.decode()).encode("utf-16-le"),
     "UTF-16BE": lambda: ("\ufeff" + CLEAN.decode()).encode("utf-16-be"),
@@ -153,7 +154,8 @@ def with_fixed_records_a_range_of_bytes_is_the_key(ranges: str) -> None:
     expected = [b"".join(r for r in records if partition_of(keys[ranges](r), 3) == part)
                 for part in range(3)]
     key = ["-k", ranges] if ranges else []
-    done = run("-j", 7, "--format", "fixed:100", *key, "-p", 3, write("in", b"".join(records)))
+    name = write("in", b"".join(records))
+    done = run("-j", 7, "--round", 7777, "--format", "fixed:100", *key, "-p", 3, name)
     assert take_parts(done, "bin") == expected
 
 

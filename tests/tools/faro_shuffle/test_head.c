@@ -65,7 +65,6 @@ SERIAL_TEST(title_lines_are_told_by_their_shape)
         {"Report,\n,\na,b\n1,2\n", "2", ',', 3},
         {"# Exported: today\n# Source: here\na,b\n1,2\n", "2", ',', 3},
         {"City\n\nCity,People\nOslo,7\n", "City", ',', 3},
-        {"Details,,Values\na,b,c\n1,2,3\n", "2", ',', 1},
     };
     check_examples(examples, COUNT_OF(examples));
 }
@@ -97,6 +96,8 @@ SERIAL_TEST(what_is_ambiguous_names_the_flag_that_settles_it)
                  "semicolons", "-d");
     ASSERT_FAILS(FARO_ERR_INVALID, read_whole("Report, March\na,b,c\n1,2,3\n", "1", &head),
                  "in.csv:1:", "--skip 0", "--skip 1");
+    ASSERT_FAILS(FARO_ERR_INVALID, read_whole("Who,,What,\na,b,c,d\n1,2,3,4\n", "2", &head),
+                 "--skip 1");
 }
 
 SERIAL_TEST(a_sample_that_ends_too_early_asks_for_more)

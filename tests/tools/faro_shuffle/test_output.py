@@ -118,7 +118,7 @@ def sync_flushes_every_part_before_the_marker() -> None:
     if not shutil.which("strace") or tap.run(["strace", "true"]).returncode != 0:
         raise tap.Skip("strace is missing, or may not trace")
     script = 'ASAN_OPTIONS=detect_leaks=0 strace -f -y -e trace=fsync,openat -o trace "$@"'
-    done = run_in_shell(script, *BY_CITY, "--sync", write("in.csv", DATA))
+    done = run_in_shell(script, *BY_CITY, "--sync", "--round", "1K", write("in.csv", DATA))
     assert take_parts(done) == expected_parts(DATA, [2], 4)
     before, after = Path("trace").read_text().split('"_SUCCESS", O_WRONLY')
     assert len(set(re.findall(r"fsync\(\d+<.*/(new-\d+)>", before))) == 4, before
@@ -155,7 +155,8 @@ def a_full_disk_is_an_error_that_names_the_part() -> None:
 @tap.test
 def a_spill_folder_that_is_no_folder_is_named() -> None:
     name = write("in.csv", DATA + rows_of(DATA) * 400)
-    done = run("-j2", "-kid", "-p4", "--mca", "memory_limit", "8M", "--mca", "spill_dir", name, name)
+    done = run("-j2", "-kid", "-p4", "--round", "1G", "--mca", "memory_limit", "8M", "--mca",
+               "spill_dir", name, name)
     assert_refused(done, "in.csv", "Not a directory")
 
 
@@ -198,15 +199,16 @@ def peak_kib(*arguments: object) -> int:
     return int(done.stderr)
 
 
-@tap.test
-def memory_stays_within_the_limit_at_ten_times_the_data() -> None:
+@tap.test_each(["8M", "1G"])
+def memory_stays_within_the_limit_at_ten_times_the_data(round_size: str) -> None:
     if not os.path.exists("/usr/bin/time"):
         raise tap.Skip("GNU time is missing")
     if re.search(rb"__[at]san_init", Path(TOOL).with_name(".libs").joinpath("faro_shuffle").read_bytes()):
         raise tap.Skip("a sanitizer's memory is not ours")
     block = rows_of(table(1000)) + b"0,skewed,%s\n" % (b"x" * 90) * 2700
     repeats = 160 * 2**20 // len(block)
-    options = ("-j1", "-kcity", "-p8", "--mca", "memory_limit", "16M", "--mca", "spill_dir", ".")
+    options = ("-j1", "-kcity", "-p8", "--round", round_size, "--mca", "memory_limit", "16M",
+               "--mca", "spill_dir", ".")
     idle = peak_kib(*options, write("in.csv", table(1)))
     peak = peak_kib(*options, "--overwrite", write("in.csv", table(0) + block * repeats))
     assert peak - idle <= (16 + 64) * 1024, (idle, peak)

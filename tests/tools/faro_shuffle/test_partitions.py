@@ -51,6 +51,11 @@ def oui_is_shuffled_under_mpirun(engine: str, ranks: int) -> None:
     check_oui(engine=engine, ranks=ranks)
 
 
+@tap.test_each(tap.ENGINES)
+def oui_is_shuffled_in_many_rounds(engine: str) -> None:
+    check_oui("-j", 3, "--round", "40K", engine=engine, ranks=3)
+
+
 @tap.test
 def oui_is_shuffled_under_prterun() -> None:
     launcher = os.environ.get("FARO_TEST_PRTERUN")
@@ -81,11 +86,12 @@ def an_awkward_file_may_be_split_at_all_its_bytes_at_once() -> None:
 def random_quoting_reads_as_it_does_serially() -> None:
     chance = random.Random(tap.SEED)
     pieces = [b'"', b'""', b",", b',"', b"\n", b"\r\n", b"\r", b"a", b"bc"]
-    for _ in range(40):
+    for _ in range(100):
         # Whether or not a quote is open, the ending closes it.
         texts = [b"".join(chance.choices(pieces, k=chance.randrange(80))) + b'x"\n' for _ in "ab"]
         names = [write(f"{n}.csv", b"k,v\n" + text) for n, text in enumerate(texts)]
-        done = run("-j", chance.randrange(2, 9), "-k", "k", "-p", 3, "--skip", 0, "-d,", *names)
+        sharing = ("-j", chance.randrange(1, 9), "--round", chance.choice([1, 3, 20, 999]))
+        done = run(*sharing, "-k", "k", "-p", 3, "--skip", 0, "-d,", *names)
         assert take_parts(done) == expected_parts(b"k,v\n" + b"".join(texts), [1], 3), texts
 
 
@@ -98,6 +104,13 @@ def with_a_field_of_rows() -> bytes:
 def a_quoted_field_of_rows_may_span_several_shares(engine: str, ranks: int) -> None:
     data = with_a_field_of_rows()
     done = run("-j", ranks, "-k", "city", "-p", 5, write("in.csv", data), engine=engine, ranks=ranks)
+    assert take_parts(done) == expected_parts(data, [2], 5)
+
+
+@tap.test_each([1, 3])
+def a_quoted_field_of_rows_may_span_several_rounds(threads: int) -> None:
+    data = with_a_field_of_rows()
+    done = run("-j", threads, "--round", 99, "-k", "city", "-p", 5, write("in.csv", data))
     assert take_parts(done) == expected_parts(data, [2], 5)
 
 

@@ -20,6 +20,12 @@ def the_first_short_row_is_named_by_its_line(engine: str, ranks: int) -> None:
     assert_refused(done, "in.csv:120002: ", "1 field,", "needs 2")
 
 
+@tap.test_each([1, 3])
+def lines_are_counted_across_rounds(threads: int) -> None:
+    names = [write("a.csv", table(500)), write("b.csv", b"Title\n" + table(900) + b"short\n")]
+    assert_refused(run("-j", threads, "--round", 333, *BY_CITY, *names), "b.csv:903: ", "'short'")
+
+
 @tap.test
 def a_late_fault_of_one_rank_comes_before_an_early_fault_of_the_next() -> None:
     half = rows_of(table(200000))
