@@ -168,7 +168,7 @@ static split_fault_t split_one(const format_t *format, text_t text, bool last, b
         }
         batch->records[batch->count++] = (record_t){0, (uint32_t)next, hash_key(format, parts)};
     }
-    batch->unterminated = end == text.size;
+    batch->unterminated = batch->count > 0 && end == text.size;
     batch->consumed = next;
     batch->lines = csv_count_lines(text_slice(text, 0, next));
     return SPLIT_OK;

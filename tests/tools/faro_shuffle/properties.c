@@ -167,7 +167,7 @@ static const char *compare_batch(naive_t *naive, size_t start, const batch_t *ba
             return "a key has the wrong hash";
         }
     }
-    return NULL;
+    return batch->unterminated && batch->count == 0 ? "a line end is asked for no record" : NULL;
 }
 
 static const char *compare_ending(naive_t *naive, split_fault_t fault, uint64_t lines)
