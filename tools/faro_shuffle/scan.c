@@ -1,8 +1,8 @@
 /*
  * Finds the delimiters and line ends that lie outside quotes.
  *
- * Each block of 64 bytes becomes one bit mask for each byte of interest, which is the only step
- * that depends on the processor. A running parity of the quotes then tells what is quoted:
+ * Each block of 64 bytes becomes one bit mask for each byte of interest. A running parity of the
+ * quotes then tells what is quoted:
  *
  *     text     a,"b,""c",5" d,e
  *     quotes   ..1...11.1..x...     x would open, but is not at the start of a field: it is data
@@ -21,8 +21,15 @@
 
 enum { BLOCK = 64, MARKS_AT_ONCE = 6, ENDS_AT_ONCE = 2 };
 
-/* Bit i is set where byte i of a block is `byte`. */
-typedef uint64_t (*match_fn)(const char *block, char byte);
+/* What depends on the processor. Each form of the scan inlines its own. */
+typedef struct primitives {
+    /* Bit i is set where byte i of a block is `byte`. */
+    uint64_t (*match)(const char *block, char byte);
+    /* Bit i is the parity of bits 0 to i. */
+    uint64_t (*running_parity)(uint64_t bits);
+    /* The lowest bit that is set; anything if none is. */
+    size_t (*lowest_bit)(uint64_t bits);
+} primitives_t;
 
 /* What one block leaves for the next. */
 typedef struct cursor {
@@ -42,7 +49,12 @@ static ALWAYS_INLINE size_t count_bits(uint64_t bits)
     return (size_t)__builtin_popcountll(bits);
 }
 
-static ALWAYS_INLINE uint64_t running_parity(uint64_t bits)
+static inline size_t lowest_bit_portable(uint64_t bits)
+{
+    return (size_t)__builtin_ctzll(bits | UINT64_C(1) << 63);
+}
+
+static inline uint64_t parity_portable(uint64_t bits)
 {
     bits ^= bits << 1;
     bits ^= bits << 2;
@@ -53,10 +65,11 @@ static ALWAYS_INLINE uint64_t running_parity(uint64_t bits)
 }
 
 /* Parity is right up to the first quote that is data, so those are struck out from the left. */
-static ALWAYS_INLINE uint64_t find_quoted(cursor_t *cursor, uint64_t quotes, uint64_t separators)
+static ALWAYS_INLINE uint64_t find_quoted(primitives_t with, cursor_t *cursor, uint64_t quotes,
+                                          uint64_t separators)
 {
     for (;;) {
-        const uint64_t quoted = running_parity(quotes) ^ cursor->quoted;
+        const uint64_t quoted = with.running_parity(quotes) ^ cursor->quoted;
         const uint64_t before_opening = separators | quotes;
         const uint64_t stray = quotes & quoted & ~(before_opening << 1 | cursor->may_open);
         if (__builtin_expect(stray == 0, 1)) {
@@ -69,12 +82,13 @@ static ALWAYS_INLINE uint64_t find_quoted(cursor_t *cursor, uint64_t quotes, uin
 }
 
 /* Both lists are written in groups, wanted or not: that costs less than a mispredicted branch. */
-static ALWAYS_INLINE void list_marks(uint16_t *list, size_t offset, uint64_t marks)
+static ALWAYS_INLINE void list_marks(primitives_t with, uint16_t *list, size_t offset,
+                                     uint64_t marks)
 {
     do {
 #pragma GCC unroll 8
         for (int i = 0; i < MARKS_AT_ONCE; i++) {
-            *list++ = (uint16_t)(offset + (size_t)__builtin_ctzll(marks | UINT64_C(1) << 63));
+            *list++ = (uint16_t)(offset + with.lowest_bit(marks));
             marks &= marks - 1;
         }
     } while (marks != 0);
@@ -91,47 +105,48 @@ static ALWAYS_INLINE void list_ends(uint16_t *list, size_t first, uint64_t marks
     } while (ends != 0);
 }
 
-static ALWAYS_INLINE void scan_block(match_fn match, const char *block, size_t offset,
+static ALWAYS_INLINE void scan_block(primitives_t with, const char *block, size_t offset,
                                      uint64_t valid, char delimiter, cursor_t *cursor, scan_t *scan)
 {
-    const uint64_t cr = match(block, '\r');
-    const uint64_t lf = match(block, '\n');
+    const uint64_t cr = with.match(block, '\r');
+    const uint64_t lf = with.match(block, '\n');
     uint64_t ends = cr | (lf & ~(cr << 1 | cursor->after_cr));
     uint64_t marks = ends;
     cursor->after_cr = cr >> 63;
     cursor->lines += count_bits(ends);
 
     if (delimiter != SCAN_NO_FIELDS) {
-        const uint64_t delimiters = match(block, delimiter) & valid;
-        const uint64_t quoted = find_quoted(cursor, match(block, '"'), delimiters | cr | lf);
+        const uint64_t delimiters = with.match(block, delimiter) & valid;
+        const uint64_t quoted =
+            find_quoted(with, cursor, with.match(block, '"'), delimiters | cr | lf);
         ends &= ~quoted;
         marks = ends | (delimiters & ~quoted);
     }
-    list_marks(scan->marks + cursor->num_marks, offset, marks);
+    list_marks(with, scan->marks + cursor->num_marks, offset, marks);
     list_ends(scan->ends + cursor->num_ends, cursor->num_marks, marks, ends);
     cursor->num_marks += count_bits(marks);
     cursor->num_ends += count_bits(ends);
 }
 
-static ALWAYS_INLINE void scan_with(match_fn match, text_t text, char delimiter, scan_t *scan)
+static ALWAYS_INLINE void scan_with(primitives_t with, text_t text, char delimiter, scan_t *scan)
 {
     cursor_t cursor = {.may_open = 1};
     size_t at = 0;
     for (; at + BLOCK <= text.size; at += BLOCK) {
-        scan_block(match, text.data + at, at, UINT64_MAX, delimiter, &cursor, scan);
+        scan_block(with, text.data + at, at, UINT64_MAX, delimiter, &cursor, scan);
     }
     if (at < text.size) {
         char padded[BLOCK] = {0};
         memcpy(padded, text.data + at, text.size - at);
         const uint64_t valid = (UINT64_C(1) << (text.size - at)) - 1;
-        scan_block(match, padded, at, valid, delimiter, &cursor, scan);
+        scan_block(with, padded, at, valid, delimiter, &cursor, scan);
     }
     scan->num_ends = cursor.num_ends;
     scan->lines = cursor.lines;
 }
 
 /* Eight bytes to a word: sets the top bit of each that matches, then gathers those bits. */
-static ALWAYS_INLINE uint64_t match_portable(const char *block, char byte)
+static inline uint64_t match_portable(const char *block, char byte)
 {
     const uint64_t low_seven = UINT64_C(0x7f7f7f7f7f7f7f7f);
     uint64_t matches = 0;
@@ -147,13 +162,14 @@ static ALWAYS_INLINE uint64_t match_portable(const char *block, char byte)
 
 static void scan_portable(text_t text, char delimiter, scan_t *scan)
 {
-    scan_with(match_portable, text, delimiter, scan);
+    scan_with((primitives_t){match_portable, parity_portable, lowest_bit_portable}, text, delimiter,
+              scan);
 }
 
 #if defined(__x86_64__)
-#define TARGET_AVX2 __attribute__((target("avx2,bmi,popcnt")))
+#define TARGET_AVX2 __attribute__((target("avx2,bmi,pclmul,popcnt")))
 
-static ALWAYS_INLINE uint64_t match_sse2(const char *block, char byte)
+static inline uint64_t match_sse2(const char *block, char byte)
 {
     uint64_t matches = 0;
 #pragma GCC unroll 4
@@ -166,10 +182,11 @@ static ALWAYS_INLINE uint64_t match_sse2(const char *block, char byte)
 
 static void scan_sse2(text_t text, char delimiter, scan_t *scan)
 {
-    scan_with(match_sse2, text, delimiter, scan);
+    scan_with((primitives_t){match_sse2, parity_portable, lowest_bit_portable}, text, delimiter,
+              scan);
 }
 
-TARGET_AVX2 static ALWAYS_INLINE uint64_t match_avx2(const char *block, char byte)
+TARGET_AVX2 static inline uint64_t match_avx2(const char *block, char byte)
 {
     const __m256i wanted = _mm256_set1_epi8(byte);
     const __m256i low = _mm256_cmpeq_epi8(_mm256_loadu_si256((const void *)block), wanted);
@@ -178,9 +195,21 @@ TARGET_AVX2 static ALWAYS_INLINE uint64_t match_avx2(const char *block, char byt
            (uint32_t)_mm256_movemask_epi8(low);
 }
 
+TARGET_AVX2 static inline uint64_t parity_clmul(uint64_t bits)
+{
+    const __m128i product =
+        _mm_clmulepi64_si128(_mm_cvtsi64_si128((int64_t)bits), _mm_set1_epi8(-1), 0);
+    return (uint64_t)_mm_cvtsi128_si64(product);
+}
+
+TARGET_AVX2 static inline size_t lowest_bit_bmi(uint64_t bits)
+{
+    return (size_t)_tzcnt_u64(bits);
+}
+
 TARGET_AVX2 static void scan_avx2(text_t text, char delimiter, scan_t *scan)
 {
-    scan_with(match_avx2, text, delimiter, scan);
+    scan_with((primitives_t){match_avx2, parity_clmul, lowest_bit_bmi}, text, delimiter, scan);
 }
 #endif
 
@@ -196,7 +225,7 @@ size_t scan_available(const scanner_t **scanners)
     size_t first = 0;
 #if defined(__x86_64__)
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi") ||
-        !__builtin_cpu_supports("popcnt")) {
+        !__builtin_cpu_supports("pclmul") || !__builtin_cpu_supports("popcnt")) {
         first++;
     }
 #endif
