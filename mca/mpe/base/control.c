@@ -146,9 +146,10 @@ static void check_peer(faro_channel_t *channel, int rank)
     const faro_mpe_peer_t *peer = &channel->mpe->peers[rank];
     const faro_mpe_link_t *link = &channel->links[rank];
     /* A peer that left had either cancelled or finished, and then its chunks are on their way. */
-    const bool is_needed = peer->fate == FARO_ERR_CANCELLED
-                               ? !link->finished
-                               : !faro_mpe_link_is_complete(link) || !channel->finishing;
+    const bool is_needed =
+        peer->fate == FARO_ERR_CANCELLED
+            ? !link->finished
+            : !faro_mpe_link_is_complete(link) || !channel->finishing || link->sending > 0;
     if (peer->fate != FARO_OK && is_needed && channel->is_open) {
         if (peer->reason != NULL) {
             faro_error_set("%s", peer->reason);
