@@ -33,7 +33,7 @@ faro_status_t faro_memory_check(const faro_buffer_manager_t *manager, faro_memor
     return FARO_OK;
 }
 
-static bool try_charge(faro_budget_t *budget, size_t size, size_t ceiling)
+bool faro_budget_try_charge(faro_budget_t *budget, size_t size, size_t ceiling)
 {
     size_t used = atomic_load(&budget->used);
     do {
@@ -96,9 +96,9 @@ FARO_SLOW_PATH static faro_status_t charge_under_pressure(faro_buffer_manager_t 
     const int64_t deadline_ns = faro_deadline_ns(TRANSIT_PATIENCE_MS);
     for (;;) {
         transit_watch_t watch = {manager, atomic_load(&manager->transit_ends)};
-        const size_t transit = atomic_load(&manager->transit);
         const faro_status_t status = spill_for(manager, kind, size);
-        if (try_charge(budget, size, budget->limit - headroom(budget))) {
+        const size_t transit = atomic_load(&manager->transit);
+        if (faro_budget_try_charge(budget, size, budget->limit - headroom(budget))) {
             return FARO_OK;
         }
         if (status == FARO_OK) {
@@ -108,7 +108,8 @@ FARO_SLOW_PATH static faro_status_t charge_under_pressure(faro_buffer_manager_t 
         const size_t overdraft = need == FARO_NEED_TRANSIT
                                      ? FARO_MEMORY_OVERDRAFT
                                      : faro_min(transit, FARO_MEMORY_OVERDRAFT);
-        if (try_charge(budget, size, budget->limit + (status == FARO_END ? overdraft : 0))) {
+        if (faro_budget_try_charge(budget, size,
+                                   budget->limit + (status == FARO_END ? overdraft : 0))) {
             return FARO_OK;
         }
         if (status != FARO_END) {
@@ -130,17 +131,23 @@ faro_status_t faro_budget_charge(faro_buffer_manager_t *manager, faro_memory_kin
     if (size > budget->limit) {
         return refuse(budget, size);
     }
-    if (try_charge(budget, size,
-                   need == FARO_NEED_NOW ? SIZE_MAX : budget->limit - headroom(budget))) {
+    if (faro_budget_try_charge(
+            budget, size, need == FARO_NEED_NOW ? SIZE_MAX : budget->limit - headroom(budget))) {
         return FARO_OK;
     }
     return charge_under_pressure(manager, kind, size, need);
 }
 
+bool faro_memory_has_room(const faro_buffer_manager_t *manager, size_t size)
+{
+    const faro_budget_t *budget = &manager->host;
+    return atomic_load(&budget->used) + size <= budget->limit - headroom(budget);
+}
+
 faro_status_t faro_memory_make_room(faro_buffer_manager_t *manager)
 {
     const faro_budget_t *budget = &manager->host;
-    if (atomic_load(&budget->used) <= budget->limit - headroom(budget)) {
+    if (faro_memory_has_room(manager, 0)) {
         return FARO_OK;
     }
     const faro_status_t status = spill_for(manager, FARO_MEMORY_HOST, 0);

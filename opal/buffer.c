@@ -79,7 +79,8 @@ static void evict(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_
     }
 }
 
-void faro_pool_trim(faro_buffer_manager_t *manager, faro_memory_kind_t kind)
+/* Returns how much too much is resident afterwards. */
+static size_t trim_pools(faro_buffer_manager_t *manager, faro_memory_kind_t kind)
 {
     const faro_budget_t *budget = faro_budget_of(manager, kind);
     faro_link_t evicted;
@@ -91,8 +92,21 @@ void faro_pool_trim(faro_buffer_manager_t *manager, faro_memory_kind_t kind)
             evict(manager, each, budget->limit, &evicted);
         }
     }
+    const size_t resident = budget->used + budget->idle;
+    const size_t excess = faro_min(budget->idle, resident - faro_min(resident, budget->limit));
     pthread_mutex_unlock(&manager->lock);
     destroy_all(&evicted);
+    return excess;
+}
+
+void faro_pool_trim(faro_buffer_manager_t *manager, faro_memory_kind_t kind)
+{
+    size_t excess = trim_pools(manager, kind);
+    for (const faro_trimmer_t *trimmer = manager->trimmers; trimmer != NULL && excess > 0;
+         trimmer = trimmer->next) {
+        trimmer->trim(excess, trimmer->arg);
+        excess = trim_pools(manager, kind);
+    }
 }
 
 static faro_buffer_t *take_idle(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
@@ -345,6 +359,9 @@ void faro_memory_destroy(faro_buffer_manager_t *manager)
         for (faro_pool_source_t *source; (source = pool->source) != NULL; free(source)) {
             pool->source = source->older;
         }
+    }
+    for (faro_trimmer_t *trimmer; (trimmer = manager->trimmers) != NULL; free(trimmer)) {
+        manager->trimmers = trimmer->next;
     }
     faro_spill_functions_clear(manager);
     faro_host_memory_cleanup(&manager->host_memory);

@@ -5,6 +5,8 @@
 #include "opal/list.h"
 #include "opal/services.h"
 
+#include <faro/buffer_plugin.h>
+
 #include <stdatomic.h>
 
 /* How far data that is on its way may take a rank past its limit, rather than stall the job. */
@@ -25,8 +27,7 @@ struct faro_buffer {
     size_t size;
     atomic_uint references;
     faro_memory_kind_t kind;
-    /* Its lender wants it back: see faro_buffer_recall. */
-    atomic_bool recalled;
+    const bool *recalled; /* see faro_buffer_set_recall_flag */
 
     /* The rest is the manager's. */
     faro_buffer_manager_t *manager;
@@ -36,6 +37,11 @@ struct faro_buffer {
     faro_release_fn release;
     void *release_arg;
 };
+
+static inline bool faro_buffer_is_recalled(const faro_buffer_t *buffer)
+{
+    return buffer->recalled != NULL && __atomic_load_n(buffer->recalled, __ATOMIC_SEQ_CST);
+}
 
 /* A limit of 0 is none. */
 faro_status_t faro_memory_create(faro_loop_t *loop, size_t host_limit, size_t device_limit,
@@ -50,6 +56,11 @@ faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_k
 
 /* Spills until the headroom is back, if it can. */
 faro_status_t faro_memory_make_room(faro_buffer_manager_t *manager);
+
+/* Adds a spill function at priority 0, with what faro_memory_collect calls. That gives up a few
+ * recalled buffers, without spilling, and says whether it found any. */
+faro_status_t faro_memory_add_holder(faro_buffer_manager_t *manager, faro_spill_fn spill,
+                                     bool (*give_back)(void *arg), void *arg);
 
 /* For a spill function that has failed: the allocation that called it fails with this status, and
  * this thread's message, unless it finds room elsewhere. */

@@ -37,6 +37,12 @@ typedef struct faro_budget {
     bool spilling;   /* under spill_lock */
 } faro_budget_t;
 
+typedef struct faro_trimmer {
+    faro_trim_fn trim;
+    void *arg;
+    struct faro_trimmer *next;
+} faro_trimmer_t;
+
 struct faro_buffer_manager {
     faro_loop_t *loop;
 
@@ -47,6 +53,7 @@ struct faro_buffer_manager {
     faro_pool_t pools[FARO_NUM_KINDS];
     faro_link_t live;
     faro_host_memory_t host_memory;
+    faro_trimmer_t *trimmers; /* fixed once the context is made */
 
     atomic_size_t transit;
     atomic_uint transit_ends;
@@ -64,6 +71,9 @@ static inline faro_budget_t *faro_budget_of(faro_buffer_manager_t *manager, faro
 
 /* FARO_ERR_INVALID unless there is a manager, and `kind` is one. */
 faro_status_t faro_memory_check(const faro_buffer_manager_t *manager, faro_memory_kind_t kind);
+
+/* Adds `size` to what is used, unless that would pass `ceiling`. */
+bool faro_budget_try_charge(faro_budget_t *budget, size_t size, size_t ceiling);
 
 /* Adds `size` to what is used, spilling as `need` allows. The caller then trims the pools. */
 faro_status_t faro_budget_charge(faro_buffer_manager_t *manager, faro_memory_kind_t kind,

@@ -7,6 +7,7 @@ typedef struct spill_function {
     faro_link_t link;
     int priority;
     faro_spill_fn spill;
+    bool (*give_back)(void *arg);
     void *arg;
 } spill_function_t;
 
@@ -15,26 +16,37 @@ static spill_function_t *function_at(faro_link_t *link)
     return FARO_CONTAINER_OF(link, spill_function_t, link);
 }
 
+static faro_status_t add(faro_buffer_manager_t *manager, spill_function_t model)
+{
+    spill_function_t *function = malloc(sizeof *function);
+    if (function == NULL) {
+        return faro_fail_no_memory("a spill function");
+    }
+    *function = model;
+
+    pthread_mutex_lock(&manager->spill_lock);
+    faro_link_t *place = manager->spill_functions.prev;
+    while (place != &manager->spill_functions && function_at(place)->priority < model.priority) {
+        place = place->prev;
+    }
+    faro_list_insert_after(place, &function->link);
+    pthread_mutex_unlock(&manager->spill_lock);
+    return FARO_OK;
+}
+
 faro_status_t faro_memory_add_spill_function(faro_buffer_manager_t *manager, int priority,
                                              faro_spill_fn spill, void *arg)
 {
     if (manager == NULL || spill == NULL) {
         return faro_fail(FARO_ERR_INVALID, "the buffer manager or the spill function is NULL");
     }
-    spill_function_t *function = malloc(sizeof *function);
-    if (function == NULL) {
-        return faro_fail_no_memory("a spill function");
-    }
-    *function = (spill_function_t){.priority = priority, .spill = spill, .arg = arg};
+    return add(manager, (spill_function_t){.priority = priority, .spill = spill, .arg = arg});
+}
 
-    pthread_mutex_lock(&manager->spill_lock);
-    faro_link_t *place = manager->spill_functions.prev;
-    while (place != &manager->spill_functions && function_at(place)->priority < priority) {
-        place = place->prev;
-    }
-    faro_list_insert_after(place, &function->link);
-    pthread_mutex_unlock(&manager->spill_lock);
-    return FARO_OK;
+faro_status_t faro_memory_add_holder(faro_buffer_manager_t *manager, faro_spill_fn spill,
+                                     bool (*give_back)(void *arg), void *arg)
+{
+    return add(manager, (spill_function_t){.spill = spill, .give_back = give_back, .arg = arg});
 }
 
 faro_status_t faro_memory_remove_spill_function(faro_buffer_manager_t *manager, faro_spill_fn spill,
@@ -106,6 +118,26 @@ faro_status_t faro_spill_functions_run(faro_buffer_manager_t *manager, faro_memo
     pthread_mutex_unlock(&manager->spill_lock);
     *freed = total;
     return status;
+}
+
+static bool give_some_back(faro_buffer_manager_t *manager)
+{
+    bool found = false;
+    pthread_mutex_lock(&manager->spill_lock);
+    FARO_LIST_FOR_EACH (link, &manager->spill_functions) {
+        const spill_function_t *function = function_at(link);
+        found = found || (function->spill != NULL && function->give_back != NULL &&
+                          function->give_back(function->arg));
+    }
+    pthread_mutex_unlock(&manager->spill_lock);
+    return found;
+}
+
+void faro_memory_collect(faro_buffer_manager_t *manager)
+{
+    /* If there is no room for the copies, the lender's allocation will say so. */
+    while (faro_memory_make_room(manager) == FARO_OK && give_some_back(manager)) {
+    }
 }
 
 void faro_spill_functions_clear(faro_buffer_manager_t *manager)

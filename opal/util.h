@@ -9,6 +9,7 @@
 
 #define FARO_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define FARO_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define FARO_ALWAYS_INLINE inline __attribute__((always_inline))
 /* For the unusual case of a hot path. */
 #define FARO_SLOW_PATH __attribute__((noinline))
 /* One load, where the default model costs a call. Keep such variables few and small: a library that

@@ -7,8 +7,8 @@
 enum { SLOT_WRITER, SLOT_BLOCK, SLOT_FLAG, SLOT_NOTE };
 
 /* The block that has room for the message, if that needs no thought; or NULL. */
-static inline faro_block_t *ready_block(const faro_writer_t *writer, uint32_t partition,
-                                        size_t metadata_size, size_t payload_size)
+static FARO_ALWAYS_INLINE faro_block_t *ready_block(const faro_writer_t *writer, uint32_t partition,
+                                                    size_t metadata_size, size_t payload_size)
 {
     if (FARO_UNLIKELY(writer == NULL ||
                       partition >= atomic_load_explicit(&writer->bound, memory_order_relaxed) ||
@@ -24,8 +24,8 @@ static inline faro_block_t *ready_block(const faro_writer_t *writer, uint32_t pa
 }
 
 /* Adds a record to a block that has room for it, and says where its parts go. */
-static inline void append(faro_block_t *block, uint32_t partition, size_t metadata_size,
-                          size_t payload_size, void **metadata, void **payload)
+static FARO_ALWAYS_INLINE void append(faro_block_t *block, uint32_t partition, size_t metadata_size,
+                                      size_t payload_size, void **metadata, void **payload)
 {
     char *record = block->cursor;
     const faro_record_t layout = faro_record_layout(record, metadata_size, payload_size);
@@ -90,8 +90,8 @@ static faro_status_t check_message(const faro_writer_t *writer, uint32_t partiti
     return status;
 }
 
-static inline bool has_its_bytes(const void *metadata, size_t metadata_size, const void *payload,
-                                 size_t payload_size)
+static FARO_ALWAYS_INLINE bool has_its_bytes(const void *metadata, size_t metadata_size,
+                                             const void *payload, size_t payload_size)
 {
     return (metadata != NULL || metadata_size == 0) && (payload != NULL || payload_size == 0);
 }
@@ -105,9 +105,9 @@ static faro_status_t check_item(const faro_writer_t *writer, const faro_batch_it
 
 /* Reserving. */
 
-static inline faro_status_t open_slot(faro_writer_t *writer, faro_block_t *block,
-                                      uint32_t partition, size_t metadata_size, size_t payload_size,
-                                      faro_slot_t *slot)
+static FARO_ALWAYS_INLINE faro_status_t open_slot(faro_writer_t *writer, faro_block_t *block,
+                                                  uint32_t partition, size_t metadata_size,
+                                                  size_t payload_size, faro_slot_t *slot)
 {
     bool *flag = &writer->has_open_slot[partition];
     append(block, partition, metadata_size, payload_size, &slot->metadata, &slot->payload);
@@ -139,8 +139,9 @@ FARO_SLOW_PATH static faro_status_t reserve_slowly(faro_writer_t *writer, uint32
                : status;
 }
 
-static inline faro_status_t reserve(faro_writer_t *writer, uint32_t partition, size_t metadata_size,
-                                    size_t payload_size, faro_slot_t *slot)
+static FARO_ALWAYS_INLINE faro_status_t reserve(faro_writer_t *writer, uint32_t partition,
+                                                size_t metadata_size, size_t payload_size,
+                                                faro_slot_t *slot)
 {
     faro_block_t *block = ready_block(writer, partition, metadata_size, payload_size);
     if (FARO_UNLIKELY(block == NULL || slot == NULL)) {
@@ -176,7 +177,7 @@ faro_status_t faro_shuffler_reserve(faro_shuffler_t *shuffler, uint32_t partitio
                : find_writer_and_reserve(shuffler, partition, metadata_size, payload_size, slot);
 }
 
-static inline bool is_open(const faro_shuffler_t *shuffler, const faro_slot_t *slot)
+static FARO_ALWAYS_INLINE bool is_open(const faro_shuffler_t *shuffler, const faro_slot_t *slot)
 {
     return slot != NULL && slot->internal[SLOT_WRITER] != NULL &&
            ((const faro_writer_t *)slot->internal[SLOT_WRITER])->shuffler == shuffler &&
@@ -189,7 +190,7 @@ FARO_SLOW_PATH static faro_status_t refuse_slot(void)
                                        "already, or was not reserved from this shuffler");
 }
 
-static inline faro_status_t close_slot(faro_slot_t *slot)
+static FARO_ALWAYS_INLINE faro_status_t close_slot(faro_slot_t *slot)
 {
     faro_writer_t *writer = slot->internal[SLOT_WRITER];
     faro_block_t *block = slot->internal[SLOT_BLOCK];
@@ -226,7 +227,7 @@ faro_status_t faro_shuffler_discard(faro_shuffler_t *shuffler, faro_slot_t *slot
 
 /* Copying in. */
 
-static inline void copy_in(faro_block_t *block, const faro_batch_item_t *item)
+static FARO_ALWAYS_INLINE void copy_in(faro_block_t *block, const faro_batch_item_t *item)
 {
     void *metadata;
     void *payload;

@@ -38,7 +38,9 @@ static faro_part_t *part_at(faro_link_t *link)
 
 static size_t memory_of(const faro_sealed_t *chunk)
 {
-    return chunk->body->capacity + (chunk->annex != NULL ? chunk->annex->capacity : 0);
+    /* A view has no capacity of its own. */
+    return faro_max(chunk->body->capacity, chunk->body->size) +
+           (chunk->annex != NULL ? chunk->annex->capacity : 0);
 }
 
 /* Small pieces make reading back cheap, but each costs memory for as long as it is on disk. */
@@ -207,6 +209,35 @@ faro_status_t faro_store_spill(faro_store_t *store, size_t amount, size_t *freed
     pthread_mutex_unlock(&store->lock);
     *freed = batch.freed;
     return status;
+}
+
+size_t faro_part_give_back(const faro_store_t *store, faro_part_t *part)
+{
+    faro_buffer_t *lent = part->chunk.body;
+    faro_buffer_t *copy;
+    if (!faro_buffer_is_recalled(lent) || part->readers > 0 ||
+        faro_memory_allocate(store->ctx->services.buffers, FARO_MEMORY_HOST, lent->size,
+                             FARO_NEED_NOW, &copy) != FARO_OK) {
+        return 0;
+    }
+    memcpy(copy->data, lent->data, lent->size);
+    part->chunk.body = copy;
+    faro_buffer_release(lent);
+    return copy->size;
+}
+
+bool faro_store_give_back(void *arg)
+{
+    faro_store_t *store = arg;
+    size_t copied = 0;
+    pthread_mutex_lock(&store->lock);
+    for (uint32_t i = 0; i < store->num_shelves; i++) {
+        FARO_LIST_FOR_EACH (link, &store->shelves[i].unspilled) {
+            copied += copied < LARGEST_WRITE / 2 ? faro_part_give_back(store, part_at(link)) : 0;
+        }
+    }
+    pthread_mutex_unlock(&store->lock);
+    return copied > 0;
 }
 
 static faro_status_t read_extent(const faro_store_t *store, const faro_extent_t *extent,

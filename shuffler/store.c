@@ -63,8 +63,8 @@ faro_status_t faro_store_create(faro_context_t *ctx, const faro_routes_t *routes
         faro_list_init(&self->shelves[i].unspilled);
     }
 
-    const faro_status_t status =
-        faro_memory_add_spill_function(ctx->services.buffers, 0, spill_for_manager, self);
+    const faro_status_t status = faro_memory_add_holder(ctx->services.buffers, spill_for_manager,
+                                                        faro_store_give_back, self);
     if (status != FARO_OK) {
         free_store(self);
         return status;
@@ -167,6 +167,7 @@ static faro_status_t add_to_shelf(faro_store_t *store, const faro_routes_t *rout
     }
     shelf->chunks[shelf->count++] = stored;
     faro_list_push_back(&shelf->unspilled, &stored->whole.link);
+    faro_part_give_back(store, &stored->whole);
 
     const faro_sealed_t *chunk = &stored->whole.chunk;
     for (uint32_t number = 0; number < chunk->header.num_runs; number++) {

@@ -106,12 +106,17 @@ faro_status_t faro_store_spill(faro_store_t *store, size_t amount, size_t *freed
 
 /* For the store's own files. */
 
+/* As faro_memory_add_holder wants it. */
+bool faro_store_give_back(void *store);
+
 /* With no lock held: reads a spilled part into new buffers. */
 faro_status_t faro_part_read(const faro_store_t *store, const faro_part_t *part,
                              faro_sealed_t *chunk);
 void faro_part_prefetch(const faro_part_t *part);
 
 /* Under the lock. */
+/* If the part's body has been recalled, puts a copy in its place and returns its size. */
+size_t faro_part_give_back(const faro_store_t *store, faro_part_t *part);
 void faro_part_drop(faro_part_t *part);
 void faro_stored_destroy(faro_stored_t *stored);
 void faro_shelf_clear(faro_shelf_t *shelf);

@@ -43,7 +43,8 @@ typedef struct faro_envelope {
     uint64_t opaque[3];
 } faro_envelope_t;
 
-/* A chunk on its way. The struct and the metadata are valid during a call only. */
+/* A chunk on its way. The struct is valid during a call only, and so is the metadata, but in
+ * `send`. */
 typedef struct faro_parcel {
     faro_envelope_t envelope;
     faro_chunk_t chunk;
@@ -55,11 +56,11 @@ typedef struct faro_mpe_ops {
     /* Required. It may post messages, but must not wait for a peer. */
     faro_status_t (*init)(faro_plugin_t *plugin, faro_mpe_base_t *base, void **module);
     /* Required. The engine has been finalized, and no callback will run. Free the module, and drop
-     * what is pending without completing it. Buffers of the module's own making may be released
-     * before this, and are not afterwards. */
+     * what is pending without completing it. Buffers of the module's own making may still be
+     * released afterwards, until the component's `close`. */
     void (*finalize)(void *module);
     /* Required. Takes the parcel, sets its `chunk.path`, and completes `op` once the peer needs
-     * nothing more from this rank to get it. The payload stays valid until then.
+     * nothing more from this rank to get it. The metadata and the payload stay valid until then.
      * FARO_ERR_NOT_SUPPORTED passes the parcel to the next component; any other failure fails its
      * channel. */
     faro_status_t (*send)(void *module, faro_parcel_t *parcel, faro_mpe_op_t *op);
@@ -83,6 +84,12 @@ typedef struct faro_mpe_ops {
     void (*progress)(void *module);
     /* Nothing more will come from this peer: complete the operations that wait for it. */
     void (*peer_lost)(void *module, int peer);
+    /* A shuffle has ended on this rank. */
+    void (*channel_closed)(void *module);
+
+    /* It passes some parcels on. If the `mpe` parameter names only such components, the others are
+     * used after them. */
+    bool is_partial;
 } faro_mpe_ops_t;
 
 /* From any thread. The engine is for regions and transfers; messages go through faro_mpe_post. */

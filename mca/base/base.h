@@ -52,6 +52,11 @@ void faro_mca_warn_unknown(faro_mca_t *mca);
 faro_status_t faro_mca_select(faro_mca_t *mca, const faro_framework_t *framework,
                               faro_plugin_t *const **plugins, size_t *count);
 
+/* After faro_mca_select, for a framework whose components work together: also queries those that a
+ * list of names left out. The array grows in place, and stays in order. */
+faro_status_t faro_mca_select_unnamed(faro_mca_t *mca, const faro_framework_t *framework,
+                                      size_t *count);
+
 faro_mca_t *faro_plugin_mca(const faro_plugin_t *plugin);
 /* "comm/ucx" */
 const char *faro_plugin_name(const faro_plugin_t *plugin);

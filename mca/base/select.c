@@ -166,6 +166,28 @@ faro_status_t faro_mca_select(faro_mca_t *mca, const faro_framework_t *framework
     return FARO_OK;
 }
 
+faro_status_t faro_mca_select_unnamed(faro_mca_t *mca, const faro_framework_t *framework,
+                                      size_t *count)
+{
+    faro_framework_state_t *home = &mca->frameworks[faro_mca_index(mca, framework)];
+    FARO_LIST_FOR_EACH (link, &home->plugins) {
+        faro_plugin_t *plugin = faro_plugin_at(link);
+        if (home->filter.includes && !faro_filter_allows(&home->filter, plugin->name)) {
+            faro_framework_log(home, "trying %s too, for what %s=%s does not cover",
+                               plugin->full_name, framework->name, home->filter_text);
+            faro_status_t status = faro_plugin_load(plugin);
+            if (status == FARO_OK && plugin->stage == FARO_PLUGIN_LOADED) {
+                status = open_and_query(plugin);
+            }
+            if (status != FARO_OK) {
+                return faro_fail_while(status, "%s", plugin->full_name);
+            }
+        }
+    }
+    *count = home->num_accepted;
+    return FARO_OK;
+}
+
 void faro_plugin_selected(faro_plugin_t *plugin)
 {
     FARO_LIST_FOR_EACH (link, &plugin->home->plugins) {

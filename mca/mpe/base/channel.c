@@ -115,7 +115,8 @@ static void channel_describe(faro_exchange_t *exchange, faro_channel_t *channel,
 
 static void channel_close(faro_exchange_t *exchange, faro_channel_t *channel)
 {
-    faro_loop_t *loop = faro_mpe_of(exchange)->services->loop;
+    const faro_mpe_t *mpe = faro_mpe_of(exchange);
+    faro_loop_t *loop = mpe->services->loop;
     faro_loop_lock(loop);
     channel->is_open = false;
     if (!is_idle(channel) && channel->failure.status == FARO_OK) {
@@ -128,6 +129,11 @@ static void channel_close(faro_exchange_t *exchange, faro_channel_t *channel)
     faro_list_remove(&channel->stalled);
     channel->is_closed = true;
     faro_channel_changed(channel);
+    for (size_t i = 0; i < mpe->num_carriers; i++) {
+        if (mpe->carriers[i].ops->channel_closed != NULL) {
+            mpe->carriers[i].ops->channel_closed(mpe->carriers[i].module);
+        }
+    }
     faro_loop_unlock(loop);
 }
 

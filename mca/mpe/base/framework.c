@@ -72,11 +72,36 @@ static void on_peer_lost(comm_engine_t *engine, int peer, const char *reason, vo
     }
 }
 
+static bool is_partial(const faro_plugin_t *plugin)
+{
+    return ((const faro_mpe_ops_t *)faro_plugin_ops(plugin))->is_partial;
+}
+
+static faro_status_t select_carriers(faro_mca_t *mca, faro_plugin_t *const **plugins, size_t *count)
+{
+    faro_status_t status = faro_mca_select(mca, &faro_mpe_framework, plugins, count);
+    for (int attempt = 0; status == FARO_OK; attempt++) {
+        /* Those after the first that takes everything would never be asked. */
+        for (size_t i = 0; i < *count; i++) {
+            if (!is_partial((*plugins)[i])) {
+                *count = i + 1;
+                return FARO_OK;
+            }
+        }
+        status = attempt == 0 ? faro_mca_select_unnamed(mca, &faro_mpe_framework, count)
+                              : faro_fail(FARO_ERR_NOT_FOUND,
+                                          "%s carries only some chunks, and no other mpe component "
+                                          "can be used for the rest",
+                                          faro_plugin_name((*plugins)[0]));
+    }
+    return status;
+}
+
 static faro_status_t start_carriers(faro_mpe_t *mpe, faro_mca_t *mca)
 {
     faro_plugin_t *const *plugins;
     size_t count;
-    faro_status_t status = faro_mca_select(mca, &faro_mpe_framework, &plugins, &count);
+    faro_status_t status = select_carriers(mca, &plugins, &count);
     if (status != FARO_OK) {
         return status;
     }

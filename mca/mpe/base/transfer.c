@@ -17,15 +17,15 @@ static faro_mpe_op_t *op_at(faro_link_t *link)
 
 /* It holds no reference to the payload yet. */
 static faro_status_t create_op(faro_channel_t *channel, const faro_chunk_t *chunk,
-                               size_t metadata_size, faro_mpe_op_t **op)
+                               faro_mpe_op_t **op)
 {
-    faro_mpe_op_t *self = malloc(sizeof *self + metadata_size);
+    faro_mpe_op_t *self = malloc(sizeof *self + chunk->metadata_size);
     if (self == NULL) {
         return faro_fail_no_memory("a chunk");
     }
     *self = (faro_mpe_op_t){.channel = channel, .chunk = *chunk};
     faro_list_init(&self->link);
-    faro_copy(self->metadata, chunk->metadata, metadata_size);
+    faro_copy(self->metadata, chunk->metadata, chunk->metadata_size);
     self->chunk.metadata = self->metadata;
     self->chunk.payload = NULL;
     *op = self;
@@ -127,14 +127,14 @@ static faro_status_t hand_to_carrier(faro_channel_t *channel, faro_chunk_t *chun
     faro_mpe_t *mpe = channel->mpe;
     faro_mpe_link_t *link = &channel->links[chunk->peer];
     faro_mpe_op_t *op;
-    faro_status_t status = create_op(channel, chunk, 0, &op);
+    faro_status_t status = create_op(channel, chunk, &op);
     if (status != FARO_OK) {
         return status;
     }
     op->chunk.payload = faro_buffer_retain(chunk->payload);
     const faro_mpe_label_t label = {channel->id, channel->use, link->sent++,
                                     chunk->payload != NULL ? chunk->payload->kind : 0};
-    faro_parcel_t parcel = {.chunk = *chunk};
+    faro_parcel_t parcel = {.chunk = op->chunk};
     memcpy(&parcel.envelope, &label, sizeof label);
     link->credits--;
     begin_transit(op, &mpe->outgoing, &link->sending);
@@ -241,8 +241,7 @@ static faro_status_t admit(faro_mpe_base_t *base, const faro_parcel_t *parcel, f
     if (channel == NULL) {
         return faro_fail(FARO_ERR_CANCELLED, "the parcel's channel is over");
     }
-    const faro_status_t status =
-        create_op(channel, &parcel->chunk, parcel->chunk.metadata_size, op);
+    const faro_status_t status = create_op(channel, &parcel->chunk, op);
     if (status != FARO_OK) {
         fail_to_receive(channel, parcel->chunk.peer, status);
     }
