@@ -42,7 +42,7 @@ static void shuffle_in_two_contexts(int index, void *arg)
 
 JOB_TEST_AS(two_contexts_use_one_id_side_by_side_and_end_in_any_order, .ranks = "3", .alone = true)
 {
-    faro_context_t *contexts[2 * 3];
+    faro_context_t *contexts[2 * 3] = {NULL};
     const int count = test_local_ranks();
     ck_assert_int_le(count, 3);
     for (int first = 0; first < 2 * count; first += count) {

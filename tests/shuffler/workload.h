@@ -28,13 +28,13 @@ typedef bool (*shape_fn)(const workload_t *workload, plan_t *plan);
 struct workload {
     uint32_t id;
     uint32_t partitions;
+    /* Numbered writers, each on a thread of its own. With none, the calling thread inserts. */
+    uint32_t writers;
     /* For each writer of each rank. Partitions and sizes are random, up to these. */
     uint32_t messages;
     size_t max_metadata;
     size_t max_payload;
     shape_fn shape;
-    /* Numbered writers, each on a thread of its own. With none, the calling thread inserts. */
-    uint32_t writers;
     faro_owner_fn owner;
     /* Tells apart workloads that are otherwise the same. */
     uint64_t salt;

@@ -50,3 +50,14 @@ SERIAL_TEST(sees_no_parameter_of_the_user)
 {
     ck_assert_ptr_null(getenv("FARO_MCA_checksum"));
 }
+
+RANK_TEST_AS(rank_1_fails_while_rank_0_waits, .ranks = "2")
+{
+    ck_assert_int_eq(faro_rank(ctx), 0);
+    ASSERT_OK(faro_barrier(ctx));
+}
+
+RANK_TEST_AS(rank_test_after_a_failure, .ranks = "2")
+{
+    ASSERT_OK(faro_barrier(ctx));
+}

@@ -26,6 +26,16 @@ a_bad_end_is_a_failure() {
     expect_in stdout "not ok" "$2"
 }
 
+a_failing_rank_is_named_and_ends_its_job_but_not_the_suite() {
+    export FARO_TEST_ENGINES="$1" FARO_TEST_RANKS=2
+    specimens 'rank_*'
+    ! grep '# SKIP' stdout || skip "no launcher"
+    expect_failure
+    expect_in stdout "not ok 1 - rank_1_fails_while_rank_0_waits [$1, 2]" "rank 1: Assertion" \
+        "ok 2 - rank_test_after_a_failure"
+    expect_not_in stdout "not ok 2"
+}
+
 the_users_parameters_are_kept_out() {
     unset FARO_TEST_LAUNCH FARO_TEST_PARAMS
     export FARO_MCA_checksum=1
@@ -42,5 +52,8 @@ tap_test a_bad_end_is_a_failure gives_other_words small
 tap_test a_bad_end_is_a_failure crashes signal
 tap_test a_bad_end_is_a_failure hangs timeout
 tap_test a_bad_end_is_a_failure prints_an_error "a warning"
+for engine in $FARO_TEST_ENGINES; do
+    tap_test a_failing_rank_is_named_and_ends_its_job_but_not_the_suite "$engine"
+done
 tap_test the_users_parameters_are_kept_out
 tap_done
