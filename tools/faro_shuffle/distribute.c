@@ -93,7 +93,7 @@ static faro_status_t feed_all(round_t *round, faro_shuffler_t **shuffler)
         status = faro_shuffler_create(team->ctx, 0, job->options->partitions, NULL, shuffler);
     }
     if (status == FARO_OK) {
-        status = scatter_open(*shuffler, job->options->partitions, &scatter);
+        status = scatter_open(team->ctx, *shuffler, job->options->partitions, &scatter);
     }
     status = team_agree(team, status);
     if (status == FARO_OK) {

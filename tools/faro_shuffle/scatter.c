@@ -1,34 +1,38 @@
-/* Appends records to partitions, through a small bin for each. */
+/*
+ * Appends records to partitions, through an open message for each.
+ *
+ * Where memory is ample, that message is a slot, and records are copied once. An open slot keeps
+ * its whole block from being sent or spilled, though, so otherwise it is a bin of our own.
+ */
 #include "scatter.h"
 
 #include <stdlib.h>
 
 enum {
-    /* All bins together stay in cache while there are few, and bounded when there are many. */
-    CACHE_BUDGET = 1024 * 1024,
-    MEMORY_BUDGET = 16 * 1024 * 1024,
-    LARGEST_BIN = 32 * 1024,
-    GOOD_BIN = 4096,
-    SMALLEST_BIN = 256,
-    /* A longer record goes in pieces, so that it need not fit under memory_limit a second time. */
-    LARGEST_MESSAGE = 32 * 1024
+    LIMIT_FOR_EACH_SLOT = 4 * 1024 * 1024,
+    /* For all open messages together. */
+    BUDGET = 16 * 1024 * 1024,
+    LARGEST_MESSAGE = 16 * 1024,
+    SMALLEST_MESSAGE = 256,
+    CACHE_LINE = 64,
+    PREFETCH_DISTANCE = 4 * CACHE_LINE
 };
 
-static size_t choose_bin_size(size_t partitions)
+faro_status_t scatter_open(faro_context_t *ctx, faro_shuffler_t *shuffler, uint32_t partitions,
+                           scatter_t *scatter)
 {
-    const size_t cached = MIN_OF(CACHE_BUDGET / partitions, (size_t)LARGEST_BIN);
-    const size_t size = MIN_OF(MAX_OF(cached, (size_t)GOOD_BIN), MEMORY_BUDGET / partitions);
-    return size >= SMALLEST_BIN ? size - size % 64 : 0;
-}
-
-faro_status_t scatter_open(faro_shuffler_t *shuffler, uint32_t partitions, scatter_t *scatter)
-{
-    *scatter = (scatter_t){
-        .shuffler = shuffler, .partitions = partitions, .bin_size = choose_bin_size(partitions)};
-    if (scatter->bin_size > 0) {
-        scatter->bins = aligned_alloc(64, partitions * scatter->bin_size);
-        scatter->filled = calloc(partitions, sizeof *scatter->filled);
-        if (scatter->bins == NULL || scatter->filled == NULL) {
+    const size_t limit = faro_memory_limit(faro_buffer_manager(ctx), FARO_MEMORY_HOST);
+    const size_t size = MIN_OF(BUDGET / partitions, (size_t)LARGEST_MESSAGE);
+    *scatter = (scatter_t){.shuffler = shuffler, .partitions = partitions};
+    if (size >= SMALLEST_MESSAGE) {
+        scatter->message_size = size - size % CACHE_LINE;
+        scatter->rooms = calloc(partitions, sizeof *scatter->rooms);
+        if (size == LARGEST_MESSAGE && partitions <= limit / LIMIT_FOR_EACH_SLOT) {
+            scatter->slots = calloc(partitions, sizeof *scatter->slots);
+        } else {
+            scatter->bins = aligned_alloc(CACHE_LINE, partitions * scatter->message_size);
+        }
+        if (scatter->rooms == NULL || (scatter->slots == NULL && scatter->bins == NULL)) {
             return faro_fail_no_memory("gathering records");
         }
     }
@@ -37,10 +41,12 @@ faro_status_t scatter_open(faro_shuffler_t *shuffler, uint32_t partitions, scatt
 
 void scatter_close(scatter_t *scatter)
 {
+    free(scatter->rooms);
+    free(scatter->slots);
     free(scatter->bins);
-    free(scatter->filled);
 }
 
+/* A long record goes in pieces, so that it need not fit under memory_limit a second time. */
 static faro_status_t insert(const scatter_t *scatter, uint32_t partition, text_t bytes)
 {
     faro_status_t status = FARO_OK;
@@ -51,39 +57,81 @@ static faro_status_t insert(const scatter_t *scatter, uint32_t partition, text_t
     return status;
 }
 
-static inline char *bin_of(const scatter_t *scatter, uint32_t partition)
+static faro_status_t open_message(const scatter_t *scatter, uint32_t partition)
 {
-    return scatter->bins + partition * scatter->bin_size;
+    const size_t size = scatter->message_size;
+    if (scatter->slots == NULL) {
+        scatter->rooms[partition] = (room_t){scatter->bins + partition * size, size};
+        return FARO_OK;
+    }
+    faro_slot_t *slot = &scatter->slots[partition];
+    const faro_status_t status = faro_writer_reserve(scatter->writer, partition, 0, size, slot);
+    if (status == FARO_OK) {
+        scatter->rooms[partition] = (room_t){slot->payload, size};
+    }
+    return status;
 }
 
-/* Tops the bin up and sends it, then the whole bins' worth that follow; the rest starts it anew. */
+static faro_status_t send_message(const scatter_t *scatter, uint32_t partition)
+{
+    const room_t room = scatter->rooms[partition];
+    const size_t size = scatter->message_size - room.size;
+    if (room.at == NULL) {
+        return FARO_OK;
+    }
+    if (scatter->slots == NULL) {
+        return insert(scatter, partition, (text_t){room.at - size, size});
+    }
+    if (room.size == 0) {
+        return faro_shuffler_commit(scatter->shuffler, &scatter->slots[partition]);
+    }
+    /* A slot cannot shrink, so the message is made again at its true size. */
+    char bytes[LARGEST_MESSAGE];
+    memcpy(bytes, room.at - size, size);
+    const faro_status_t status =
+        faro_shuffler_discard(scatter->shuffler, &scatter->slots[partition]);
+    return status == FARO_OK ? insert(scatter, partition, (text_t){bytes, size}) : status;
+}
+
+/* The processor cannot follow so many streams of writes by itself. */
+static inline void put(room_t *room, const char *data, size_t size)
+{
+    char *to = room->at;
+    if (room->size > PREFETCH_DISTANCE + CACHE_LINE) {
+        __builtin_prefetch(to + PREFETCH_DISTANCE, 1);
+        __builtin_prefetch(to + PREFETCH_DISTANCE + CACHE_LINE, 1);
+    }
+    *room = (room_t){to + size, room->size - size};
+    memcpy(to, data, size);
+}
+
 static faro_status_t overflow(const scatter_t *scatter, uint32_t partition, text_t bytes)
 {
-    char *bin = bin_of(scatter, partition);
-    const size_t room = scatter->bin_size - scatter->filled[partition];
-    const size_t rest = (bytes.size - room) % scatter->bin_size;
-    memcpy(bin + scatter->filled[partition], bytes.data, room);
-    faro_status_t status = insert(scatter, partition, (text_t){bin, scatter->bin_size});
-    if (status == FARO_OK) {
-        status = insert(scatter, partition, text_slice(bytes, room, bytes.size - rest));
+    room_t *room = &scatter->rooms[partition];
+    faro_status_t status = FARO_OK;
+    while (status == FARO_OK && bytes.size > 0) {
+        const size_t fits = MIN_OF(bytes.size, room->size);
+        if (fits > 0) {
+            put(room, bytes.data, fits);
+            bytes = text_from(bytes, fits);
+        } else if ((status = send_message(scatter, partition)) == FARO_OK) {
+            status = open_message(scatter, partition);
+        }
     }
-    memcpy(bin, bytes.data + bytes.size - rest, rest);
-    scatter->filled[partition] = (uint32_t)rest;
     return status;
 }
 
 static inline faro_status_t append(const scatter_t *scatter, uint64_t hash, text_t bytes)
 {
     const uint32_t partition = (uint32_t)(hash % scatter->partitions);
-    if (scatter->bin_size == 0) {
+    if (scatter->message_size == 0) {
         return insert(scatter, partition, bytes);
     }
-    const size_t filled = scatter->filled[partition];
-    if (__builtin_expect(filled + bytes.size > scatter->bin_size, 0)) {
+    room_t *room = &scatter->rooms[partition];
+    if (__builtin_expect(bytes.size > room->size, 0)) {
         return overflow(scatter, partition, bytes);
     }
-    scatter->filled[partition] = (uint32_t)(filled + bytes.size);
-    memcpy(bin_of(scatter, partition) + filled, bytes.data, bytes.size);
+    put(room, bytes.data, bytes.size);
     return FARO_OK;
 }
 
@@ -104,9 +152,9 @@ faro_status_t scatter_batch(scatter_t *scatter, text_t text, const batch_t *batc
 faro_status_t scatter_finish(scatter_t *scatter)
 {
     faro_status_t status = FARO_OK;
-    for (uint32_t p = 0; scatter->bin_size > 0 && p < scatter->partitions && status == FARO_OK;
+    for (uint32_t p = 0; scatter->rooms != NULL && p < scatter->partitions && status == FARO_OK;
          p++) {
-        status = insert(scatter, p, (text_t){bin_of(scatter, p), scatter->filled[p]});
+        status = send_message(scatter, p);
     }
     return status == FARO_OK ? faro_shuffler_insert_finished(scatter->shuffler) : status;
 }

@@ -9,18 +9,27 @@
 
 #include <faro/faro.h>
 
+/* What is left of a partition's open message. */
+typedef struct room {
+    char *at;
+    size_t size;
+} room_t;
+
 typedef struct scatter {
     faro_shuffler_t *shuffler;
     faro_writer_t *writer;
     uint32_t partitions;
-    /* Each partition gathers this many bytes for a message; 0 where there are too many for that. */
-    size_t bin_size;
+    /* 0 where there are too many partitions to keep a message open for each. */
+    size_t message_size;
+    room_t *rooms;
+    /* Where the open messages lie: one or the other. */
+    faro_slot_t *slots;
     char *bins;
-    uint32_t *filled;
 } scatter_t;
 
 /* Close it after a failure too. */
-faro_status_t scatter_open(faro_shuffler_t *shuffler, uint32_t partitions, scatter_t *scatter);
+faro_status_t scatter_open(faro_context_t *ctx, faro_shuffler_t *shuffler, uint32_t partitions,
+                           scatter_t *scatter);
 void scatter_close(scatter_t *scatter);
 
 /* `text` is what the batch was split from. `line_end` is for a record that lacks one. */

@@ -51,6 +51,11 @@ def oui_is_shuffled_under_mpirun(engine: str, ranks: int) -> None:
     check_oui(engine=engine, ranks=ranks)
 
 
+@tap.test
+def oui_is_shuffled_under_a_tight_memory_limit() -> None:
+    check_oui("-j", 2, "--mca", "memory_limit", "4M")
+
+
 @tap.test_each(tap.ENGINES)
 def oui_is_shuffled_in_many_rounds(engine: str) -> None:
     check_oui("-j", 3, "--round", "40K", engine=engine, ranks=3)
