@@ -161,14 +161,30 @@ void faro_channel_check_peers(faro_channel_t *channel);
 /* Gives up on a peer, for the reason in this thread's message. */
 void faro_mpe_give_up(faro_mpe_t *mpe, int peer, faro_status_t status);
 
-/* transfer.c */
+/* transit.c */
 
-void faro_transfer_fill_table(faro_exchange_t *table);
+/* The record holds no reference to the payload yet. */
+faro_status_t faro_mpe_create_op(faro_channel_t *channel, const faro_chunk_t *chunk,
+                                 faro_mpe_op_t **op);
+void faro_mpe_free_op(faro_mpe_op_t *op);
+/* `in_transit` counts the link's own chunks, so that no stalled peer or channel stops another. A
+ * channel that is refused is notified when there may be room. */
+bool faro_mpe_window_admits(faro_channel_t *channel, const faro_mpe_window_t *window,
+                            uint32_t in_transit, size_t size);
+void faro_mpe_begin_transit(faro_mpe_op_t *op, faro_mpe_window_t *window, uint32_t *in_transit);
+void faro_mpe_end_transit(faro_mpe_op_t *op, faro_mpe_window_t *window, uint32_t *in_transit);
+
+/* send.c */
+
+void faro_send_fill_table(faro_exchange_t *table);
+
+/* receive.c */
+
+void faro_receive_fill_table(faro_exchange_t *table);
 /* Counts a peer off once its marker and all of its chunks are here. */
 void faro_channel_check_link(faro_channel_t *channel, int peer);
 /* Refuses what was offered, and drops what has arrived. */
 void faro_channel_drop_chunks(faro_channel_t *channel);
-void faro_mpe_free_op(faro_mpe_op_t *op);
 
 /* carrier.c */
 

@@ -153,7 +153,8 @@ faro_status_t faro_mpe_create(faro_mca_t *mca, comm_engine_t *engine, faro_excha
                         .incoming = window,
                         .peers = calloc(size, sizeof mpe->peers[0])};
     faro_channel_fill_table(&mpe->table);
-    faro_transfer_fill_table(&mpe->table);
+    faro_send_fill_table(&mpe->table);
+    faro_receive_fill_table(&mpe->table);
     faro_list_init(&mpe->channels);
     faro_list_init(&mpe->stalled);
     faro_list_init(&mpe->in_transit);

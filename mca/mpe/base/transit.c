@@ -1,0 +1,71 @@
+/*
+ * The record of a chunk on its way, and what it counts for meanwhile.
+ *
+ * Credits bound how many chunks a peer has outstanding. Two windows bound the payload bytes that
+ * are pinned in transit, which cannot be spilled: a sender holds back, and a receiver leaves offers
+ * waiting.
+ */
+#include "mca/mpe/base/exchange.h"
+#include "opal/memory.h"
+
+#include <stdlib.h>
+
+faro_status_t faro_mpe_create_op(faro_channel_t *channel, const faro_chunk_t *chunk,
+                                 faro_mpe_op_t **op)
+{
+    faro_mpe_op_t *self = malloc(sizeof *self + chunk->metadata_size);
+    if (self == NULL) {
+        return faro_fail_no_memory("a chunk");
+    }
+    *self = (faro_mpe_op_t){.channel = channel, .chunk = *chunk};
+    faro_list_init(&self->link);
+    faro_copy(self->metadata, chunk->metadata, chunk->metadata_size);
+    self->chunk.metadata = self->metadata;
+    self->chunk.payload = NULL;
+    *op = self;
+    return FARO_OK;
+}
+
+void faro_mpe_free_op(faro_mpe_op_t *op)
+{
+    if (op != NULL) {
+        faro_list_remove(&op->link);
+        faro_buffer_release(op->chunk.payload);
+        free(op);
+    }
+}
+
+bool faro_mpe_window_admits(faro_channel_t *channel, const faro_mpe_window_t *window,
+                            uint32_t in_transit, size_t size)
+{
+    if (window->used == 0 || window->used + size <= window->size ||
+        (in_transit == 0 && size <= window->always)) {
+        return true;
+    }
+    faro_list_remove(&channel->stalled);
+    faro_list_push_back(&channel->mpe->stalled, &channel->stalled);
+    return false;
+}
+
+void faro_mpe_begin_transit(faro_mpe_op_t *op, faro_mpe_window_t *window, uint32_t *in_transit)
+{
+    faro_mpe_t *mpe = op->channel->mpe;
+    faro_list_push_back(&mpe->in_transit, &op->link);
+    op->channel->pending++;
+    ++*in_transit;
+    window->used += op->chunk.payload_size;
+    faro_memory_transit_begin(mpe->services->buffers, op->chunk.payload_size);
+}
+
+void faro_mpe_end_transit(faro_mpe_op_t *op, faro_mpe_window_t *window, uint32_t *in_transit)
+{
+    faro_mpe_t *mpe = op->channel->mpe;
+    faro_list_remove(&op->link);
+    op->channel->pending--;
+    --*in_transit;
+    window->used -= op->chunk.payload_size;
+    faro_memory_transit_end(mpe->services->buffers, op->chunk.payload_size);
+    for (faro_link_t *link; (link = faro_list_pop_front(&mpe->stalled)) != NULL;) {
+        faro_channel_changed(FARO_CONTAINER_OF(link, faro_channel_t, stalled));
+    }
+}
