@@ -1,5 +1,6 @@
 /* The sending side of a channel: blocks for a peer, and handing chunks to a component. */
 #include "mca/mpe/base/exchange.h"
+#include "opal/memory.h"
 
 #include <stdlib.h>
 
