@@ -108,6 +108,7 @@ def assert_says(done: subprocess.CompletedProcess[str], *words: str) -> None:
     """The run failed, with one message, which has all the words."""
     messages = re.findall(r"^faro_shuffle: (?!note:).*", done.stderr, re.MULTILINE)
     assert done.returncode not in (0, 124) and len(messages) == 1, done
+    assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
     assert all(word in messages[0] for word in words), (words, messages[0])
 
 
