@@ -12,7 +12,8 @@ noinst_LTLIBRARIES = libfaro_core.la
 libfaro_core_la_SOURCES =
 libfaro_core_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(XXHASH_CFLAGS) \
 	-DFARO_SYSCONFDIR='"$(SYSCONFDIR_FROM_LIBDIR)"'
-libfaro_core_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
+# Pairing up the insert path's few stores in vector registers lengthens its critical path.
+libfaro_core_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition -fno-tree-slp-vectorize
 libfaro_core_la_LIBADD = $(HWLOC_LIBS) $(XXHASH_LIBS) -ldl
 
 lib_LTLIBRARIES = libfaro.la

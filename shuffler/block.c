@@ -35,15 +35,60 @@ static size_t largest_block(const faro_writer_t *writer, bool is_shared)
            ~(size_t)7;
 }
 
+faro_fill_t *faro_block_fill(const faro_writer_t *writer, faro_block_t *block)
+{
+    faro_fill_t *current = &faro_writer_lane(writer, block->partition)->fill;
+    return current->block == block ? current : &block->fill;
+}
+
+/* Lists the partitions of a block's records, some perhaps twice or FARO_NO_PARTITION. */
+static const faro_note_t *partitions_of(const faro_fill_t *fill, faro_note_t *only, size_t *count)
+{
+    *only = (faro_note_t){.partition = fill->block->partition};
+    *count = 1;
+    return fill->is_shared ? faro_block_notes(fill->block, fill, count) : only;
+}
+
+uint32_t faro_blocks_find_open_slot(faro_writer_t *writer)
+{
+    FARO_LIST_FOR_EACH (link, &writer->blocks) {
+        faro_note_t only;
+        size_t count;
+        const faro_note_t *notes = partitions_of(
+            faro_block_fill(writer, FARO_CONTAINER_OF(link, faro_block_t, link)), &only, &count);
+        for (size_t i = 0; i < count; i++) {
+            const uint32_t partition = notes[i].partition;
+            if (partition != FARO_NO_PARTITION && faro_writer_has_slot(writer, partition)) {
+                return partition;
+            }
+        }
+    }
+    return FARO_NO_PARTITION;
+}
+
+/* Open slots are counted only now, so that a commit in the current block has nothing to count. */
 static faro_status_t retire(faro_writer_t *writer, faro_writer_lane_t *lane)
 {
-    faro_block_t *block = lane->block;
-    if (block == &writer->no_block) {
+    faro_block_t *block = lane->fill.block;
+    if (block == NULL) {
         return FARO_OK;
     }
-    lane->block = &writer->no_block;
-    lane->next_size = faro_max(4 * (size_t)(block->cursor - block->start), SMALLEST_BLOCK);
-    block->is_retired = true;
+    block->fill = lane->fill;
+    lane->fill = (faro_fill_t){0};
+    lane->next_size =
+        faro_max(4 * (size_t)(block->fill.cursor - block->fill.start), SMALLEST_BLOCK);
+
+    faro_note_t only;
+    size_t count;
+    const faro_note_t *notes = partitions_of(&block->fill, &only, &count);
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t partition = notes[i].partition;
+        if (partition != FARO_NO_PARTITION &&
+            (writer->ways[partition] & FARO_WAY_STATE) == FARO_WAY_OPEN) {
+            writer->ways[partition] |= FARO_WAY_RETIRED;
+            block->open_slots++;
+        }
+    }
     return block->open_slots == 0 ? faro_block_seal(writer, block) : FARO_OK;
 }
 
@@ -87,11 +132,11 @@ static faro_status_t allocate(faro_writer_t *writer, int peer, size_t size, faro
 }
 
 faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t size,
-                              bool is_private, faro_block_t **block)
+                              bool is_private, faro_fill_t **fill)
 {
     faro_shuffler_t *shuffler = writer->shuffler;
-    const faro_lane_t *route = &shuffler->routes.lanes[writer->routes[partition].lane];
-    faro_writer_lane_t *lane = &writer->lanes[writer->routes[partition].lane];
+    const faro_lane_t *route = &shuffler->routes.lanes[shuffler->routes.of[partition].lane];
+    faro_writer_lane_t *lane = faro_writer_lane(writer, partition);
 
     /* Later records must be in later blocks, so the former one goes even if it has room. */
     faro_status_t status = retire(writer, lane);
@@ -118,22 +163,22 @@ faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t 
         free(self);
         return status;
     }
-    *self = (faro_block_t){.cursor = buffer->data,
-                           .end = (char *)buffer->data + size,
-                           .note_size = is_shared ? sizeof(faro_note_t) : 0,
-                           .is_retired = is_private,
-                           .start = buffer->data,
-                           .size = size,
-                           .allowance = is_private ? 0 : size,
+    *self = (faro_block_t){.fill = {.cursor = buffer->data,
+                                    .end = (char *)buffer->data + size,
+                                    .start = buffer->data,
+                                    .is_shared = is_shared,
+                                    .block = self},
                            .partition = partition,
                            .id = atomic_fetch_add(&shuffler->next_chunk, 1),
+                           .size = size,
+                           .allowance = is_private ? 0 : size,
                            .buffer = buffer};
     faro_list_push_back(&writer->blocks, &self->link);
     atomic_fetch_add(&shuffler->ctx->open_bytes, self->allowance);
     if (!is_private) {
-        lane->block = self;
+        lane->fill = self->fill;
     }
-    *block = self;
+    *fill = is_private ? &self->fill : &lane->fill;
     return FARO_OK;
 }
 
@@ -168,12 +213,12 @@ static faro_status_t submit(const faro_writer_t *writer, faro_sealed_t *chunk)
 
 static faro_status_t seal_in_fragments(faro_writer_t *writer, const faro_block_t *block)
 {
-    const uint64_t word = faro_load_word(block->start);
+    const uint64_t word = faro_load_word(block->fill.start);
     const size_t metadata_size = faro_record_metadata_size(word);
     const size_t payload_size = faro_record_payload_size(word);
-    const faro_record_t layout = faro_record_layout(block->start, metadata_size, payload_size);
-    return faro_insert_fragments(writer, block->partition, block->start + layout.metadata,
-                                 metadata_size, block->start + layout.payload, payload_size);
+    const faro_record_t layout = faro_record_layout(block->fill.start, metadata_size, payload_size);
+    return faro_insert_fragments(writer, block->partition, block->fill.start + layout.metadata,
+                                 metadata_size, block->fill.start + layout.payload, payload_size);
 }
 
 faro_status_t faro_block_seal(faro_writer_t *writer, faro_block_t *block)
@@ -182,14 +227,14 @@ faro_status_t faro_block_seal(faro_writer_t *writer, faro_block_t *block)
                                       .first = block->partition,
                                       .last = block->partition,
                                       .num_runs = 1,
-                                      .end = (size_t)(block->cursor - block->start),
+                                      .end = (size_t)(block->fill.cursor - block->fill.start),
                                       .annex_size = block->annex_size,
-                                      .messages = block->messages,
-                                      .bytes = block->bytes}};
+                                      .messages = block->fill.count / FARO_ONE_MESSAGE,
+                                      .bytes = block->fill.count % FARO_ONE_MESSAGE}};
     faro_status_t status = FARO_OK;
-    if (block->messages == 0) {
+    if (chunk.header.messages == 0) {
         /* Its slots were all discarded. */
-    } else if (block->note_size > 0) {
+    } else if (block->fill.is_shared) {
         status = faro_block_regroup(writer, block, &chunk);
     } else if (block->annex == NULL &&
                faro_is_oversize(writer, block->partition, chunk.header.end)) {
@@ -247,7 +292,7 @@ faro_status_t faro_insert_fragments(faro_writer_t *writer, uint32_t partition, c
                                   .fragmented_metadata_size = (uint32_t)metadata_size,
                                   .messages = 1,
                                   .bytes = metadata_size + payload_size};
-    faro_status_t status = retire(writer, &writer->lanes[writer->routes[partition].lane]);
+    faro_status_t status = retire(writer, faro_writer_lane(writer, partition));
     if (status == FARO_OK) {
         status = add_fragments(writer, &header, metadata, metadata_size);
     }

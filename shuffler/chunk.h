@@ -18,7 +18,7 @@
 
 #include <faro/buffer.h>
 
-enum { FARO_CHUNK_COUNTER_BITS = 38, FARO_MAX_RANKS = 1 << 26 };
+enum { FARO_CHUNK_COUNTER_BITS = 38, FARO_MAX_RANKS = 1 << 24 };
 
 typedef enum faro_chunk_flag {
     FARO_CHUNK_CHECKSUMMED = 1 << 0,

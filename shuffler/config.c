@@ -46,7 +46,7 @@ static const faro_param_t params[] = {
     {.name = "shuffler_max_partitions",
      .default_value = "16777216",
      .help = "The most partitions in a shuffle. Each costs every rank 8 bytes, its owner 24 more, "
-             "and each writer 1, none of which counts against memory_limit.",
+             "and each writer 4, none of which counts against memory_limit.",
      .type = FARO_PARAM_INT,
      .level = 4,
      .offset = offsetof(faro_config_t, max_partitions),

@@ -4,38 +4,43 @@
 #include "shuffler/writer.h"
 
 /* What a slot keeps in `internal`. */
-enum { SLOT_WRITER, SLOT_BLOCK, SLOT_FLAG, SLOT_NOTE };
+enum { SLOT_WRITER, SLOT_WAY, SLOT_BLOCK };
 
-/* The block that has room for the message, if that needs no thought; or NULL. */
-static FARO_ALWAYS_INLINE faro_block_t *ready_block(const faro_writer_t *writer, uint32_t partition,
-                                                    size_t metadata_size, size_t payload_size)
+/* A store that misses the cache holds up all that follow it, so lines are asked for early. */
+enum { PREFETCH_DISTANCE = 512 };
+
+/* Whether the partition's lane has room for the message, and nothing else needs thought. */
+static FARO_ALWAYS_INLINE bool find_room(faro_writer_t *writer, uint32_t partition,
+                                         size_t metadata_size, size_t payload_size,
+                                         faro_fill_t **fill)
 {
-    if (FARO_UNLIKELY(writer == NULL ||
-                      partition >= atomic_load_explicit(&writer->bound, memory_order_relaxed) ||
-                      (metadata_size | payload_size) > FARO_MAX_METADATA_SIZE ||
-                      writer->has_open_slot[partition])) {
-        return NULL;
+    if (FARO_UNLIKELY(partition >= atomic_load_explicit(&writer->bound, memory_order_relaxed) ||
+                      (metadata_size | payload_size) > FARO_MAX_METADATA_SIZE)) {
+        return false;
     }
-    faro_block_t *block = writer->lanes[writer->routes[partition].lane].block;
-    const size_t size = faro_record_layout(block->cursor, metadata_size, payload_size).size;
-    return FARO_LIKELY(size + block->note_size <= (uintptr_t)block->end - (uintptr_t)block->cursor)
-               ? block
-               : NULL;
+    const faro_way_t way = writer->ways[partition];
+    if (FARO_UNLIKELY((way & FARO_WAY_CLEAR) == 0)) {
+        return false;
+    }
+    *fill = (void *)((char *)writer - (way - FARO_WAY_CLEAR));
+    const size_t size = faro_record_layout((*fill)->cursor, metadata_size, payload_size).size;
+    /* Strictly less: that leaves room for a note. */
+    return FARO_LIKELY(size < (uintptr_t)(*fill)->end - (uintptr_t)(*fill)->cursor);
 }
 
 /* Adds a record to a block that has room for it, and says where its parts go. */
-static FARO_ALWAYS_INLINE void append(faro_block_t *block, uint32_t partition, size_t metadata_size,
+static FARO_ALWAYS_INLINE void append(faro_fill_t *fill, uint32_t partition, size_t metadata_size,
                                       size_t payload_size, void **metadata, void **payload)
 {
-    char *record = block->cursor;
+    char *record = fill->cursor;
     const faro_record_t layout = faro_record_layout(record, metadata_size, payload_size);
-    block->cursor = record + layout.size;
-    block->messages++;
-    block->bytes += metadata_size + payload_size;
-    if (block->note_size > 0) {
-        block->end -= sizeof(faro_note_t);
-        *(faro_note_t *)(void *)block->end =
-            (faro_note_t){partition, (uint32_t)(record - block->start)};
+    __builtin_prefetch(record + PREFETCH_DISTANCE, 1);
+    fill->cursor = record + layout.size;
+    fill->count += FARO_ONE_MESSAGE + metadata_size + payload_size;
+    if (FARO_UNLIKELY(fill->is_shared)) {
+        fill->end -= sizeof(faro_note_t);
+        *(faro_note_t *)(void *)fill->end =
+            (faro_note_t){partition, (uint32_t)(record - fill->start)};
     }
     faro_store_word(record, faro_record_word(metadata_size, payload_size));
     *metadata = record + layout.metadata;
@@ -82,7 +87,7 @@ static faro_status_t check_message(const faro_writer_t *writer, uint32_t partiti
     if (status == FARO_OK) {
         status = check_sizes(writer->shuffler->ctx, metadata_size, payload_size);
     }
-    if (status == FARO_OK && writer->has_open_slot[partition]) {
+    if (status == FARO_OK && faro_writer_has_slot(writer, partition)) {
         status = faro_fail(
             FARO_ERR_STATE,
             "this writer has a slot open for partition %u: commit or discard it first", partition);
@@ -103,23 +108,31 @@ static faro_status_t check_item(const faro_writer_t *writer, const faro_batch_it
                : faro_fail(FARO_ERR_INVALID, "the metadata or the payload is NULL, but not empty");
 }
 
+/* For a message that has been checked. */
+static faro_status_t make_room(faro_writer_t *writer, uint32_t partition, size_t metadata_size,
+                               size_t payload_size, faro_fill_t **fill)
+{
+    writer->ways[partition] =
+        (faro_way_t)((char *)writer - (char *)faro_writer_lane(writer, partition)) + FARO_WAY_CLEAR;
+    return find_room(writer, partition, metadata_size, payload_size, fill)
+               ? FARO_OK
+               : faro_block_open(writer, partition, record_size(metadata_size, payload_size), false,
+                                 fill);
+}
+
 /* Reserving. */
 
-static FARO_ALWAYS_INLINE faro_status_t open_slot(faro_writer_t *writer, faro_block_t *block,
-                                                  uint32_t partition, size_t metadata_size,
-                                                  size_t payload_size, faro_slot_t *slot)
+static FARO_ALWAYS_INLINE void open_slot(faro_writer_t *writer, faro_fill_t *fill,
+                                         uint32_t partition, size_t metadata_size,
+                                         size_t payload_size, faro_slot_t *slot)
 {
-    bool *flag = &writer->has_open_slot[partition];
-    append(block, partition, metadata_size, payload_size, &slot->metadata, &slot->payload);
-    block->open_slots++;
+    writer->ways[partition] += FARO_WAY_OPEN - FARO_WAY_CLEAR;
+    slot->internal[SLOT_WRITER] = writer;
+    slot->internal[SLOT_WAY] = &writer->ways[partition];
+    slot->internal[SLOT_BLOCK] = fill->block;
     slot->metadata_size = metadata_size;
     slot->payload_size = payload_size;
-    slot->internal[SLOT_WRITER] = writer;
-    slot->internal[SLOT_BLOCK] = block;
-    slot->internal[SLOT_FLAG] = flag;
-    slot->internal[SLOT_NOTE] = block->end;
-    *flag = true;
-    return FARO_OK;
+    append(fill, partition, metadata_size, payload_size, &slot->metadata, &slot->payload);
 }
 
 FARO_SLOW_PATH static faro_status_t reserve_slowly(faro_writer_t *writer, uint32_t partition,
@@ -129,25 +142,32 @@ FARO_SLOW_PATH static faro_status_t reserve_slowly(faro_writer_t *writer, uint32
     faro_status_t status = slot != NULL
                                ? check_message(writer, partition, metadata_size, payload_size)
                                : faro_fail(FARO_ERR_INVALID, "the slot is NULL");
-    faro_block_t *block;
+    faro_fill_t *fill;
     if (status == FARO_OK) {
-        status = faro_block_open(writer, partition, record_size(metadata_size, payload_size), false,
-                                 &block);
+        status = make_room(writer, partition, metadata_size, payload_size, &fill);
     }
-    return status == FARO_OK
-               ? open_slot(writer, block, partition, metadata_size, payload_size, slot)
-               : status;
+    if (status != FARO_OK) {
+        return status;
+    }
+    open_slot(writer, fill, partition, metadata_size, payload_size, slot);
+    if (faro_fill_is_retired(fill)) {
+        writer->ways[partition] |= FARO_WAY_RETIRED;
+        fill->block->open_slots = 1;
+    }
+    return FARO_OK;
 }
 
 static FARO_ALWAYS_INLINE faro_status_t reserve(faro_writer_t *writer, uint32_t partition,
                                                 size_t metadata_size, size_t payload_size,
                                                 faro_slot_t *slot)
 {
-    faro_block_t *block = ready_block(writer, partition, metadata_size, payload_size);
-    if (FARO_UNLIKELY(block == NULL || slot == NULL)) {
+    faro_fill_t *fill;
+    if (FARO_UNLIKELY(writer == NULL || slot == NULL ||
+                      !find_room(writer, partition, metadata_size, payload_size, &fill))) {
         return reserve_slowly(writer, partition, metadata_size, payload_size, slot);
     }
-    return open_slot(writer, block, partition, metadata_size, payload_size, slot);
+    open_slot(writer, fill, partition, metadata_size, payload_size, slot);
+    return FARO_OK;
 }
 
 faro_status_t faro_writer_reserve(faro_writer_t *writer, uint32_t partition, size_t metadata_size,
@@ -163,122 +183,148 @@ FARO_SLOW_PATH static faro_status_t find_writer_and_reserve(faro_shuffler_t *shu
 {
     faro_writer_t *writer;
     const faro_status_t status = faro_shuffler_thread_writer(shuffler, &writer);
-    return status == FARO_OK
-               ? faro_writer_reserve(writer, partition, metadata_size, payload_size, slot)
-               : status;
+    return status == FARO_OK ? reserve(writer, partition, metadata_size, payload_size, slot)
+                             : status;
 }
 
 faro_status_t faro_shuffler_reserve(faro_shuffler_t *shuffler, uint32_t partition,
                                     size_t metadata_size, size_t payload_size, faro_slot_t *slot)
 {
-    faro_writer_t *writer = faro_cached_writer(shuffler);
-    return FARO_LIKELY(writer != NULL)
-               ? reserve(writer, partition, metadata_size, payload_size, slot)
+    return FARO_LIKELY(faro_writer_is_cached(shuffler))
+               ? reserve(faro_writer_cache[0].writer, partition, metadata_size, payload_size, slot)
                : find_writer_and_reserve(shuffler, partition, metadata_size, payload_size, slot);
 }
 
-static FARO_ALWAYS_INLINE bool is_open(const faro_shuffler_t *shuffler, const faro_slot_t *slot)
+/* The state of the slot's partition; FARO_WAY_UNUSED if the slot is not this shuffler's. */
+static FARO_ALWAYS_INLINE faro_way_t state_of(const faro_shuffler_t *shuffler,
+                                              const faro_slot_t *slot)
 {
-    return slot != NULL && slot->internal[SLOT_WRITER] != NULL &&
-           ((const faro_writer_t *)slot->internal[SLOT_WRITER])->shuffler == shuffler &&
-           *(const bool *)slot->internal[SLOT_FLAG];
+    const faro_writer_t *writer = slot != NULL ? slot->internal[SLOT_WRITER] : NULL;
+    return writer != NULL && writer->shuffler == shuffler
+               ? *(const faro_way_t *)slot->internal[SLOT_WAY] & FARO_WAY_STATE
+               : FARO_WAY_UNUSED;
 }
 
-FARO_SLOW_PATH static faro_status_t refuse_slot(void)
+static FARO_ALWAYS_INLINE void close_slot(faro_slot_t *slot, faro_way_t state)
 {
-    return faro_fail(FARO_ERR_INVALID, "the slot is not open: it was committed or discarded "
-                                       "already, or was not reserved from this shuffler");
+    *(faro_way_t *)slot->internal[SLOT_WAY] -= state - FARO_WAY_CLEAR;
+    slot->internal[SLOT_WRITER] = NULL;
 }
 
-static FARO_ALWAYS_INLINE faro_status_t close_slot(faro_slot_t *slot)
+FARO_SLOW_PATH static faro_status_t commit_slowly(faro_slot_t *slot, faro_way_t state)
 {
+    if (state != FARO_WAY_RETIRED) {
+        return faro_fail(FARO_ERR_INVALID, "the slot is not open: it was committed or discarded "
+                                           "already, or was not reserved from this shuffler");
+    }
     faro_writer_t *writer = slot->internal[SLOT_WRITER];
     faro_block_t *block = slot->internal[SLOT_BLOCK];
-    slot->internal[SLOT_WRITER] = NULL;
-    *(bool *)slot->internal[SLOT_FLAG] = false;
-    if (FARO_UNLIKELY(--block->open_slots == 0 && block->is_retired)) {
-        return faro_block_seal(writer, block);
-    }
-    return FARO_OK;
+    close_slot(slot, state);
+    return --block->open_slots == 0 ? faro_block_seal(writer, block) : FARO_OK;
 }
 
 faro_status_t faro_shuffler_commit(faro_shuffler_t *shuffler, faro_slot_t *slot)
 {
-    return FARO_LIKELY(is_open(shuffler, slot)) ? close_slot(slot) : refuse_slot();
+    const faro_way_t state = state_of(shuffler, slot);
+    if (FARO_UNLIKELY(state != FARO_WAY_OPEN)) {
+        return commit_slowly(slot, state);
+    }
+    close_slot(slot, FARO_WAY_OPEN);
+    return FARO_OK;
+}
+
+static void remove_record(faro_fill_t *fill, char *record)
+{
+    const uint64_t word = faro_load_word(record);
+    fill->count -=
+        FARO_ONE_MESSAGE + faro_record_metadata_size(word) + faro_record_payload_size(word);
+    if (!fill->is_shared) {
+        fill->cursor = record; /* with one partition there is one slot, so it is the last record */
+        return;
+    }
+    faro_note_t *note = (void *)fill->end;
+    while (fill->start + note->offset != record) {
+        note++;
+    }
+    note->partition = FARO_NO_PARTITION;
 }
 
 faro_status_t faro_shuffler_discard(faro_shuffler_t *shuffler, faro_slot_t *slot)
 {
-    if (!is_open(shuffler, slot)) {
-        return refuse_slot();
+    if ((state_of(shuffler, slot) & FARO_WAY_OPEN) != 0) {
+        remove_record(faro_block_fill(slot->internal[SLOT_WRITER], slot->internal[SLOT_BLOCK]),
+                      (char *)slot->metadata - FARO_RECORD_WORD);
     }
-    faro_block_t *block = slot->internal[SLOT_BLOCK];
-    char *record = (char *)slot->metadata - FARO_RECORD_WORD;
-    const uint64_t word = faro_load_word(record);
-    block->messages--;
-    block->bytes -= faro_record_metadata_size(word) + faro_record_payload_size(word);
-    if (block->note_size > 0) {
-        ((faro_note_t *)slot->internal[SLOT_NOTE])->partition = FARO_NO_PARTITION;
-    } else {
-        block->cursor = record; /* with one partition there is one slot, so it is the last record */
-    }
-    return close_slot(slot);
+    return faro_shuffler_commit(shuffler, slot);
 }
 
 /* Copying in. */
 
-static FARO_ALWAYS_INLINE void copy_in(faro_block_t *block, const faro_batch_item_t *item)
+static FARO_ALWAYS_INLINE void copy_in(faro_fill_t *fill, const faro_batch_item_t *item)
 {
     void *metadata;
     void *payload;
-    append(block, item->partition, item->metadata_size, item->payload_size, &metadata, &payload);
+    append(fill, item->partition, item->metadata_size, item->payload_size, &metadata, &payload);
     faro_copy(metadata, item->metadata, item->metadata_size);
     faro_copy(payload, item->payload, item->payload_size);
 }
 
-FARO_SLOW_PATH static faro_status_t insert_slowly(faro_writer_t *writer, faro_batch_item_t item)
+FARO_SLOW_PATH static faro_status_t insert_slowly(faro_writer_t *writer, uint32_t partition,
+                                                  const void *metadata, size_t metadata_size,
+                                                  const void *payload, size_t payload_size)
 {
+    const faro_batch_item_t item = {partition, metadata, metadata_size, payload, payload_size};
     faro_status_t status = check_item(writer, &item);
     if (status != FARO_OK) {
         return status;
     }
-    const size_t size = record_size(item.metadata_size, item.payload_size);
-    if (faro_is_oversize(writer, item.partition, size)) {
-        return faro_insert_fragments(writer, item.partition, item.metadata, item.metadata_size,
-                                     item.payload, item.payload_size);
+    if (faro_is_oversize(writer, partition, record_size(metadata_size, payload_size))) {
+        return faro_insert_fragments(writer, partition, metadata, metadata_size, payload,
+                                     payload_size);
     }
-    faro_block_t *block;
-    status = faro_block_open(writer, item.partition, size, false, &block);
+    faro_fill_t *fill;
+    status = make_room(writer, partition, metadata_size, payload_size, &fill);
     if (status != FARO_OK) {
         return status;
     }
-    copy_in(block, &item);
-    return block->is_retired ? faro_block_seal(writer, block) : FARO_OK;
+    copy_in(fill, &item);
+    return faro_fill_is_retired(fill) ? faro_block_seal(writer, fill->block) : FARO_OK;
 }
 
 faro_status_t faro_writer_insert(faro_writer_t *writer, uint32_t partition, const void *metadata,
                                  size_t metadata_size, const void *payload, size_t payload_size)
 {
-    const faro_batch_item_t item = {partition, metadata, metadata_size, payload, payload_size};
-    faro_block_t *block = ready_block(writer, partition, metadata_size, payload_size);
-    if (FARO_UNLIKELY(block == NULL ||
-                      !has_its_bytes(metadata, metadata_size, payload, payload_size))) {
-        return insert_slowly(writer, item);
+    faro_fill_t *fill;
+    if (FARO_UNLIKELY(writer == NULL ||
+                      !has_its_bytes(metadata, metadata_size, payload, payload_size) ||
+                      !find_room(writer, partition, metadata_size, payload_size, &fill))) {
+        return insert_slowly(writer, partition, metadata, metadata_size, payload, payload_size);
     }
-    copy_in(block, &item);
+    copy_in(fill, &(faro_batch_item_t){partition, metadata, metadata_size, payload, payload_size});
     return FARO_OK;
+}
+
+FARO_SLOW_PATH static faro_status_t find_writer_and_insert(faro_shuffler_t *shuffler,
+                                                           uint32_t partition, const void *metadata,
+                                                           size_t metadata_size,
+                                                           const void *payload, size_t payload_size)
+{
+    faro_writer_t *writer;
+    const faro_status_t status = faro_shuffler_thread_writer(shuffler, &writer);
+    return status == FARO_OK ? faro_writer_insert(writer, partition, metadata, metadata_size,
+                                                  payload, payload_size)
+                             : status;
 }
 
 faro_status_t faro_shuffler_insert(faro_shuffler_t *shuffler, uint32_t partition,
                                    const void *metadata, size_t metadata_size, const void *payload,
                                    size_t payload_size)
 {
-    faro_writer_t *writer = faro_cached_writer(shuffler);
-    const faro_status_t status =
-        FARO_LIKELY(writer != NULL) ? FARO_OK : faro_shuffler_thread_writer(shuffler, &writer);
-    return status == FARO_OK ? faro_writer_insert(writer, partition, metadata, metadata_size,
-                                                  payload, payload_size)
-                             : status;
+    return FARO_LIKELY(faro_writer_is_cached(shuffler))
+               ? faro_writer_insert(faro_writer_cache[0].writer, partition, metadata, metadata_size,
+                                    payload, payload_size)
+               : find_writer_and_insert(shuffler, partition, metadata, metadata_size, payload,
+                                        payload_size);
 }
 
 faro_status_t faro_writer_insert_batch(faro_writer_t *writer, const faro_batch_item_t *items,
@@ -330,21 +376,20 @@ faro_status_t faro_writer_insert_buffer(faro_writer_t *writer, uint32_t partitio
                                   payload->size);
     }
     const faro_record_t layout = faro_record_external_layout(metadata_size);
-    faro_block_t *block;
-    status = faro_block_open(writer, partition, layout.size, true, &block);
+    faro_fill_t *fill;
+    status = faro_block_open(writer, partition, layout.size, true, &fill);
     if (status != FARO_OK) {
         return status;
     }
-    faro_store_word(block->start,
+    faro_store_word(fill->start,
                     faro_record_word(metadata_size, payload->size) | FARO_RECORD_EXTERNAL);
-    faro_store_word(block->start + FARO_RECORD_WORD, 0);
-    faro_copy(block->start + layout.metadata, metadata, metadata_size);
-    block->cursor += layout.size;
-    block->messages = 1;
-    block->bytes = metadata_size + payload->size;
-    block->annex = faro_buffer_retain(payload);
-    block->annex_size = payload->size;
-    return faro_block_seal(writer, block);
+    faro_store_word(fill->start + FARO_RECORD_WORD, 0);
+    faro_copy(fill->start + layout.metadata, metadata, metadata_size);
+    fill->cursor += layout.size;
+    fill->count = FARO_ONE_MESSAGE + metadata_size + payload->size;
+    fill->block->annex = faro_buffer_retain(payload);
+    fill->block->annex_size = payload->size;
+    return faro_block_seal(writer, fill->block);
 }
 
 faro_status_t faro_writer_flush(faro_writer_t *writer)

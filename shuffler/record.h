@@ -57,7 +57,7 @@ static inline faro_record_t faro_record_layout(const char *place, size_t metadat
                                                size_t payload_size)
 {
     size_t payload = FARO_RECORD_WORD + faro_align_up(metadata_size, 8);
-    if (payload_size >= FARO_LARGE_PAYLOAD) {
+    if (FARO_UNLIKELY(payload_size >= FARO_LARGE_PAYLOAD)) {
         payload += -((uintptr_t)place + payload) & (FARO_LARGE_ALIGNMENT - 1);
     }
     return (faro_record_t){FARO_RECORD_WORD, payload, payload + faro_align_up(payload_size, 8)};

@@ -38,18 +38,17 @@ static faro_note_t *sort_notes(const sorter_t *sorter, faro_note_t *notes, faro_
     return notes;
 }
 
-/* Copies the notes of committed records, oldest first. Returns whether they are all the notes. */
-static bool collect_notes(const faro_block_t *block, faro_note_t *notes)
+/* Copies the notes of committed records, oldest first. Returns how many notes there were. */
+static size_t collect_notes(const faro_block_t *block, faro_note_t *target)
 {
-    const faro_note_t *newest = (const void *)block->end;
-    const faro_note_t *note = (const void *)(block->start + block->size);
-    const size_t written = (size_t)(note - newest);
-    while (note-- > newest) {
-        if (note->partition != FARO_NO_PARTITION) {
-            *notes++ = *note;
+    size_t count;
+    const faro_note_t *notes = faro_block_notes(block, &block->fill, &count);
+    for (size_t i = count; i > 0; i--) {
+        if (notes[i - 1].partition != FARO_NO_PARTITION) {
+            *target++ = notes[i - 1];
         }
     }
-    return written == block->messages;
+    return count;
 }
 
 static uint32_t count_runs(const faro_note_t *notes, size_t count)
@@ -80,21 +79,21 @@ static char *copy_record(const char *record, char *target, uint32_t *bytes)
 }
 
 /* Returns the size of the records. */
-static size_t copy_runs(const faro_block_t *block, const faro_note_t *notes, char *body,
-                        faro_index_entry_t *index)
+static size_t copy_runs(const faro_block_t *block, const faro_note_t *notes, size_t count,
+                        char *body, faro_index_entry_t *index)
 {
     char *target = body;
     faro_index_entry_t *entry = NULL;
-    for (size_t i = 0; i < block->messages; i++) {
-        if (i + PREFETCH_DISTANCE < block->messages) {
-            __builtin_prefetch(block->start + notes[i + PREFETCH_DISTANCE].offset);
+    for (size_t i = 0; i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count) {
+            __builtin_prefetch(block->fill.start + notes[i + PREFETCH_DISTANCE].offset);
         }
         if (entry == NULL || entry->partition != notes[i].partition) {
             entry = entry == NULL ? index : entry + 1;
             *entry = (faro_index_entry_t){notes[i].partition, (uint32_t)(target - body), 0, 0};
         }
         entry->messages++;
-        target = copy_record(block->start + notes[i].offset, target, &entry->bytes);
+        target = copy_record(block->fill.start + notes[i].offset, target, &entry->bytes);
     }
     return (size_t)(target - body);
 }
@@ -124,7 +123,7 @@ static faro_status_t build_body(const faro_shuffler_t *shuffler, const faro_bloc
                       room + header->num_runs * sizeof(faro_index_entry_t), &chunk->body);
     if (status == FARO_OK) {
         char *body = chunk->body->data;
-        header->end = copy_runs(block, notes, body, (void *)(body + room));
+        header->end = copy_runs(block, notes, header->messages, body, (void *)(body + room));
         memmove(body + header->end, body + room, faro_chunk_index_size(header));
     }
     return status;
@@ -134,7 +133,7 @@ faro_status_t faro_block_regroup(const faro_writer_t *writer, const faro_block_t
                                  faro_sealed_t *chunk)
 {
     const faro_shuffler_t *shuffler = writer->shuffler;
-    const size_t count = block->messages;
+    const size_t count = chunk->header.messages;
     faro_buffer_t *scratch;
     faro_status_t status =
         faro_memory_allocate(shuffler->ctx->services.buffers, FARO_MEMORY_HOST,
@@ -142,10 +141,10 @@ faro_status_t faro_block_regroup(const faro_writer_t *writer, const faro_block_t
     if (status != FARO_OK) {
         return status;
     }
-    const sorter_t sorter = {writer->routes,
-                             &shuffler->routes.lanes[writer->routes[block->partition].lane]};
+    const faro_routes_t *routes = &shuffler->routes;
+    const sorter_t sorter = {routes->of, &routes->lanes[routes->of[block->partition].lane]};
     faro_note_t *notes = scratch->data;
-    const bool has_no_gaps = collect_notes(block, notes);
+    const bool has_no_gaps = collect_notes(block, notes) == count;
     notes = sort_notes(&sorter, notes, notes + count, count);
 
     chunk->header.first = notes[0].partition;

@@ -14,25 +14,34 @@ typedef struct faro_note {
     uint32_t offset;
 } faro_note_t;
 
-/* An open block. Records grow from its start; notes, if it is shared, from its end.
+/* Messages above bytes, so that one addition counts both. */
+#define FARO_ONE_MESSAGE (UINT64_C(1) << 40)
+
+/* How far a block is filled. Records grow from its start; notes, if it is shared, from its end.
  *
  *     | record | record | ...          ... | note | note |
  *     start           cursor              end
  */
-typedef struct faro_block {
+typedef struct faro_fill {
     char *cursor;
     char *end;
-    size_t note_size; /* 0 unless it is shared */
-    uint64_t messages;
-    uint64_t bytes;
-    uint32_t open_slots;
-    bool is_retired; /* it takes no more records, and is sealed with its last open slot */
-
+    uint64_t count; /* see FARO_ONE_MESSAGE */
     char *start;
-    size_t size;
-    size_t allowance;   /* what it counts for in the context's `open_bytes` */
+    bool is_shared;
+    struct faro_block *block;
+} faro_fill_t;
+
+/* A block is its lane's current one, and then retired: it takes no more records, and is sealed when
+ * its last open slot has been closed. */
+typedef struct faro_block {
+    /* These two only once it is retired. Until then its lane has the fill. */
+    faro_fill_t fill;
+    uint32_t open_slots;
+
     uint32_t partition; /* any of its lane's, if it is shared */
     uint64_t id;
+    size_t size;
+    size_t allowance; /* what it counts for in the context's `open_bytes` */
     faro_buffer_t *buffer;
     faro_buffer_t *annex;
     size_t annex_size;
@@ -40,24 +49,51 @@ typedef struct faro_block {
 } faro_block_t;
 
 typedef struct faro_writer_lane {
-    faro_block_t *block; /* the writer's `no_block` if there is none */
+    faro_fill_t fill; /* all zeros, and so full, while it has no block */
     size_t next_size;
 } faro_writer_lane_t;
+
+/* What a writer knows of a partition: the distance in bytes back from the writer to its lane, plus
+ * one of these. So the insert path gets from a writer to a cursor in two loads. */
+typedef uint32_t faro_way_t;
+enum {
+    FARO_WAY_UNUSED = 0, /* and the distance is not filled in */
+    FARO_WAY_CLEAR = 1,
+    FARO_WAY_OPEN = 2,    /* a slot is open in the lane's current block */
+    FARO_WAY_RETIRED = 6, /* or in a retired one */
+    FARO_WAY_STATE = 7
+};
 
 struct faro_writer {
     /* The number of partitions, or 0 once the shuffler takes no more: one test covers both. */
     atomic_uint_least32_t bound;
-    const faro_route_t *routes;
-    bool *has_open_slot; /* by partition */
-
     faro_shuffler_t *shuffler;
     faro_link_t link;
     uint32_t number;
     uint64_t thread; /* 0 for a numbered writer */
     faro_link_t blocks;
-    faro_block_t no_block; /* always full */
-    faro_writer_lane_t lanes[];
+    /* In the same allocation, before the writer. */
+    faro_writer_lane_t *lanes;
+    faro_way_t ways[];
 };
+
+static inline faro_writer_lane_t *faro_writer_lane(const faro_writer_t *writer, uint32_t partition)
+{
+    return &writer->lanes[writer->shuffler->routes.of[partition].lane];
+}
+
+static inline bool faro_writer_has_slot(const faro_writer_t *writer, uint32_t partition)
+{
+    return (writer->ways[partition] & FARO_WAY_OPEN) != 0;
+}
+
+/* A shared block's notes, newest first. */
+static inline faro_note_t *faro_block_notes(const faro_block_t *block, const faro_fill_t *fill,
+                                            size_t *count)
+{
+    *count = (size_t)(fill->start + block->size - fill->end) / sizeof(faro_note_t);
+    return (void *)fill->end;
+}
 
 /* writers.c: a shuffler's set of writers. */
 
@@ -70,34 +106,38 @@ faro_status_t faro_writers_seal(faro_shuffler_t *shuffler);
 faro_status_t faro_writers_flush_own(faro_shuffler_t *shuffler);
 void faro_writers_destroy(faro_shuffler_t *shuffler);
 
-/* The threads' own writers are found through a small cache, by the shuffler's serial number. */
+/* The writers that this thread used last as its own, the latest first. */
 enum { FARO_WRITER_CACHE_SIZE = 4 };
 typedef struct faro_cached_writer {
-    uint64_t serial;
+    uint64_t serial; /* of its shuffler */
     faro_writer_t *writer;
 } faro_cached_writer_t;
 extern FARO_THREAD_LOCAL faro_cached_writer_t faro_writer_cache[FARO_WRITER_CACHE_SIZE];
 
-/* NULL unless the cache has it. */
-static inline faro_writer_t *faro_cached_writer(const faro_shuffler_t *shuffler)
+static inline bool faro_writer_is_cached(const faro_shuffler_t *shuffler)
 {
-    if (FARO_UNLIKELY(shuffler == NULL)) {
-        return NULL;
-    }
-    const faro_cached_writer_t *cached =
-        &faro_writer_cache[shuffler->serial % FARO_WRITER_CACHE_SIZE];
-    return FARO_LIKELY(cached->serial == shuffler->serial) ? cached->writer : NULL;
+    return shuffler != NULL && faro_writer_cache[0].serial == shuffler->serial;
 }
 
 /* block.c: opening and sealing. Any failure fails the shuffle, but FARO_ERR_LIMIT on opening. */
 
-/* A block of the partition's lane with room for a record of `size` bytes at its start. The lane's
- * former block is retired. With `is_private` it is for that record alone, and retired already. */
+/* Gives the fill of a new block with room for a record of `size` bytes, and retires the lane's
+ * former one. A large record, or `is_private`, gets a block to itself, which is retired already. */
 faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t size,
-                              bool is_private, faro_block_t **block);
+                              bool is_private, faro_fill_t **fill);
+
+static inline bool faro_fill_is_retired(const faro_fill_t *fill)
+{
+    return fill == &fill->block->fill;
+}
+
 /* Frees the block, whatever it returns. */
 faro_status_t faro_block_seal(faro_writer_t *writer, faro_block_t *block);
 void faro_block_destroy(faro_writer_t *writer, faro_block_t *block);
+/* A partition that has a slot open, or FARO_NO_PARTITION. */
+uint32_t faro_blocks_find_open_slot(faro_writer_t *writer);
+/* The fill of a block, retired or not. */
+faro_fill_t *faro_block_fill(const faro_writer_t *writer, faro_block_t *block);
 /* Retires every block, and seals those with no open slot. */
 faro_status_t faro_blocks_retire(faro_writer_t *writer);
 

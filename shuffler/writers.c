@@ -31,24 +31,19 @@ static faro_status_t create(faro_shuffler_t *shuffler, uint32_t number, uint64_t
                             faro_writer_t **writer)
 {
     const faro_routes_t *routes = &shuffler->routes;
-    faro_writer_t *self = malloc(sizeof *self + routes->num_lanes * sizeof self->lanes[0]);
-    bool *has_open_slot = calloc(routes->num_partitions, sizeof has_open_slot[0]);
-    if (self == NULL || has_open_slot == NULL) {
-        free(self);
-        free(has_open_slot);
+    faro_writer_lane_t *lanes =
+        calloc(1, routes->num_lanes * sizeof lanes[0] + sizeof(faro_writer_t) +
+                      routes->num_partitions * sizeof(faro_way_t));
+    if (lanes == NULL) {
         return faro_fail_no_memory("a writer");
     }
-    *self = (faro_writer_t){
-        .bound = routes->num_partitions,
-        .routes = routes->of,
-        .has_open_slot = has_open_slot,
-        .shuffler = shuffler,
-        .number = thread == 0 ? number : FARO_MAX_WRITER + 1 + shuffler->num_thread_writers++,
-        .thread = thread};
+    faro_writer_t *self = (void *)(lanes + routes->num_lanes);
+    self->bound = routes->num_partitions;
+    self->shuffler = shuffler;
+    self->number = thread == 0 ? number : FARO_MAX_WRITER + 1 + shuffler->num_thread_writers++;
+    self->thread = thread;
+    self->lanes = lanes;
     faro_list_init(&self->blocks);
-    for (uint32_t lane = 0; lane < routes->num_lanes; lane++) {
-        self->lanes[lane] = (faro_writer_lane_t){.block = &self->no_block};
-    }
     faro_list_push_back(&shuffler->writers, &self->link);
     *writer = self;
     return FARO_OK;
@@ -99,12 +94,27 @@ faro_status_t faro_shuffler_writer(faro_shuffler_t *shuffler, uint32_t number,
 
 faro_status_t faro_shuffler_thread_writer(faro_shuffler_t *shuffler, faro_writer_t **writer)
 {
-    const faro_status_t status = need(shuffler, 0, this_thread(), writer);
-    if (status == FARO_OK) {
-        faro_writer_cache[shuffler->serial % FARO_WRITER_CACHE_SIZE] =
-            (faro_cached_writer_t){shuffler->serial, *writer};
+    if (shuffler == NULL || writer == NULL) {
+        return need(shuffler, 0, 0, writer);
     }
-    return status;
+    size_t at = 0;
+    while (at + 1 < FARO_WRITER_CACHE_SIZE && faro_writer_cache[at].serial != shuffler->serial) {
+        at++;
+    }
+    faro_cached_writer_t found = faro_writer_cache[at];
+    if (found.serial != shuffler->serial) {
+        found.serial = shuffler->serial;
+        const faro_status_t status = need(shuffler, 0, this_thread(), &found.writer);
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
+    for (; at > 0; at--) {
+        faro_writer_cache[at] = faro_writer_cache[at - 1];
+    }
+    faro_writer_cache[0] = found;
+    *writer = found.writer;
+    return FARO_OK;
 }
 
 void faro_writers_close(faro_shuffler_t *shuffler)
@@ -114,26 +124,15 @@ void faro_writers_close(faro_shuffler_t *shuffler)
     }
 }
 
-static uint32_t first_open_slot(const faro_writer_t *writer)
-{
-    uint32_t partition = 0;
-    while (!writer->has_open_slot[partition]) {
-        partition++;
-    }
-    return partition;
-}
-
 faro_status_t faro_writers_check_no_open_slot(faro_shuffler_t *shuffler)
 {
     FARO_LIST_FOR_EACH (link, &shuffler->writers) {
-        faro_writer_t *writer = writer_at(link);
-        FARO_LIST_FOR_EACH (block, &writer->blocks) {
-            if (FARO_CONTAINER_OF(block, faro_block_t, link)->open_slots > 0) {
-                return faro_fail(FARO_ERR_STATE,
-                                 "a slot for partition %u is still open: commit or discard it "
-                                 "before insert_finished",
-                                 first_open_slot(writer));
-            }
+        const uint32_t partition = faro_blocks_find_open_slot(writer_at(link));
+        if (partition != FARO_NO_PARTITION) {
+            return faro_fail(FARO_ERR_STATE,
+                             "a slot for partition %u is still open: commit or discard it before "
+                             "insert_finished",
+                             partition);
         }
     }
     return FARO_OK;
@@ -163,7 +162,6 @@ void faro_writers_destroy(faro_shuffler_t *shuffler)
         FARO_LIST_FOR_EACH (block, &writer->blocks) {
             faro_block_destroy(writer, FARO_CONTAINER_OF(block, faro_block_t, link));
         }
-        free(writer->has_open_slot);
-        free(writer);
+        free(writer->lanes);
     }
 }

@@ -28,7 +28,7 @@ FARO_API faro_status_t faro_shuffler_extract(faro_shuffler_t *shuffler, uint32_t
                                              faro_reader_t **reader);
 
 /* FARO_OK, FARO_END or an error. After an error the same message is tried again. */
-FARO_API faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_t *message);
+FARO_HOT_API faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_t *message);
 
 /* Keeps the last message's bytes valid until faro_buffer_release(*hold). The whole block that they
  * lie in counts against the limit meanwhile. */

@@ -15,6 +15,12 @@
 #endif
 
 #define FARO_API __attribute__((visibility("default")))
+/* For a call that is made once for each message: it skips the procedure linkage table. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define FARO_HOT_API FARO_API __attribute__((noplt))
+#else
+#define FARO_HOT_API FARO_API
+#endif
 #define FARO_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 /* A timeout that never expires. */

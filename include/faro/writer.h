@@ -43,17 +43,17 @@ typedef struct faro_batch_item {
 } faro_batch_item_t;
 
 /* Copies a message in. */
-FARO_API faro_status_t faro_shuffler_insert(faro_shuffler_t *shuffler, uint32_t partition,
-                                            const void *metadata, size_t metadata_size,
-                                            const void *payload, size_t payload_size);
+FARO_HOT_API faro_status_t faro_shuffler_insert(faro_shuffler_t *shuffler, uint32_t partition,
+                                                const void *metadata, size_t metadata_size,
+                                                const void *payload, size_t payload_size);
 
 /* Or write it in place: fill slot->metadata and slot->payload, then commit. A writer may hold one
  * open slot for each partition. */
-FARO_API faro_status_t faro_shuffler_reserve(faro_shuffler_t *shuffler, uint32_t partition,
-                                             size_t metadata_size, size_t payload_size,
-                                             faro_slot_t *slot);
+FARO_HOT_API faro_status_t faro_shuffler_reserve(faro_shuffler_t *shuffler, uint32_t partition,
+                                                 size_t metadata_size, size_t payload_size,
+                                                 faro_slot_t *slot);
 /* These two take a slot of any of the shuffler's writers, and count as a use of that writer. */
-FARO_API faro_status_t faro_shuffler_commit(faro_shuffler_t *shuffler, faro_slot_t *slot);
+FARO_HOT_API faro_status_t faro_shuffler_commit(faro_shuffler_t *shuffler, faro_slot_t *slot);
 FARO_API faro_status_t faro_shuffler_discard(faro_shuffler_t *shuffler, faro_slot_t *slot);
 
 /* The writer with this number, made on first use, or the calling thread's own. The shuffler owns
@@ -63,12 +63,12 @@ FARO_API faro_status_t faro_shuffler_writer(faro_shuffler_t *shuffler, uint32_t 
 FARO_API faro_status_t faro_shuffler_thread_writer(faro_shuffler_t *shuffler,
                                                    faro_writer_t **writer);
 
-FARO_API faro_status_t faro_writer_insert(faro_writer_t *writer, uint32_t partition,
-                                          const void *metadata, size_t metadata_size,
-                                          const void *payload, size_t payload_size);
-FARO_API faro_status_t faro_writer_reserve(faro_writer_t *writer, uint32_t partition,
-                                           size_t metadata_size, size_t payload_size,
-                                           faro_slot_t *slot);
+FARO_HOT_API faro_status_t faro_writer_insert(faro_writer_t *writer, uint32_t partition,
+                                              const void *metadata, size_t metadata_size,
+                                              const void *payload, size_t payload_size);
+FARO_HOT_API faro_status_t faro_writer_reserve(faro_writer_t *writer, uint32_t partition,
+                                               size_t metadata_size, size_t payload_size,
+                                               faro_slot_t *slot);
 
 /* Checks every item, then copies them in, in order. `inserted` (or NULL) is always written: only a
  * lack of memory or a failed shuffle stops a batch half-way. */

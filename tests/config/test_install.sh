@@ -38,7 +38,7 @@ END
 the_library_exports_just_what_the_headers_declare() {
     nm -D --defined-only "$library" | awk '{ print $3 }' | sort >exported
     cat "$stage"/include/faro/*.h | grep -v '^ *[/]\{0,1\}\*\|^#' | tr '\n' ' ' |
-        sed 's/__attribute__(([a-z_]*))//g' | grep -o 'FARO_API [^(;]*(' |
+        sed 's/__attribute__(([a-z_]*))//g' | grep -oE 'FARO_(HOT_)?API [^(;]*\(' |
         grep -o '[a-z_0-9]*($' | tr -d '(' | sort -u >declared
     expect_in exported faro_init
     diff declared exported
