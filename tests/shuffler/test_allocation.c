@@ -12,13 +12,13 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* These run before a sanitizer has started. */
+/* These run before a sanitizer has started, in the process or on a new thread. */
 #define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 /* How many more of Faro's allocations succeed before one fails; negative while none is to. */
 static atomic_long countdown = -1;
 
-static bool is_faro(const void *code)
+UNCHECKED static bool is_faro(const void *code)
 {
     Dl_info info;
     if (dladdr(code, &info) == 0 || strrchr(info.dli_fname, '/') == NULL) {

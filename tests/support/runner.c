@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { DEFAULT_TIMEOUT_S = 60, TEXT_SIZE = 3000, NOTE_SIZE = 512 };
@@ -174,6 +175,8 @@ static unsigned timeout_of(const test_case_t *test)
 
 START_TEST(current_test)
 {
+    /* A forked test has a process group of its own, and its deadline dies with the runner. */
+    ASSERT(!forked || prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
     if (current->run_in_job != NULL) {
         current->run_in_job(current);
     } else {
