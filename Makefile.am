@@ -10,7 +10,7 @@ AM_LDFLAGS = -Wl,-rpath,'$(LIBDIR_FROM_BINDIR)'
 # The core is a convenience library so that tests can reach what libfaro.so hides.
 noinst_LTLIBRARIES = libfaro_core.la
 libfaro_core_la_SOURCES =
-libfaro_core_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(XXHASH_CFLAGS) \
+libfaro_core_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(XXHASH_CFLAGS) $(NVTX_CFLAGS) \
 	-DFARO_SYSCONFDIR='"$(SYSCONFDIR_FROM_LIBDIR)"'
 # Pairing up the insert path's few stores in vector registers lengthens its critical path.
 libfaro_core_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition -fno-tree-slp-vectorize

@@ -37,6 +37,8 @@ FARO_OPTIONAL([ucx], [UCX], [ucx], [comm/ucx])
 FARO_OPTIONAL([zlib], [ZLIB], [zlib], [gzip input])
 FARO_OPTIONAL([zstd], [ZSTD], [libzstd], [zstd input])
 
+FARO_NVTX
+
 AC_CONFIG_FILES([Makefile include/faro/version.h
                  config/faro.pc config/faro-config.cmake config/faro-config-version.cmake])
 AC_OUTPUT

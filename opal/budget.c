@@ -33,8 +33,18 @@ faro_status_t faro_memory_check(const faro_buffer_manager_t *manager, faro_memor
     return FARO_OK;
 }
 
-bool faro_budget_try_charge(faro_budget_t *budget, size_t size, size_t ceiling)
+static void raise_peak(atomic_size_t *peak, size_t used)
 {
+    size_t seen = atomic_load(peak);
+    while (used > seen && !atomic_compare_exchange_weak(peak, &seen, used)) {
+    }
+}
+
+bool faro_budget_try_charge(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_t size,
+                            size_t ceiling)
+{
+    faro_budget_t *budget = faro_budget_of(manager, kind);
+    faro_usage_t *usage = &manager->usage[kind];
     size_t used = atomic_load(&budget->used);
     do {
         if (used + size > ceiling) {
@@ -42,10 +52,15 @@ bool faro_budget_try_charge(faro_budget_t *budget, size_t size, size_t ceiling)
         }
     } while (!atomic_compare_exchange_weak(&budget->used, &used, used + size));
 
-    size_t peak = atomic_load(&budget->peak);
-    while (used + size > peak && !atomic_compare_exchange_weak(&budget->peak, &peak, used + size)) {
-    }
+    raise_peak(&budget->peak, used + size);
+    raise_peak(&usage->peak, atomic_fetch_add(&usage->used, size) + size);
     return true;
+}
+
+void faro_budget_refund(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_t size)
+{
+    atomic_fetch_sub(&manager->usage[kind].used, size);
+    atomic_fetch_sub(&faro_budget_of(manager, kind)->used, size);
 }
 
 /* Spills until `size` more bytes would leave the headroom free. FARO_END if nothing would spill. */
@@ -98,7 +113,7 @@ FARO_SLOW_PATH static faro_status_t charge_under_pressure(faro_buffer_manager_t 
         transit_watch_t watch = {manager, atomic_load(&manager->transit_ends)};
         const faro_status_t status = spill_for(manager, kind, size);
         const size_t transit = atomic_load(&manager->transit);
-        if (faro_budget_try_charge(budget, size, budget->limit - headroom(budget))) {
+        if (faro_budget_try_charge(manager, kind, size, budget->limit - headroom(budget))) {
             return FARO_OK;
         }
         if (status == FARO_OK) {
@@ -108,7 +123,7 @@ FARO_SLOW_PATH static faro_status_t charge_under_pressure(faro_buffer_manager_t 
         const size_t overdraft = need == FARO_NEED_TRANSIT
                                      ? FARO_MEMORY_OVERDRAFT
                                      : faro_min(transit, FARO_MEMORY_OVERDRAFT);
-        if (faro_budget_try_charge(budget, size,
+        if (faro_budget_try_charge(manager, kind, size,
                                    budget->limit + (status == FARO_END ? overdraft : 0))) {
             return FARO_OK;
         }
@@ -131,8 +146,9 @@ faro_status_t faro_budget_charge(faro_buffer_manager_t *manager, faro_memory_kin
     if (size > budget->limit) {
         return refuse(budget, size);
     }
-    if (faro_budget_try_charge(
-            budget, size, need == FARO_NEED_NOW ? SIZE_MAX : budget->limit - headroom(budget))) {
+    if (faro_budget_try_charge(manager, kind, size,
+                               need == FARO_NEED_NOW ? SIZE_MAX
+                                                     : budget->limit - headroom(budget))) {
         return FARO_OK;
     }
     return charge_under_pressure(manager, kind, size, need);
@@ -213,7 +229,7 @@ faro_status_t faro_memory_release(faro_buffer_manager_t *manager, faro_memory_ki
     const size_t reserved = budget->reserved;
     if (size <= reserved) {
         budget->reserved -= size;
-        budget->used -= size;
+        faro_budget_refund(manager, kind, size);
     }
     pthread_mutex_unlock(&manager->lock);
     return size <= reserved
@@ -241,4 +257,9 @@ size_t faro_memory_used(const faro_buffer_manager_t *manager, faro_memory_kind_t
 size_t faro_memory_peak(const faro_buffer_manager_t *manager, faro_memory_kind_t kind)
 {
     return atomic_load(&budget_to_read(manager, kind)->peak);
+}
+
+size_t faro_memory_peak_of_kind(const faro_buffer_manager_t *manager, faro_memory_kind_t kind)
+{
+    return atomic_load(&manager->usage[kind].peak);
 }

@@ -161,7 +161,7 @@ static faro_status_t create(const faro_buffer_t *model, bool allocate, faro_buff
 free_buffer:
     free(self);
 refund:
-    faro_budget_of(manager, model->kind)->used -= model->capacity;
+    faro_budget_refund(manager, model->kind, model->capacity);
     return status;
 }
 
@@ -235,7 +235,8 @@ void faro_buffer_release(faro_buffer_t *buffer)
         return;
     }
     faro_buffer_manager_t *manager = buffer->manager;
-    faro_budget_t *budget = faro_budget_of(manager, buffer->kind);
+    const faro_memory_kind_t kind = buffer->kind;
+    faro_budget_t *budget = faro_budget_of(manager, kind);
     const size_t capacity = buffer->capacity;
     faro_link_t *idle = NULL;
 
@@ -247,13 +248,13 @@ void faro_buffer_release(faro_buffer_t *buffer)
     if (idle != NULL) {
         faro_list_insert_after(idle, &buffer->link);
         budget->idle += capacity;
-        budget->used -= capacity;
+        faro_budget_refund(manager, kind, capacity);
     }
     pthread_mutex_unlock(&manager->lock);
 
     if (idle == NULL) {
         destroy(buffer);
-        budget->used -= capacity;
+        faro_budget_refund(manager, kind, capacity);
     }
 }
 

@@ -15,9 +15,9 @@ void faro_memory_move(faro_buffer_manager_t *manager, size_t size, faro_space_t 
     manager->host.idle += to == FARO_SPACE_IDLE ? size : 0;
     manager->host.idle -= from == FARO_SPACE_IDLE ? size : 0;
     if (is_used(to) && !is_used(from)) {
-        faro_budget_try_charge(&manager->host, size, SIZE_MAX);
+        faro_budget_try_charge(manager, FARO_MEMORY_HOST, size, SIZE_MAX);
     } else if (is_used(from) && !is_used(to)) {
-        manager->host.used -= size;
+        faro_budget_refund(manager, FARO_MEMORY_HOST, size);
     }
     pthread_mutex_unlock(&manager->lock);
 

@@ -54,6 +54,9 @@ void faro_memory_destroy(faro_buffer_manager_t *manager);
 faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
                                    size_t size, faro_need_t need, faro_buffer_t **buffer);
 
+/* Unlike faro_memory_peak, it tells host memory from pinned. */
+size_t faro_memory_peak_of_kind(const faro_buffer_manager_t *manager, faro_memory_kind_t kind);
+
 /* Spills until the headroom is back, if it can. */
 faro_status_t faro_memory_make_room(faro_buffer_manager_t *manager);
 

@@ -43,6 +43,12 @@ typedef struct faro_trimmer {
     struct faro_trimmer *next;
 } faro_trimmer_t;
 
+/* One kind's part of its budget. */
+typedef struct faro_usage {
+    atomic_size_t used;
+    atomic_size_t peak;
+} faro_usage_t;
+
 struct faro_buffer_manager {
     faro_loop_t *loop;
 
@@ -50,6 +56,7 @@ struct faro_buffer_manager {
     pthread_mutex_t lock;
     faro_budget_t host;
     faro_budget_t device;
+    faro_usage_t usage[FARO_NUM_KINDS];
     faro_pool_t pools[FARO_NUM_KINDS];
     faro_link_t live;
     faro_host_memory_t host_memory;
@@ -73,7 +80,10 @@ static inline faro_budget_t *faro_budget_of(faro_buffer_manager_t *manager, faro
 faro_status_t faro_memory_check(const faro_buffer_manager_t *manager, faro_memory_kind_t kind);
 
 /* Adds `size` to what is used, unless that would pass `ceiling`. */
-bool faro_budget_try_charge(faro_budget_t *budget, size_t size, size_t ceiling);
+bool faro_budget_try_charge(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_t size,
+                            size_t ceiling);
+/* Takes back a charge. */
+void faro_budget_refund(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_t size);
 
 /* Adds `size` to what is used, spilling as `need` allows. The caller then trims the pools. */
 faro_status_t faro_budget_charge(faro_buffer_manager_t *manager, faro_memory_kind_t kind,

@@ -60,6 +60,12 @@ static const faro_param_t params[] = {
      .offset = offsetof(faro_config_t, block_size),
      .min = 256,
      .max = 64 * FARO_MIB},
+    {.name = "statistics_collect",
+     .default_value = "0",
+     .help = "Count and time shuffles, for <faro/statistics.h> and NVTX, and report nothing.",
+     .type = FARO_PARAM_BOOL,
+     .level = 3,
+     .offset = offsetof(faro_config_t, statistics_collect)},
     {0}};
 
 faro_status_t faro_config_load(faro_services_t *services, const faro_options_t *options,

@@ -12,6 +12,7 @@ typedef struct faro_config {
     const char *progress_thread_cpus;
     int64_t max_partitions;
     size_t block_size;
+    bool statistics_collect;
 } faro_config_t;
 
 /* Lowest layer first; ends with NULL. */

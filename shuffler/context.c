@@ -82,7 +82,9 @@ static faro_status_t create_layers(faro_context_t *ctx)
     faro_text_append(ctx->components, sizeof ctx->components, "%s",
                      ctx->engine->attributes(ctx->engine)->component);
     faro_mpe_append_components(ctx->exchange, sizeof ctx->components, ctx->components);
-    return FARO_OK;
+    return ctx->config.statistics_collect
+               ? faro_meter_create(ctx->size, ctx->services.buffers, NULL, &ctx->meter)
+               : FARO_OK;
 }
 
 faro_status_t faro_context_create(const faro_options_t *options,
@@ -143,6 +145,7 @@ faro_status_t faro_context_destroy(faro_context_t *ctx)
     if (ctx->mca != NULL) {
         faro_mca_destroy(ctx->mca);
     }
+    faro_meter_destroy(ctx->meter);
     faro_disk_destroy(ctx->services.disk);
     faro_loop_destroy(ctx->services.loop);
     faro_placement_destroy(ctx->services.placement);

@@ -3,6 +3,7 @@
 #define FARO_SHUFFLER_CONTEXT_H
 
 #include "opal/list.h"
+#include "opal/meter.h"
 #include "shuffler/config.h"
 
 #include <faro/context.h>
@@ -20,6 +21,7 @@ struct faro_context {
     int rank;
     int size;
     char components[256];
+    faro_meter_t *meter; /* NULL while statistics are off */
 
     /* What all writers' open blocks hold. */
     atomic_size_t open_bytes;

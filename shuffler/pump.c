@@ -44,20 +44,42 @@ static faro_status_t send_chunk(faro_shuffler_t *shuffler, int peer, faro_sealed
     const faro_status_t status = from_exchange(
         shuffler, shuffler->exchange->send(shuffler->exchange, shuffler->channel, &chunk));
     free(joined);
+    shuffler->was_refused |= status == FARO_ERR_AGAIN;
+    if (status == FARO_OK) {
+        faro_store_count(shuffler->store, FARO_SENT, peer, chunk.path, header);
+    }
     if (status != FARO_ERR_AGAIN) {
         faro_sealed_release(sealed);
     }
     return status;
 }
 
+static bool can_send(faro_shuffler_t *shuffler, int peer, const faro_chunk_header_t *header)
+{
+    faro_exchange_t *exchange = shuffler->exchange;
+    const bool can = exchange->can_send(exchange, shuffler->channel, peer, payload_size_of(header));
+    shuffler->was_refused |= !can;
+    return can;
+}
+
+/* A stall lasts from a round of sending in which a chunk is refused, until one in which none is. */
+static void time_stall(faro_shuffler_t *shuffler)
+{
+    if (shuffler->was_refused) {
+        faro_range_begin(shuffler->store->meter, FARO_TIMER_CREDIT_STALL, &shuffler->stall);
+    } else {
+        faro_range_end(shuffler->store->meter, &shuffler->stall);
+    }
+    shuffler->was_refused = false;
+}
+
 /* A chunk is taken from the store, where it can spill, only once the exchange has room for it. */
 static faro_status_t send_to(faro_shuffler_t *shuffler, int peer)
 {
-    faro_exchange_t *exchange = shuffler->exchange;
     faro_chunk_header_t next;
     faro_status_t status = FARO_OK;
     while (status == FARO_OK && faro_store_peek_outgoing(shuffler->store, peer, &next) &&
-           exchange->can_send(exchange, shuffler->channel, peer, payload_size_of(&next))) {
+           can_send(shuffler, peer, &next)) {
         shuffler->held_peer = peer;
         status = faro_store_take_outgoing(shuffler->store, peer, &shuffler->held);
         if (status == FARO_OK) {
@@ -79,6 +101,7 @@ static faro_status_t send_chunks(faro_shuffler_t *shuffler)
         status = send_to(shuffler, peer);
         faro_store_return_peer(store, peer);
     }
+    time_stall(shuffler);
     if (status == FARO_OK && has_sealed_all && faro_store_num_waiting(store) == 0) {
         shuffler->has_sent_all = true;
         status = from_exchange(shuffler,
@@ -145,6 +168,7 @@ static faro_status_t accept_chunk(faro_shuffler_t *shuffler, const faro_chunk_t 
         faro_sealed_release(&sealed);
         return faro_fail_while(status, "cannot accept a chunk from rank %d", chunk->peer);
     }
+    faro_store_count(shuffler->store, FARO_RECEIVED, chunk->peer, chunk->path, &sealed.header);
     status = faro_store_add(shuffler->store, &shuffler->routes, &sealed);
     /* Some chunks took their memory where spilling was not allowed. */
     return status == FARO_OK ? faro_memory_make_room(shuffler->ctx->services.buffers) : status;
@@ -154,37 +178,55 @@ static faro_status_t accept_chunk(faro_shuffler_t *shuffler, const faro_chunk_t 
 static faro_status_t receive_chunks(faro_shuffler_t *shuffler)
 {
     faro_exchange_t *exchange = shuffler->exchange;
+    faro_meter_t *meter = shuffler->store->meter;
     for (;;) {
         faro_chunk_t chunk = {.struct_size = sizeof chunk};
-        faro_status_t status =
-            from_exchange(shuffler, exchange->receive(exchange, shuffler->channel, &chunk));
+        faro_status_t status = from_exchange(
+            shuffler, FARO_TIMED(meter, FARO_TIMER_RECEIVE_METADATA,
+                                 exchange->receive(exchange, shuffler->channel, &chunk)));
         if (status != FARO_OK) {
             return status == FARO_ERR_AGAIN ? FARO_OK : status;
         }
-        status = accept_chunk(shuffler, &chunk);
+        status =
+            FARO_TIMED(meter, FARO_TIMER_COMPLETE_DATA_TRANSFERS, accept_chunk(shuffler, &chunk));
         if (status != FARO_OK) {
             return status;
         }
     }
 }
 
-/* FARO_END once this rank has finished. */
-static faro_status_t move_chunks(faro_shuffler_t *shuffler)
+/* FARO_END after the last chunk. What has arrived goes to the store before more is fetched, since
+ * only there can it spill. */
+static faro_status_t receive_and_fetch(faro_shuffler_t *shuffler)
 {
     faro_exchange_t *exchange = shuffler->exchange;
-    faro_status_t status = shuffler->has_sent_all ? FARO_OK : send_chunks(shuffler);
-    if (status != FARO_OK) {
-        return status;
-    }
-    /* What has arrived goes to the store before more is fetched, since only there can it spill. */
     const faro_status_t received = receive_chunks(shuffler);
     if (received < 0) {
         return received;
     }
-    status = from_exchange(shuffler, exchange->progress(exchange, shuffler->channel));
-    if (status != FARO_OK || received != FARO_END || !shuffler->has_sent_all ||
-        !exchange->is_idle(exchange, shuffler->channel)) {
+    const faro_status_t status = FARO_TIMED(shuffler->store->meter, FARO_TIMER_SETUP_DATA_RECEIVES,
+                                            exchange->progress(exchange, shuffler->channel));
+    return from_exchange(shuffler, status) == FARO_OK ? received : status;
+}
+
+/* FARO_END once this rank has finished. */
+static faro_status_t move_chunks(faro_shuffler_t *shuffler)
+{
+    faro_exchange_t *exchange = shuffler->exchange;
+    faro_meter_t *meter = shuffler->store->meter;
+    faro_status_t status = FARO_OK;
+    if (!shuffler->has_sent_all) {
+        status = FARO_TIMED(meter, FARO_TIMER_SEND_MESSAGES, send_chunks(shuffler));
+    }
+    if (status != FARO_OK) {
         return status;
+    }
+    status = FARO_TIMED(meter, FARO_TIMER_PROGRESS, receive_and_fetch(shuffler));
+    if (status != FARO_END) {
+        return status;
+    }
+    if (!shuffler->has_sent_all || !exchange->is_idle(exchange, shuffler->channel)) {
+        return FARO_OK;
     }
     status = faro_store_sort(shuffler->store);
     return status == FARO_OK ? FARO_END : status;
@@ -204,6 +246,8 @@ bool faro_pump_conclude(faro_shuffler_t *shuffler)
     faro_loop_t *loop = shuffler->ctx->services.loop;
     bool destroyed = false;
 
+    faro_range_end(shuffler->store->meter, &shuffler->stall);
+    faro_range_end(shuffler->store->meter, &shuffler->life);
     enter_stage(shuffler, FARO_STAGE_CONCLUDED, &destroyed);
     if (shuffler->has_failed) {
         /* An exchange that has failed ignores this, but one that wraps another may have failed

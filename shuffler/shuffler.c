@@ -197,6 +197,9 @@ faro_status_t faro_shuffler_create(faro_context_t *ctx, uint32_t op_id, uint32_t
     if (status == FARO_OK) {
         status = faro_store_create(ctx, &self->routes, on_store_failure, self, &self->store);
     }
+    if (status == FARO_OK) {
+        status = faro_meter_create_child(ctx->meter, op_id, &self->store->meter);
+    }
     if (status == FARO_OK && ctx->config.progress_thread) {
         status = faro_loop_start_thread(ctx->services.loop);
     }
@@ -207,6 +210,7 @@ faro_status_t faro_shuffler_create(faro_context_t *ctx, uint32_t op_id, uint32_t
         free_shuffler(self);
         return status;
     }
+    faro_range_begin(self->store->meter, FARO_TIMER_SHUFFLE, &self->life);
     faro_context_track(ctx, &ctx->shufflers, &self->link);
     *shuffler = self;
     faro_loop_start_task(ctx->services.loop, &self->pump);
@@ -269,7 +273,9 @@ faro_status_t faro_shuffler_wait(faro_shuffler_t *shuffler, int64_t timeout_ms)
 {
     faro_status_t status = check_shuffler(shuffler);
     if (status == FARO_OK && !is_in_own_callback(shuffler)) {
-        status = faro_loop_wait(shuffler->ctx->services.loop, is_reported, shuffler, timeout_ms);
+        status = FARO_TIMED(
+            shuffler->store->meter, FARO_TIMER_WAIT,
+            faro_loop_wait(shuffler->ctx->services.loop, is_reported, shuffler, timeout_ms));
     }
     if (status == FARO_ERR_TIMEOUT) {
         char text[FARO_FAILURE_SIZE];

@@ -54,6 +54,9 @@ struct faro_shuffler {
     bool has_sent_all;
     faro_sealed_t held; /* taken from `held_peer`'s outbox, and refused by the exchange */
     int held_peer;
+    bool was_refused; /* by the exchange, in this round of sending */
+    faro_range_t stall;
+    faro_range_t life;
 };
 
 /* Fails the shuffle for the reason in this thread's message, unless it has failed or concluded.

@@ -122,8 +122,9 @@ static faro_status_t flush(batch_t *batch)
     if (batch->num_items == 0) {
         return FARO_OK;
     }
-    const faro_status_t status =
-        faro_disk_write(store->ctx->services.disk, batch->items, batch->num_items, batch->extents);
+    const faro_status_t status = FARO_TIMED(
+        store->meter, FARO_TIMER_SPILL,
+        faro_disk_write(store->ctx->services.disk, batch->items, batch->num_items, batch->extents));
     const faro_extent_t *extent = batch->extents;
     for (size_t i = 0; i < batch->num_chunks; i++) {
         if (status == FARO_OK) {
@@ -136,7 +137,8 @@ static faro_status_t flush(batch_t *batch)
     if (status == FARO_OK) {
         batch->freed += batch->size;
         for (size_t i = 0; i < batch->num_items; i++) {
-            store->spilled_bytes += batch->items[i].head_size + batch->items[i].tail_size;
+            faro_count(store->meter, FARO_COUNTER_SPILLED_BYTES,
+                       batch->items[i].head_size + batch->items[i].tail_size);
         }
     }
     batch->size = 0;
@@ -250,11 +252,12 @@ static faro_status_t read_extent(const faro_store_t *store, const faro_extent_t 
     if (status != FARO_OK) {
         return status;
     }
-    status = faro_disk_read(extent, self->data);
+    status = FARO_TIMED(store->meter, FARO_TIMER_READ_BACK, faro_disk_read(extent, self->data));
     if (status != FARO_OK) {
         faro_buffer_release(self);
         return status;
     }
+    faro_count(store->meter, FARO_COUNTER_READ_BACK_BYTES, self->size);
     *buffer = self;
     return FARO_OK;
 }

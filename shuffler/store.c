@@ -28,6 +28,7 @@ static void free_store(faro_store_t *store)
     free(store->outboxes);
     free(store->shelves);
     free(store->tallies);
+    faro_meter_destroy(store->meter);
     free(store);
 }
 
@@ -176,6 +177,10 @@ static faro_status_t add_to_shelf(faro_store_t *store, const faro_routes_t *rout
         shelf->unread += tally->messages == 0 && run.messages > 0;
         tally->messages += run.messages;
         tally->bytes = (tally->bytes + run.bytes) & INT64_MAX;
+    }
+    if (faro_chunk_source(&chunk->header) == store->ctx->rank) {
+        faro_store_count(store, FARO_SENT, store->ctx->rank, FARO_PATH_LOCAL, &chunk->header);
+        faro_store_count(store, FARO_RECEIVED, store->ctx->rank, FARO_PATH_LOCAL, &chunk->header);
     }
     return FARO_OK;
 }

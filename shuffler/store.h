@@ -74,7 +74,7 @@ typedef struct faro_store {
     faro_tally_t *tallies; /* by local partition */
     faro_link_t read_back; /* parts in memory that are on disk too, least recently used first */
 
-    uint64_t spilled_bytes;
+    faro_meter_t *meter; /* the shuffle's, which its readers need too; or NULL */
 } faro_store_t;
 
 faro_status_t faro_store_create(faro_context_t *ctx, const faro_routes_t *routes,
@@ -103,6 +103,12 @@ void faro_store_return_peer(faro_store_t *store, int peer);
 
 /* Frees about `amount` bytes of memory. */
 faro_status_t faro_store_spill(faro_store_t *store, size_t amount, size_t *freed);
+
+static inline void faro_store_count(const faro_store_t *store, faro_direction_t direction, int peer,
+                                    faro_path_t path, const faro_chunk_header_t *header)
+{
+    faro_count_chunk(store->meter, direction, peer, path, header->messages, header->bytes);
+}
 
 /* For the store's own files. */
 

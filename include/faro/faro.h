@@ -8,6 +8,7 @@
 #include <faro/context.h>
 #include <faro/reader.h>
 #include <faro/shuffler.h>
+#include <faro/statistics.h>
 #include <faro/status.h>
 #include <faro/version.h>
 #include <faro/writer.h>
