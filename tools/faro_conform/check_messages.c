@@ -240,6 +240,7 @@ static void every_tag_works(probe_t *probe)
     tag_census_t *census = scratch(probe, sizeof *census);
 
     census->probe = probe;
+    meet(probe); /* no rank is still pooling verdicts on a tag */
     for (faro_tag_t tag = 0; tag < FARO_COMM_NUM_TAGS; tag++) {
         must(probe, engine->tag_register(engine, tag, on_any_tag, census), "tag_register");
         must(probe, engine->send(engine, probe->next, tag, &tag, sizeof tag, NULL, 0, NULL, NULL),

@@ -1,19 +1,16 @@
 /*
  * Takes each rank through the checks, and pools the verdicts:
  *
- *     check -> barrier -> allgather of the verdicts -> rank 0 prints the worst -> next check
- *
- * The pooling runs on the engine under test. Where it fails, stalls or garbles, the rank that sees
- * so prints its own verdict and ends the job.
+ *     check -> barrier -> pooling -> rank 0 prints the worst verdict -> next check
  */
 #include "run.h"
 
+#include "pool.h"
 #include "report.h"
 #include "watchdog.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Messages come first: everything else rests on them, so a fault there is named for what it is. */
 static const promise_t *const tables[] = {
@@ -36,63 +33,6 @@ typedef struct run {
     pthread_mutex_t lock;
     rank_t *ranks;
 } run_t;
-
-typedef struct sealed_verdict {
-    verdict_t verdict;
-    uint64_t seal;
-} sealed_verdict_t;
-
-static uint64_t seal(const verdict_t *verdict)
-{
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < sizeof *verdict; i++) {
-        hash = (hash ^ ((const unsigned char *)verdict)[i]) * UINT64_C(0x100000001b3);
-    }
-    return hash;
-}
-
-static verdict_t worst_of(probe_t *probe, const faro_gathered_t *all)
-{
-    verdict_t worst = {0};
-    for (int rank = 0; rank < probe->size; rank++) {
-        sealed_verdict_t theirs = {0};
-        if (all->offsets[rank + 1] - all->offsets[rank] == sizeof theirs) {
-            memcpy(&theirs, (const char *)all->data + all->offsets[rank], sizeof theirs);
-        }
-        if (!expect(probe, theirs.seal == seal(&theirs.verdict) && theirs.verdict.rank == rank,
-                    "the allgather of the verdicts damaged that of rank %d", rank)) {
-            report_and_abort(probe);
-        }
-        if (theirs.verdict.outcome > worst.outcome) {
-            worst = theirs.verdict;
-        }
-    }
-    return worst;
-}
-
-static verdict_t pool_verdicts(probe_t *probe)
-{
-    sealed_verdict_t mine;
-    faro_gathered_t *all;
-
-    pthread_mutex_lock(&probe->lock);
-    mine.verdict = probe->verdict;
-    pthread_mutex_unlock(&probe->lock);
-    mine.seal = seal(&mine.verdict);
-
-    awaiting(probe, "an allgather", NULL, 0);
-    must(probe, faro_comm_allgather(probe->engine, &mine, sizeof mine, &all), "an allgather");
-    verdict_t worst = worst_of(probe, all);
-    faro_gathered_free(all);
-
-    /* A breach that was noted since stays, and counts against the next promise. */
-    pthread_mutex_lock(&probe->lock);
-    if (probe->verdict.outcome == mine.verdict.outcome) {
-        probe->verdict = (verdict_t){.rank = probe->rank};
-    }
-    pthread_mutex_unlock(&probe->lock);
-    return worst;
-}
 
 static void begin(probe_t *probe, const promise_t *promise)
 {
