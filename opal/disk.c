@@ -162,8 +162,10 @@ static int write_all(int fd, struct iovec *vector, size_t count, uint64_t offset
         for (; count > 1 && done >= vector->iov_len; vector++, count--) {
             done -= vector->iov_len;
         }
-        vector->iov_base = (char *)vector->iov_base + done;
-        vector->iov_len -= done;
+        if (done > 0) { /* an empty piece may be NULL */
+            vector->iov_base = (char *)vector->iov_base + done;
+            vector->iov_len -= done;
+        }
     }
     return 0;
 }

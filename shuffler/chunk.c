@@ -118,7 +118,8 @@ static bool sizes_are_sound(const faro_chunk_header_t *header, size_t body_size,
            body_size - header->end == faro_chunk_index_size(header) &&
            header->annex_size == annex_size &&
            (is_fragment ? header->num_runs == 1 && header->messages <= 1 &&
-                              header->fragmented_metadata_size <= header->bytes
+                              header->fragmented_metadata_size <= header->bytes &&
+                              header->bytes <= FARO_MAX_METADATA_SIZE + FARO_MAX_PAYLOAD_SIZE
                         : (header->begin | header->end) % 8 == 0);
 }
 
