@@ -59,6 +59,7 @@ include contrib/examples/Makefile.include
 include docs/Makefile.include
 include tests/Makefile.include
 include tests/config/Makefile.include
+include tests/include/Makefile.include
 include tests/opal/Makefile.include
 include tests/mca/base/Makefile.include
 include tests/mca/bootstrap/Makefile.include
@@ -74,6 +75,7 @@ include tests/tools/faro_shuffle/Makefile.include
 include tests/tools/faro_bench/Makefile.include
 include tests/tools/faro_conform/Makefile.include
 include tests/contrib/Makefile.include
+include tests/fuzz/Makefile.include
 
 # The same layout in the build tree, so that programs run before they are installed.
 all-local: $(plugin_LTLIBRARIES) libfaro.la

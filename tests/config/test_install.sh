@@ -7,17 +7,6 @@ library=$(find "$stage" -name libfaro.so)
 libdir=${library#"$stage"/}
 libdir=${libdir%/*}
 
-# The value of a variable in the Makefile.
-configured() {
-    sed -n "s/^$1 = //p" "$FARO_TEST_BUILDDIR/Makefile"
-}
-
-# The flags are the library's own, which may name a sanitizer.
-compile() {
-    # shellcheck disable=SC2046
-    $(configured CC) $(configured CFLAGS) $(configured LDFLAGS) "$@"
-}
-
 write_program() {
     cat >program.c <<'END'
 #include <faro/faro.h>
@@ -37,9 +26,7 @@ END
 
 the_library_exports_just_what_the_headers_declare() {
     nm -D --defined-only "$library" | awk '{ print $3 }' | sort >exported
-    cat "$stage"/include/faro/*.h | grep -v '^ *[/]\{0,1\}\*\|^#' | tr '\n' ' ' |
-        sed 's/__attribute__(([a-z_]*))//g' | grep -oE 'FARO_(HOT_)?API [^(;]*\(' |
-        grep -o '[a-z_0-9]*($' | tr -d '(' | sort -u >declared
+    declared_functions "$stage"/include/faro/*.h >declared
     expect_in exported faro_init
     diff declared exported
     [ "$(grep -c '^faro_' exported)" -eq "$(wc -l <exported)" ]

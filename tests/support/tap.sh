@@ -54,6 +54,31 @@ fail() {
     exit 1
 }
 
+needs_engine() {
+    case " $FARO_TEST_ENGINES " in
+    *" $1 "*) ;;
+    *) skip "comm/$1 is not among the engines" ;;
+    esac
+}
+
+# The value of a variable in the Makefile.
+configured() {
+    sed -n "s/^$1 = //p" "$FARO_TEST_BUILDDIR/Makefile"
+}
+
+# The flags are the library's own, which may name a sanitizer.
+compile() {
+    # shellcheck disable=SC2046
+    $(configured CC) $(configured CFLAGS) $(configured LDFLAGS) "$@"
+}
+
+# declared_functions HEADER...
+declared_functions() {
+    cat "$@" | grep -v '^ *[/]\{0,1\}\*\|^#' | tr '\n' ' ' |
+        sed 's/__attribute__(([a-z_]*))//g' | grep -oE 'FARO_(HOT_)?API [^(;]*\(' |
+        grep -o '[a-z_0-9]*($' | tr -d '(' | sort -u
+}
+
 # launch -n RANKS -e ENGINE COMMAND...
 launch() {
     "$FARO_TEST_LAUNCH" "$@"

@@ -5,13 +5,6 @@
 here=$FARO_TEST_BUILDDIR/tests/mca/comm/ucx
 job=$here/job
 
-needs_engine() {
-    case " $FARO_TEST_ENGINES " in
-    *" $1 "*) ;;
-    *) skip "comm/$1 is not among the engines" ;;
-    esac
-}
-
 # run_job LAUNCH-ARGUMENT...
 run_job() {
     needs_engine ucx

@@ -1,20 +1,8 @@
 /* A libFuzzer target for the parsers of faro_shuffle. The first bytes choose the options. */
-#include "properties.h"
+#include "fuzz.h"
 
+#include "tests/tools/faro_shuffle/properties.h"
 #include "tools/faro_shuffle/key.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(const char *broken)
-{
-    if (broken != NULL) {
-        (void)fprintf(stderr, "%s\n", broken);
-        abort();
-    }
-}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -30,16 +18,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     format_t format = {.kind = lines ? FORMAT_LINES : FORMAT_CSV,
                        .delimiter = (choice & 8) != 0 ? '\t' : ',',
                        .record_size = (choice & 16) != 0 ? 100 : MAX_RECORD_SIZE};
-    if (key_from_numbers(numbers[lines ? 0 : choice & 3], &format) != FARO_OK) {
-        require(faro_error_message());
-    }
+    REQUIRE_OK(key_from_numbers(numbers[lines ? 0 : choice & 3], &format));
     const head_hints_t hints = {.kind = format.kind,
                                 .key = names[choice & 3],
                                 .has_header = !lines && (choice & 32) != 0,
                                 .skip = (choice & 64) != 0 ? 1 : HEAD_DETECT_TITLES};
-    require(check_scanners(text, format.delimiter));
-    require(check_split(&format, text, seam));
-    require(check_guess(text, format.delimiter, seam));
-    require(check_head(&hints, text));
+    fuzz_report(check_scanners(text, format.delimiter));
+    fuzz_report(check_split(&format, text, seam));
+    fuzz_report(check_guess(text, format.delimiter, seam));
+    fuzz_report(check_head(&hints, text));
     return 0;
 }

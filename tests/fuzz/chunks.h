@@ -1,0 +1,15 @@
+/* Feeds arbitrary chunks to a real shuffler, and reads what it accepts. */
+#ifndef FARO_TESTS_FUZZ_CHUNKS_H
+#define FARO_TESTS_FUZZ_CHUNKS_H
+
+#include "mca/base/span.h"
+
+typedef enum chunks_option {
+    CHUNKS_SHARED_LANES = 1 << 0, /* so many partitions that a chunk may have several */
+    CHUNKS_SPILLED = 1 << 1       /* they go to disk before they are read */
+} chunks_option_t;
+
+/* Each chunk of the input is: body size (16 bits), annex size (16 bits), header, body, annex. */
+void check_chunks(faro_span_t input, unsigned options);
+
+#endif

@@ -1,0 +1,100 @@
+"""Writes the first corpus of a fuzz target: seeds.py TARGET FOLDER
+
+The binary seeds are sound messages, built here so that they can be read and kept in step with the
+formats.
+"""
+
+from __future__ import annotations
+
+import struct
+import sys
+from pathlib import Path
+
+PACKET, FRAME, CHUNKS = b"\x00", b"\x01", 2
+SHARED_LANES, SPILLED = 4, 8
+CHECKSUMMED, FRAGMENT = 1, 2
+
+
+def padded(data: bytes) -> bytes:
+    return data + bytes(-len(data) % 8)
+
+
+def record(metadata: bytes, payload: bytes) -> bytes:
+    return struct.pack("Q", len(metadata) << 36 | len(payload)) + padded(metadata) + padded(payload)
+
+
+def chunk(
+    number: int, runs: dict[int, bytes], flags: int = 0, annex: bytes = b"", messages: int = 1,
+    size: int = 8, metadata_size: int = 0,
+) -> bytes:
+    """`runs` maps a partition to its one record. See shuffler/chunk.h."""
+    data = index = b""
+    for partition, run in runs.items():
+        index += struct.pack("4I", partition, len(data), 1, size % 2**32)
+        data += run
+    body = data + (index if len(runs) > 1 else b"")
+    header = struct.pack(
+        "Q6I7Q", number, 0, flags, min(runs), max(runs), len(runs), metadata_size, 0, len(data),
+        len(annex), messages * len(runs), size * len(runs), 0, 0,
+    )
+    return struct.pack("2H", len(body), len(annex)) + header + body + annex
+
+
+def wire() -> list[bytes]:
+    small = record(b"key", b"value")
+    external = struct.pack("2Q", 1 << 63 | 3 << 36 | 5, 0) + padded(b"key")
+    shuffles = [
+        chunk(0, {1: small}) + chunk(1, {1: small}, CHECKSUMMED),
+        chunk(0, {0: small, 2: small, 5: small}),
+        chunk(0, {3: external}, annex=b"value"),
+        chunk(0, {4: b"key"}, FRAGMENT, metadata_size=3)
+        + chunk(1, {4: b"value"}, FRAGMENT, messages=0, size=0),
+        # The room for this message would wrap around.
+        chunk(0, {4: b"key"}, FRAGMENT, metadata_size=3, size=2**64 - 60)
+        + chunk(1, {4: bytes(4096)}, FRAGMENT, messages=0, size=0),
+    ]
+    seeds = [
+        bytes([CHUNKS | options]) + shuffle
+        for shuffle in shuffles
+        for options in (SHARED_LANES, SHARED_LANES | SPILLED)
+    ]
+    seeds += [
+        PACKET + struct.pack("Q2BHI4Q2I8s", 0, kind, 0, 3, 0, 1, 2, 8, 64, 0, 1, b"notice")
+        for kind in range(1, 8)
+    ]
+    seeds += [
+        FRAME + struct.pack("Ii2I2Q96s", kind, -1, 7, 0, 4, 1, b"8 partitions")
+        for kind in range(1, 6)
+    ]
+    return seeds
+
+
+def params() -> list[bytes]:
+    return [
+        b"-9223372036854775808",
+        b"16777215.5TiB",
+        b"Enabled",
+        b"\xef\xbb\xbf# a comment\r\nmemory_limit = 1.5G # another\n",
+        b"spill_dir = \"/scratch/run #2\"\nmode='auto'\n\nno value\n",
+    ]
+
+
+def csv() -> list[bytes]:
+    texts = [
+        b'a,b,c\r\n1,"x,""y""\n2,3",z\r\n\r\n4,5,6',
+        b'\xef\xbb\xbf"a"\tb\n1\t2\n' + b'"' + b"long\n" * 30 + b'"\t3\n',
+        b'sep=;\ra;b\r1;2\r3;"open',
+        b"A title\n\n A , B \n1,2\n3\n",
+    ]
+    return [bytes([options, 128]) + text for text in texts for options in (0, 4, 35, 57, 96)]
+
+
+def main() -> None:
+    target, folder = sys.argv[1:]
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate({"csv": csv, "params": params, "wire": wire}[target]()):
+        Path(folder, f"seed-{number}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main()

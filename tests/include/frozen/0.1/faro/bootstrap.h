@@ -1,0 +1,77 @@
+/*
+ * The bootstrap service, with which a `comm` component finds its peers:
+ *
+ *     open -> put my address -> fence -> get each peer's -> connect ... -> fence -> close
+ *
+ * Open it only in the component's `init`: it starts the launcher's client library, which must not
+ * come before MPI_Init. Keys are private to the context. One thread uses a bootstrap at a time.
+ * With no launcher it is rank 0 of 1, and starts no library.
+ */
+#ifndef FARO_BOOTSTRAP_H
+#define FARO_BOOTSTRAP_H
+
+#include <faro/plugin.h>
+
+FARO_BEGIN_DECLS
+
+typedef struct faro_bootstrap faro_bootstrap_t;
+
+/* The longest key, without its terminating zero. */
+enum { FARO_BOOTSTRAP_MAX_KEY = 63 };
+
+/* What the environment says of the launcher. */
+typedef struct faro_launcher {
+    const char *name; /* for messages: "mpirun", "prterun", "hydra", "srun" */
+    int rank;         /* or -1 if it does not say */
+    int size;         /* or -1 */
+    int local_size;   /* ranks on this host, or -1 */
+} faro_launcher_t;
+
+/* Whether a launcher started this process. It only reads the environment, so a `query` may call it.
+ * `launcher` may be NULL. */
+FARO_API bool faro_launcher_detect(faro_launcher_t *launcher);
+
+/* Whether faro_bootstrap_open may succeed, or else the reasons. For a `query`. */
+FARO_API faro_status_t faro_bootstrap_query(faro_plugin_t *plugin);
+
+/* Every rank opens its bootstraps in the same order. */
+FARO_API faro_status_t faro_bootstrap_open(faro_plugin_t *plugin, faro_bootstrap_t **bootstrap);
+FARO_API void faro_bootstrap_close(faro_bootstrap_t *bootstrap);
+
+/* Whether a bootstrap has ever started a launcher's client library in this process. From then on it
+ * is too late for MPI_Init. */
+FARO_API bool faro_bootstrap_has_started(void);
+
+FARO_API int faro_bootstrap_rank(const faro_bootstrap_t *bootstrap);
+FARO_API int faro_bootstrap_size(const faro_bootstrap_t *bootstrap);
+
+/* Publishes a copy of `value`, which peers can get after the next fence. */
+FARO_API faro_status_t faro_bootstrap_put(faro_bootstrap_t *bootstrap, const char *key,
+                                          const void *value, size_t size);
+/* The value is the bootstrap's, and valid until its next `get`. If the peer put no such key, the
+ * message names the peer, this rank's component, and the likely cause. */
+FARO_API faro_status_t faro_bootstrap_get(faro_bootstrap_t *bootstrap, int peer, const char *key,
+                                          const void **value, size_t *size);
+
+/* A fence completes once every rank has started it. `test` gives FARO_ERR_AGAIN until then, so that
+ * a transport can keep making progress. It fails once a rank is reported dead, or after
+ * `bootstrap_base_timeout`. */
+FARO_API faro_status_t faro_bootstrap_fence_start(faro_bootstrap_t *bootstrap);
+FARO_API faro_status_t faro_bootstrap_fence_test(faro_bootstrap_t *bootstrap);
+/* Starts one, and sleeps until it completes or fails. */
+FARO_API faro_status_t faro_bootstrap_fence(faro_bootstrap_t *bootstrap);
+
+/* Job events: takes the next rank that the launcher has reported dead, if there is one. It is cheap
+ * enough for every `progress`. */
+FARO_API bool faro_bootstrap_next_lost(faro_bootstrap_t *bootstrap, int *peer);
+/* Until the bootstrap is closed, `notify` runs after each such report, so that a sleeper can be
+ * woken. It runs on any thread, and must not use the bootstrap. */
+FARO_API void faro_bootstrap_watch(faro_bootstrap_t *bootstrap, void (*notify)(void *arg),
+                                   void *arg);
+
+/* Asks the launcher to end the job. */
+FARO_API void faro_bootstrap_abort(faro_bootstrap_t *bootstrap, int exit_code, const char *reason);
+
+FARO_END_DECLS
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * Reading a finished partition. Reading frees memory and spill space as it goes, so a partition
+ * larger than memory streams. One thread uses a reader at a time; readers run side by side. They
+ * and kept messages outlive faro_shuffler_destroy, but not faro_finalize.
+ */
+#ifndef FARO_READER_H
+#define FARO_READER_H
+
+#include <faro/shuffler.h>
+
+FARO_BEGIN_DECLS
+
+typedef struct faro_reader faro_reader_t;
+
+/* Needs no initialising. The bytes stay valid until the next call on the reader. A payload is
+ * 8-byte aligned, and 64-byte aligned from 4 KiB up. */
+typedef struct faro_message {
+    int source;
+    const void *metadata;
+    size_t metadata_size;
+    const void *payload;
+    size_t payload_size;
+    void *reserved[3];
+} faro_message_t;
+
+/* Works once for each local partition, after the finish. */
+FARO_API faro_status_t faro_shuffler_extract(faro_shuffler_t *shuffler, uint32_t partition,
+                                             faro_reader_t **reader);
+
+/* FARO_OK, FARO_END or an error. After an error the same message is tried again. */
+FARO_API faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_t *message);
+
+/* Keeps the last message's bytes valid until faro_buffer_release(*hold). The whole block that they
+ * lie in counts against the limit meanwhile. */
+FARO_API faro_status_t faro_reader_keep(faro_reader_t *reader, faro_buffer_t **hold);
+
+/* Drops whatever was not read. NULL is ignored. */
+FARO_API void faro_reader_close(faro_reader_t *reader);
+
+FARO_END_DECLS
+
+#endif

@@ -1,0 +1,62 @@
+#!/bin/sh
+# What was built against the headers of a release, which frozen/ holds, runs on today's library.
+# So the examples that are built here must keep to the oldest of them.
+. "$FARO_TEST_SRCDIR/tests/support/tap.sh"
+
+examples=$FARO_TEST_SRCDIR/contrib/examples
+frozen=$FARO_TEST_SRCDIR/tests/include/frozen
+libdir=$FARO_TEST_BUILDDIR/.libs
+
+# build RELEASE OUTPUT ARGUMENT...
+build() {
+    headers=$frozen/$1 output=$2
+    shift 2
+    compile -std=c11 -D_GNU_SOURCE -Werror=implicit-function-declaration -I"$headers" -MD -MF used \
+        -o "$output" "$@" -L"$libdir" -Wl,-rpath,"$libdir" -lfaro
+    expect_in used "$headers/faro/status.h"
+}
+
+# The numbers below 1000 that leave 7 when divided by 8 add up to 62875.
+a_program_runs_on_every_engine_with_the_headers_of() {
+    build "$1" shuffle "$examples/shuffle.c"
+    for engine in $FARO_TEST_ENGINES; do
+        ranks=2
+        [ "$engine" != self ] || ranks=1
+        run launch -n $ranks -e "$engine" ./shuffle
+        expect_success
+        expect_in stdout "partition 7 sums to $((ranks * 62875))"
+    done
+}
+
+an_exchange_carries_a_shuffle_with_the_headers_of() {
+    build "$1" counting_exchange "$examples/counting_exchange.c"
+    run launch -n 3 -e self ./counting_exchange
+    expect_success
+    expect_in stdout "rank 2"
+}
+
+a_plugin_passes_faro_conform_with_the_headers_of() {
+    [ -e "$libdir/faro/mca_bootstrap_pmix.so" ] || skip "no bootstrap/pmix"
+    build "$1" mca_comm_socket.so -shared -fPIC -fvisibility=hidden \
+        "$examples/comm_socket/comm_socket.c"
+    export FARO_MCA_mca_base_component_path="$PWD:SYSTEM_DEFAULT"
+    run launch -n 2 -e socket "$FARO_TEST_BUILDDIR/faro_conform"
+    cat stdout
+    expect_success
+    expect_in stdout 'Checking comm/socket' ' 0 breached'
+}
+
+every_function_is_still_exported_with_the_headers_of() {
+    declared_functions "$frozen/$1"/faro/*.h >declared
+    expect_in declared faro_init
+    nm -D --defined-only "$libdir/libfaro.so" | awk '{ print $3 }' | sort | comm -13 - declared >gone
+    expect_empty gone
+}
+
+for release in "$frozen"/*; do
+    tap_test a_program_runs_on_every_engine_with_the_headers_of "${release##*/}"
+    tap_test an_exchange_carries_a_shuffle_with_the_headers_of "${release##*/}"
+    tap_test a_plugin_passes_faro_conform_with_the_headers_of "${release##*/}"
+    tap_test every_function_is_still_exported_with_the_headers_of "${release##*/}"
+done
+tap_done

@@ -1,0 +1,50 @@
+#!/bin/sh
+# Four ranks on two hosts, so that each has one peer through mpe/shm and two over TCP.
+. "$FARO_TEST_SRCDIR/tests/support/tap.sh"
+
+support=$FARO_TEST_SRCDIR/tests/support
+faro_shuffle=$FARO_TEST_BUILDDIR/faro_shuffle
+launcher=${FARO_TEST_LAUNCHER:-mpirun}
+export FARO_TEST_LAUNCHER="$support/two-hosts $launcher" FARO_MCA_mpe_shm_threshold=0
+
+needs_two_hosts() {
+    "$launcher" --version 2>&1 | grep 'Open MPI\|OpenRTE\|PRRTE' || skip "no launcher of Open MPI"
+    run launch -n 4 uname -n
+    expect_success
+    printf 'host-%s\n' a a b b >expected
+    sort stdout | diff expected -
+}
+
+memory_is_shared_within_a_host_and_the_output_is_that_of_one_rank() {
+    needs_engine "$1"
+    needs_two_hosts
+    seq 400000 | awk '{ print $1 % 1009 "," $1 ",a row of some length" }' >rows.csv
+    engine=$1
+    set -- "$faro_shuffle" --quiet --no-header -k 1 -p 16 "$PWD/rows.csv" -o
+    launch -n 1 -e self "$@" alone
+    run launch -n 4 -e "$engine" "$@" "$PWD/spread" --mca mpe_base_verbose 10
+    expect_success
+    [ "$(cat spread/part-* | wc -l)" -eq 400000 ] || fail "rows are missing"
+    diff -r alone spread
+
+    sed -n 's/.*rank \([0-3]\)\b.*shares up to .* with rank /\1 /p' stderr | sort >sharers
+    printf '%s\n' "0 1" "1 0" "2 3" "3 2" | diff - sharers
+}
+
+shuffles_of_every_shape_arrive() {
+    needs_engine "$1"
+    needs_two_hosts
+    suite=$FARO_TEST_BUILDDIR/tests/shuffler/suite
+    [ -x "$suite" ] || skip "built without Check"
+    FARO_TEST_ENGINES=$1 FARO_TEST_RANKS=4 "$support/run-suite" "$suite" 'messages_*' \
+        'many_blocks_*' 'hundreds_of_*' 'a_flooded_*' 'a_last_large_send_*' \
+        'a_shuffler_destroyed_half_filled_*' | tee results
+    expect_not_in results "not ok"
+    [ "$(grep -c "^ok .*\[$1, 4\]\$" results)" -ge 7 ] || fail "some tests did not run"
+}
+
+for engine in mpi ucx; do
+    tap_test memory_is_shared_within_a_host_and_the_output_is_that_of_one_rank $engine
+    tap_test shuffles_of_every_shape_arrive $engine
+done
+tap_done
