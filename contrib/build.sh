@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# What quickstart and run-tests share. They set $top, the source folder, first.
+# What quickstart, run-tests and CI share. They set $top, the source folder, first.
 
 build=${FARO_BUILD_DIR:-${top:?}/build}
 jobs=$(nproc 2>/dev/null || echo 1)
@@ -37,3 +37,23 @@ build_tree() {
     echo "Building with $jobs jobs" >&2
     logged make make -C "$build" -j "$jobs" "$@"
 }
+
+# check_tree [TESTS=...]: runs the tests, shows what failed, and counts them in its last line.
+check_tree() (
+    # With both installed, Debian's plain `mpirun` may be either MPI's.
+    case $(sed -n 's/^MPI_LIBS = //p' "$build/Makefile") in
+    *-lmpich*) launcher=mpiexec.mpich ;;
+    *) launcher=mpirun.openmpi ;;
+    esac
+    if command -v $launcher >/dev/null && ! grep -q -- '--with-mpi=/' "$build/config.log"; then
+        export FARO_TEST_LAUNCHER="${FARO_TEST_LAUNCHER:-$launcher}"
+    fi
+
+    rm -f "$build/test-suite.log"
+    status=0
+    make -s -C "$build" check "$@" || status=$?
+    [ $status -eq 0 ] || [ ! -f "$build/test-suite.log" ] ||
+        grep -v -e '^ok ' -e '^PASS: ' "$build/test-suite.log" | head -n 300
+    "$top/tests/support/tally" "$build/test-suite.log" || status=1
+    exit $status
+)
