@@ -104,7 +104,8 @@ static faro_status_t add_copy(part_writer_t *writer, text_t bytes)
     faro_status_t status = FARO_OK;
     while (bytes.size > 0 && status == FARO_OK) {
         const size_t size = MIN_OF(bytes.size, COPY_SIZE - writer->copied);
-        const char *copy = memcpy(writer->copies + writer->copied, bytes.data, size);
+        char *copy = writer->copies + writer->copied;
+        memcpy(copy, bytes.data, size);
         writer->copied += size;
         bytes = text_from(bytes, size);
         status = add_piece(writer, copy, size);
@@ -203,11 +204,12 @@ faro_status_t parts_append(job_t *job, faro_shuffler_t *shuffler, bool last, par
 {
     const size_t limit = faro_memory_limit(faro_buffer_manager(job->team.ctx), FARO_MEMORY_HOST);
     const size_t may_keep = MIN_OF(limit / LIMIT_FOR_EACH_KEPT, (size_t)MAX_PIECES);
+    char *copies = malloc(COPY_SIZE);
     part_writer_t writer = {.job = job,
                             .first_round = parts->sizes == NULL,
                             .sync = last && job->options->sync,
                             .max_kept = may_keep >= FEWEST_KEPT ? may_keep : 0,
-                            .copies = malloc(COPY_SIZE)};
+                            .copies = copies};
     if (writer.first_round) {
         parts->count = faro_shuffler_local_partitions(shuffler, NULL);
         parts->sizes = calloc(parts->count + 1, sizeof *parts->sizes);
@@ -215,9 +217,9 @@ faro_status_t parts_append(job_t *job, faro_shuffler_t *shuffler, bool last, par
     if (last) {
         show_writing(job, shuffler);
     }
-    const faro_status_t status = writer.copies != NULL && parts->sizes != NULL
+    const faro_status_t status = copies != NULL && parts->sizes != NULL
                                      ? write_all(&writer, shuffler, parts)
                                      : faro_fail_no_memory("the output");
-    free(writer.copies);
+    free(copies);
     return status;
 }

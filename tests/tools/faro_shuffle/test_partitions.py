@@ -8,8 +8,8 @@ import random
 from pathlib import Path
 
 import tap
-from shuffling import (LAUNCHED_ENGINES, expected_parts, rows_of, run, run_in_shell, table,
-                       take_parts, write)
+from shuffling import (LAUNCHED_ENGINES, expected_parts, read_records, rows_of, run, run_in_shell,
+                       table, take_parts, write)
 
 OUI = Path("/usr/share/ieee-data/oui.csv")
 
@@ -87,13 +87,18 @@ def an_awkward_file_may_be_split_at_all_its_bytes_at_once() -> None:
     assert take_parts(done) == expected_parts(data, [2, 1], 3)
 
 
+def closed(text: bytes) -> bytes:
+    """Ends the last record, and first its last field if that is still in quotes."""
+    *_, (last, _) = read_records(text + b"\nend")
+    return text + (b"\n" if last == b"end" else b'\n"\n')
+
+
 @tap.test
 def random_quoting_reads_as_it_does_serially() -> None:
     chance = random.Random(tap.SEED)
     pieces = [b'"', b'""', b",", b',"', b"\n", b"\r\n", b"\r", b"a", b"bc"]
     for _ in range(100):
-        # Whether or not a quote is open, the ending closes it.
-        texts = [b"".join(chance.choices(pieces, k=chance.randrange(80))) + b'x"\n' for _ in "ab"]
+        texts = [closed(b"".join(chance.choices(pieces, k=chance.randrange(60)))) for _ in "ab"]
         names = [write(f"{n}.csv", b"k,v\n" + text) for n, text in enumerate(texts)]
         sharing = ("-j", chance.randrange(1, 9), "--round", chance.choice([1, 3, 20, 999]))
         done = run(*sharing, "-k", "k", "-p", 3, "--skip", 0, "-d,", *names)
