@@ -84,6 +84,7 @@ def csv() -> list[bytes]:
         b'a,b,c\r\n1,"x,""y""\n2,3",z\r\n\r\n4,5,6',
         b'\xef\xbb\xbf"a"\tb\n1\t2\n' + b'"' + b"long\n" * 30 + b'"\t3\n',
         b'sep=;\ra;b\r1;2\r3;"open',
+        b'a,b,c\r\n1,2,5" wide\r\n2,"closed"more,\xff\r  \n',
         b"A title\n\n A , B \n1,2\n3\n",
     ]
     return [bytes([options, 128]) + text for text in texts for options in (0, 4, 35, 57, 96)]
