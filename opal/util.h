@@ -20,6 +20,7 @@
 #define FARO_CONTAINER_OF(pointer, type, member)                                                   \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
+#define FARO_CACHE_LINE ((size_t)64)
 #define FARO_KIB ((size_t)1 << 10)
 #define FARO_MIB ((size_t)1 << 20)
 #define FARO_GIB ((size_t)1 << 30)

@@ -8,8 +8,6 @@
 /* A lane starts small and grows fourfold, so that a quiet one holds little memory. */
 #define FIRST_BLOCK (16 * FARO_KIB)
 #define LARGEST_SHARED_BLOCK FARO_MIB
-/* From here on a record is not worth the copy that sharing a block costs it. */
-#define LARGEST_SHARED_RECORD (32 * FARO_KIB)
 #define LARGEST_FRAGMENT (8 * FARO_MIB)
 
 static size_t power_of_two_below(size_t size)
@@ -144,10 +142,9 @@ faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t 
         return status;
     }
     const size_t largest = largest_block(writer, route->width > 1);
-    is_private =
-        is_private || size > largest / 2 || (route->width > 1 && size > LARGEST_SHARED_RECORD);
+    is_private = is_private || size > largest / 2;
     const bool is_shared = route->width > 1 && !is_private;
-    const bool stays_here = is_shared || faro_is_oversize(writer, partition, size);
+    const bool stays_here = faro_is_oversize(writer, partition, size);
     if (!is_private) {
         const size_t wanted = lane->next_size > 0 ? lane->next_size : FIRST_BLOCK;
         size = faro_min(largest, 2 * power_of_two_below(faro_max(wanted, 4 * size) - 1));
@@ -163,6 +160,10 @@ faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t 
         free(self);
         return status;
     }
+    const size_t allowance = is_private ? 0 : size;
+    if (is_shared) {
+        size -= faro_min(route->width * sizeof(faro_index_entry_t), size / 32 * 8);
+    }
     *self = (faro_block_t){.fill = {.cursor = buffer->data,
                                     .end = (char *)buffer->data + size,
                                     .start = buffer->data,
@@ -171,7 +172,7 @@ faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t 
                            .partition = partition,
                            .id = atomic_fetch_add(&shuffler->next_chunk, 1),
                            .size = size,
-                           .allowance = is_private ? 0 : size,
+                           .allowance = allowance,
                            .buffer = buffer};
     faro_list_push_back(&writer->blocks, &self->link);
     atomic_fetch_add(&shuffler->ctx->open_bytes, self->allowance);
@@ -235,7 +236,7 @@ faro_status_t faro_block_seal(faro_writer_t *writer, faro_block_t *block)
     if (chunk.header.messages == 0) {
         /* Its slots were all discarded. */
     } else if (block->fill.is_shared) {
-        status = faro_block_regroup(writer, block, &chunk);
+        status = faro_block_index(writer, block, &chunk);
     } else if (block->annex == NULL &&
                faro_is_oversize(writer, block->partition, chunk.header.end)) {
         status = seal_in_fragments(writer, block);

@@ -90,7 +90,8 @@ void faro_chunk_split(const faro_chunk_header_t *header, void *body, uint32_t fi
 
 static uint64_t index_checksum(const faro_chunk_header_t *header, const void *body)
 {
-    return XXH3_64bits_withSeed(index_of(header, body), faro_chunk_index_size(header),
+    const size_t start = faro_chunk_is_scattered(header) ? header->begin : header->end;
+    return XXH3_64bits_withSeed((const char *)body + start, faro_chunk_body_size(header) - start,
                                 XXH3_64bits(header, offsetof(faro_chunk_header_t, checksum)));
 }
 
@@ -117,10 +118,11 @@ static bool sizes_are_sound(const faro_chunk_header_t *header, size_t body_size,
     return header->num_runs > 0 && header->begin < header->end && header->end <= body_size &&
            body_size - header->end == faro_chunk_index_size(header) &&
            header->annex_size == annex_size &&
-           (is_fragment ? header->num_runs == 1 && header->messages <= 1 &&
-                              header->fragmented_metadata_size <= header->bytes &&
-                              header->bytes <= FARO_MAX_METADATA_SIZE + FARO_MAX_PAYLOAD_SIZE
-                        : (header->begin | header->end) % 8 == 0);
+           (is_fragment
+                ? header->num_runs == 1 && !faro_chunk_is_scattered(header) &&
+                      header->messages <= 1 && header->fragmented_metadata_size <= header->bytes &&
+                      header->bytes <= FARO_MAX_METADATA_SIZE + FARO_MAX_PAYLOAD_SIZE
+                : (header->begin | header->end) % 8 == 0);
 }
 
 static bool runs_are_sound(const faro_chunk_header_t *header, const void *body)

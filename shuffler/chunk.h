@@ -1,12 +1,15 @@
 /*
  * The shuffler's chunk: a header, a body and perhaps an annex.
  *
- *     body:  | slack | run | run | ... | index |
- *            0     begin              end
+ *     body:       | slack        | run | run | ... | index |
+ *     scattered:  | records ...  | run | run | ... | index |
+ *                 0            begin              end
  *
  * A run is the records (record.h) of one partition, in commit order; runs ascend by partition. A
  * chunk of one run has no index. Any stretch of runs, with its stretch of the index, is a chunk
- * again. The annex holds the payloads of external records.
+ * again. A block that partitions shared is scattered: its records lie as they were written, its
+ * runs list their places, and it must be regrouped before it is split. The annex holds the payloads
+ * of external records.
  *
  * In the exchange the header is the metadata, and the body the payload; with an annex, header and
  * body are the metadata, and the annex is the payload.
@@ -24,7 +27,8 @@ typedef enum faro_chunk_flag {
     FARO_CHUNK_CHECKSUMMED = 1 << 0,
     /* The body holds no records, but a stretch of one message's metadata and payload. The first
      * such chunk counts the message and all of its bytes; the others count nothing. */
-    FARO_CHUNK_FRAGMENT = 1 << 1
+    FARO_CHUNK_FRAGMENT = 1 << 1,
+    FARO_CHUNK_SCATTERED = 1 << 2
 } faro_chunk_flag_t;
 
 typedef struct faro_chunk_header {
@@ -43,7 +47,7 @@ typedef struct faro_chunk_header {
     uint64_t bytes; /* of metadata and payloads */
     /* These two are set only on the wire. */
     uint64_t data_checksum;
-    uint64_t checksum; /* of the header up to here, and the index */
+    uint64_t checksum; /* of the header up to here, the index, and the places */
 } faro_chunk_header_t;
 
 /* An entry of the index. Offsets count from anywhere: only their differences matter. */
@@ -53,6 +57,11 @@ typedef struct faro_index_entry {
     uint32_t messages;
     uint32_t bytes;
 } faro_index_entry_t;
+
+typedef struct faro_place {
+    uint32_t offset; /* of a record, in the body */
+    uint32_t bytes;  /* of its message: how much to prefetch */
+} faro_place_t;
 
 typedef struct faro_run {
     uint32_t partition;
@@ -84,6 +93,17 @@ static inline size_t faro_chunk_body_size(const faro_chunk_header_t *header)
     return header->end + faro_chunk_index_size(header);
 }
 
+static inline bool faro_chunk_is_scattered(const faro_chunk_header_t *header)
+{
+    return (header->flags & FARO_CHUNK_SCATTERED) != 0;
+}
+
+/* Whether a record can start there, in a body whose records take `size` bytes. */
+static inline bool faro_place_is_sound(faro_place_t place, size_t size)
+{
+    return place.offset % 8 == 0 && place.offset < size;
+}
+
 void faro_sealed_release(faro_sealed_t *chunk);
 
 faro_run_t faro_chunk_run(const faro_chunk_header_t *header, const void *body, uint32_t number);
@@ -94,6 +114,12 @@ bool faro_chunk_find_run(const faro_chunk_header_t *header, const void *body, ui
  * that are left. Its body is the item's two stretches, back to back. */
 void faro_chunk_split(const faro_chunk_header_t *header, void *body, uint32_t first, size_t size,
                       faro_chunk_header_t *piece, faro_disk_item_t *item);
+
+/* Copies a scattered chunk that has no annex into one that is not scattered, whose body needs at
+ * most faro_chunk_regrouped_size. False if a record is damaged. */
+size_t faro_chunk_regrouped_size(const faro_chunk_header_t *header);
+bool faro_chunk_regroup(const faro_chunk_header_t *header, const void *body,
+                        faro_chunk_header_t *new_header, void *new_body);
 
 /* Sets the checksums. `annex` is NULL if the data checksum is not to cover it. */
 void faro_chunk_stamp(faro_chunk_header_t *header, const void *body, const void *annex,

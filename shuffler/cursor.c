@@ -110,6 +110,29 @@ static faro_status_t bring_in(faro_cursor_t *cursor, faro_part_t *part)
     return FARO_OK;
 }
 
+/* The processor cannot foresee where scattered records lie, so while one run is read, those of the
+ * next are asked for. Their places are copied: the chunk may spill meanwhile, and to prefetch
+ * memory that has gone is harmless. */
+static void plan_warming(faro_cursor_t *cursor)
+{
+    const faro_part_t *part =
+        cursor->next < cursor->shelf->count ? part_in(cursor, cursor->next) : NULL;
+    const faro_sealed_t *chunk = part != NULL ? &part->chunk : NULL;
+    faro_run_t run;
+    cursor->num_warmed = 0;
+    cursor->num_to_warm = 0;
+    if (chunk != NULL && chunk->body != NULL && faro_chunk_is_scattered(&chunk->header) &&
+        faro_chunk_find_run(&chunk->header, chunk->body->data, cursor->partition, &run)) {
+        cursor->warm_body = chunk->body->data;
+        cursor->num_to_warm = faro_min(run.messages, FARO_ARRAY_SIZE(cursor->to_warm));
+        memcpy(cursor->to_warm, (const char *)chunk->body->data + run.begin,
+               cursor->num_to_warm * sizeof cursor->to_warm[0]);
+        /* The next partition's places follow. */
+        __builtin_prefetch((const char *)chunk->body->data + run.end + FARO_CACHE_LINE);
+        __builtin_prefetch((const char *)chunk->body->data + run.end + 2 * FARO_CACHE_LINE);
+    }
+}
+
 static faro_status_t find_run(faro_cursor_t *cursor)
 {
     for (; cursor->next < cursor->shelf->count; cursor->next++) {
@@ -123,6 +146,7 @@ static faro_status_t find_run(faro_cursor_t *cursor)
                                                      cursor->partition, &cursor->run)) {
             cursor->part = part;
             cursor->next++;
+            plan_warming(cursor);
             return FARO_OK;
         }
         part->readers--;

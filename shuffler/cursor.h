@@ -15,7 +15,25 @@ typedef struct faro_cursor {
     /* The current run and its part, which stays in memory until the cursor moves; or NULL. */
     faro_part_t *part;
     faro_run_t run;
+
+    /* The first records of the next run, if that is scattered. */
+    const char *warm_body;
+    faro_place_t to_warm[64];
+    size_t num_to_warm;
+    size_t num_warmed;
 } faro_cursor_t;
+
+/* Prefetches one more record of the next run. */
+static inline void faro_cursor_warm(faro_cursor_t *cursor)
+{
+    if (cursor->num_warmed < cursor->num_to_warm) {
+        const faro_place_t place = cursor->to_warm[cursor->num_warmed++];
+        const size_t size = faro_min(place.bytes + FARO_CACHE_LINE, 8 * FARO_CACHE_LINE);
+        for (size_t at = 0; at < size; at += FARO_CACHE_LINE) {
+            __builtin_prefetch(cursor->warm_body + place.offset + at);
+        }
+    }
+}
 
 /* Once for each local partition. `messages` is how many it has. */
 faro_status_t faro_cursor_open(faro_store_t *store, const faro_routes_t *routes, uint32_t partition,

@@ -24,8 +24,8 @@ static FARO_ALWAYS_INLINE bool find_room(faro_writer_t *writer, uint32_t partiti
     }
     *fill = (void *)((char *)writer - (way - FARO_WAY_CLEAR));
     const size_t size = faro_record_layout((*fill)->cursor, metadata_size, payload_size).size;
-    /* Strictly less: that leaves room for a note. */
-    return FARO_LIKELY(size < (uintptr_t)(*fill)->end - (uintptr_t)(*fill)->cursor);
+    return FARO_LIKELY(size + sizeof(faro_note_t) <=
+                       (uintptr_t)(*fill)->end - (uintptr_t)(*fill)->cursor);
 }
 
 /* Adds a record to a block that has room for it, and says where its parts go. */
@@ -39,8 +39,8 @@ static FARO_ALWAYS_INLINE void append(faro_fill_t *fill, uint32_t partition, siz
     fill->count += FARO_ONE_MESSAGE + metadata_size + payload_size;
     if (FARO_UNLIKELY(fill->is_shared)) {
         fill->end -= sizeof(faro_note_t);
-        *(faro_note_t *)(void *)fill->end =
-            (faro_note_t){partition, (uint32_t)(record - fill->start)};
+        *(faro_note_t *)(void *)fill->end = (faro_note_t){
+            partition, (uint32_t)(record - fill->start), (uint32_t)(metadata_size + payload_size)};
     }
     faro_store_word(record, faro_record_word(metadata_size, payload_size));
     *metadata = record + layout.metadata;

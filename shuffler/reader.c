@@ -14,6 +14,9 @@ struct faro_reader {
     const char *end;
     uint64_t left_in_run;
     int source;
+    /* In a scattered chunk, `next` reaches `end` after every record. */
+    const faro_place_t *places;
+    size_t places_left;
 
     uint64_t left_after_run;
     /* Whether there is a last message, which lies in `joined` or else in the cursor's part. */
@@ -162,11 +165,29 @@ static faro_status_t next_joined(faro_reader_t *reader, faro_message_t *message)
                 reader->bytes_to_join - reader->joined_metadata_size, message);
 }
 
+FARO_SLOW_PATH static faro_status_t next_scattered(faro_reader_t *reader, faro_message_t *message)
+{
+    const faro_sealed_t *chunk = &reader->cursor.part->chunk;
+    const faro_place_t place = reader->places[0];
+    if (!faro_place_is_sound(place, chunk->header.begin)) {
+        return damaged(reader);
+    }
+    faro_cursor_warm(&reader->cursor);
+    reader->next = (const char *)chunk->body->data + place.offset;
+    reader->end = (const char *)chunk->body->data + chunk->header.begin;
+    reader->left_in_run = 1;
+    const faro_status_t status = next_in_run(reader, message);
+    reader->left_in_run = 0;
+    reader->next = reader->end;
+    if (status == FARO_OK) {
+        reader->places++;
+        reader->places_left--;
+    }
+    return status;
+}
+
 FARO_SLOW_PATH static faro_status_t next_run(faro_reader_t *reader, faro_message_t *message)
 {
-    if (reader == NULL || message == NULL) {
-        return faro_fail(FARO_ERR_INVALID, "the reader, or the place for the message, is NULL");
-    }
     if (reader->left_in_run > 0 || reader->next != reader->end) {
         return damaged(reader);
     }
@@ -190,19 +211,32 @@ FARO_SLOW_PATH static faro_status_t next_run(faro_reader_t *reader, faro_message
     if (reader->joined != NULL || (chunk->header.flags & FARO_CHUNK_FRAGMENT) != 0) {
         return next_joined(reader, message);
     }
+    reader->left_after_run -= run->messages;
+    reader->has_message = true;
+    if (faro_chunk_is_scattered(&chunk->header)) {
+        reader->places = (const void *)((const char *)chunk->body->data + run->begin);
+        reader->places_left = run->messages;
+        return next_scattered(reader, message);
+    }
     reader->next = (const char *)chunk->body->data + run->begin;
     reader->end = (const char *)chunk->body->data + run->end;
     reader->left_in_run = run->messages;
-    reader->left_after_run -= run->messages;
-    reader->has_message = true;
     return next_in_run(reader, message);
+}
+
+FARO_SLOW_PATH static faro_status_t refuse_null(void)
+{
+    return faro_fail(FARO_ERR_INVALID, "the reader, or the place for the message, is NULL");
 }
 
 faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_t *message)
 {
-    if (FARO_UNLIKELY(reader == NULL || message == NULL || reader->left_in_run == 0 ||
-                      reader->next == reader->end)) {
-        return next_run(reader, message);
+    if (FARO_UNLIKELY(reader == NULL || message == NULL)) {
+        return refuse_null();
+    }
+    if (FARO_UNLIKELY(reader->left_in_run == 0 || reader->next == reader->end)) {
+        return reader->places_left > 0 ? next_scattered(reader, message)
+                                       : next_run(reader, message);
     }
     return next_in_run(reader, message);
 }

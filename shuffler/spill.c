@@ -50,12 +50,31 @@ static size_t piece_size(const faro_store_t *store, const faro_chunk_header_t *h
     return faro_max(faro_max(32 * FARO_KIB, limit / 4096), header->end / (MOST_PIECES - 1) + 64);
 }
 
-/* Adds the chunk's pieces to the batch. NULL if it is better off whole, or must stay so. */
-static faro_part_t *add_pieces(batch_t *batch, const faro_part_t *whole, uint32_t *num_pieces)
+/* False if it is still scattered. */
+static bool regroup(const faro_store_t *store, faro_sealed_t *chunk)
 {
-    const faro_sealed_t *chunk = &whole->chunk;
+    faro_sealed_t regrouped = {0};
+    if (faro_memory_allocate(store->ctx->services.buffers, FARO_MEMORY_HOST,
+                             faro_chunk_regrouped_size(&chunk->header), FARO_NEED_NOW,
+                             &regrouped.body) != FARO_OK) {
+        return false;
+    }
+    const bool is_sound = faro_chunk_regroup(&chunk->header, chunk->body->data, &regrouped.header,
+                                             regrouped.body->data);
+    faro_sealed_release(is_sound ? chunk : &regrouped);
+    if (is_sound) {
+        *chunk = regrouped;
+    }
+    return is_sound;
+}
+
+/* Adds the chunk's pieces to the batch. NULL if it is better off whole, or must stay so. */
+static faro_part_t *add_pieces(batch_t *batch, faro_part_t *whole, uint32_t *num_pieces)
+{
+    faro_sealed_t *chunk = &whole->chunk;
     const size_t size = piece_size(batch->store, &chunk->header);
-    if (chunk->annex != NULL || chunk->header.num_runs == 1 || chunk->header.end < 2 * size) {
+    if (chunk->annex != NULL || chunk->header.num_runs == 1 || chunk->header.end < 2 * size ||
+        (faro_chunk_is_scattered(&chunk->header) && !regroup(batch->store, chunk))) {
         return NULL;
     }
     faro_chunk_header_t headers[MOST_PIECES];

@@ -12,6 +12,7 @@
 typedef struct faro_note {
     uint32_t partition;
     uint32_t offset;
+    uint32_t bytes; /* of its message */
 } faro_note_t;
 
 /* Messages above bytes, so that one addition counts both. */
@@ -40,7 +41,7 @@ typedef struct faro_block {
 
     uint32_t partition; /* any of its lane's, if it is shared */
     uint64_t id;
-    size_t size;
+    size_t size;      /* for records and notes; a shared block's buffer has room for an index too */
     size_t allowance; /* what it counts for in the context's `open_bytes` */
     faro_buffer_t *buffer;
     faro_buffer_t *annex;
@@ -146,10 +147,10 @@ bool faro_is_oversize(const faro_writer_t *writer, uint32_t partition, size_t si
 faro_status_t faro_insert_fragments(faro_writer_t *writer, uint32_t partition, const void *metadata,
                                     size_t metadata_size, const void *payload, size_t payload_size);
 
-/* regroup.c */
+/* index.c */
 
 /* Fills in the body and the runs of the chunk that a shared block becomes. */
-faro_status_t faro_block_regroup(const faro_writer_t *writer, const faro_block_t *block,
-                                 faro_sealed_t *chunk);
+faro_status_t faro_block_index(const faro_writer_t *writer, const faro_block_t *block,
+                               faro_sealed_t *chunk);
 
 #endif
