@@ -12,7 +12,11 @@ typedef struct faro_config {
     const char *progress_thread_cpus;
     int64_t max_partitions;
     size_t block_size;
+    bool statistics;
     bool statistics_collect;
+    const char *statistics_json;
+    const char *statistics_trace;
+    int64_t statistics_trace_ranges;
 } faro_config_t;
 
 /* Lowest layer first; ends with NULL. */

@@ -8,6 +8,7 @@
 #include "opal/placement.h"
 #include "opal/topology.h"
 #include "shuffler/neighbours.h"
+#include "shuffler/report.h"
 #include "shuffler/shuffler.h"
 
 #include <faro/collective.h>
@@ -82,9 +83,7 @@ static faro_status_t create_layers(faro_context_t *ctx)
     faro_text_append(ctx->components, sizeof ctx->components, "%s",
                      ctx->engine->attributes(ctx->engine)->component);
     faro_mpe_append_components(ctx->exchange, sizeof ctx->components, ctx->components);
-    return ctx->config.statistics_collect
-               ? faro_meter_create(ctx->size, ctx->services.buffers, NULL, &ctx->meter)
-               : FARO_OK;
+    return faro_report_create(ctx);
 }
 
 faro_status_t faro_context_create(const faro_options_t *options,
@@ -145,7 +144,7 @@ faro_status_t faro_context_destroy(faro_context_t *ctx)
     if (ctx->mca != NULL) {
         faro_mca_destroy(ctx->mca);
     }
-    faro_meter_destroy(ctx->meter);
+    faro_report_destroy(ctx->report);
     faro_disk_destroy(ctx->services.disk);
     faro_loop_destroy(ctx->services.loop);
     faro_placement_destroy(ctx->services.placement);
@@ -173,6 +172,7 @@ faro_status_t faro_finalize(faro_context_t *ctx)
     const size_t cancelled = faro_shuffler_destroy_all(ctx);
     faro_reader_close_all(ctx);
     faro_mpe_leave(ctx->exchange);
+    faro_report_begin(ctx->report);
 
     faro_failure_t failure = {0};
     faro_failure_keep_first(&failure, ctx->engine->finalize(ctx->engine));
@@ -181,6 +181,7 @@ faro_status_t faro_finalize(faro_context_t *ctx)
                        cancelled, cancelled > 1 ? "s" : "");
         faro_failure_keep_first(&failure, FARO_ERR_CANCELLED);
     }
+    faro_failure_keep_first(&failure, faro_report_end(ctx->report));
     faro_failure_keep_first(&failure, faro_context_destroy(ctx));
     return faro_failure_raise(&failure);
 }

@@ -12,6 +12,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+typedef struct faro_report faro_report_t;
+
 struct faro_context {
     faro_services_t services;
     faro_config_t config;
@@ -21,7 +23,9 @@ struct faro_context {
     int rank;
     int size;
     char components[256];
-    faro_meter_t *meter; /* NULL while statistics are off */
+    /* Both are NULL while statistics are off. */
+    faro_meter_t *meter;
+    faro_report_t *report;
 
     /* What all writers' open blocks hold. */
     atomic_size_t open_bytes;
