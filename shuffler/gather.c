@@ -8,6 +8,7 @@
  *       <------- PIECE [totals, text]
  *       ASK_PIECE(zero) ------------>
  *       <-- LAST_PIECE [totals, text]     or NOTHING, if the rank cannot give it
+ *       THANKS --------------------->     a rank that leaves a broken job drops what it has sent
  *
  * This is no collective, which could meet one of the program's own, and nobody waits for it: the
  * engine's finalize lasts until no rank has anything left to say.
@@ -23,7 +24,7 @@ enum {
     SURVIVORS_PATIENCE_MS = 5000
 };
 
-typedef enum word { ASK_TIME, ASK_PIECE, TIME, PIECE, LAST_PIECE, NOTHING } word_t;
+typedef enum word { ASK_TIME, ASK_PIECE, THANKS, TIME, PIECE, LAST_PIECE, NOTHING } word_t;
 
 typedef struct header {
     uint32_t word;
@@ -83,7 +84,6 @@ static void give_piece(faro_report_t *report, faro_document_t *document)
     }
     free(piece);
     document->pieces_given++;
-    document->has_given_all = word != PIECE;
 }
 
 /* Writing. */
@@ -139,7 +139,7 @@ static void ask(faro_report_t *report, faro_document_t *document)
     }
 }
 
-static void take_answer(faro_document_t *document, const letter_t *letter)
+static void take_answer(faro_report_t *report, faro_document_t *document, const letter_t *letter)
 {
     const uint32_t word = letter->header.word;
     faro_totals_t totals;
@@ -147,15 +147,17 @@ static void take_answer(faro_document_t *document, const letter_t *letter)
         take_time(document, letter->header.time_ns);
         return;
     }
-    if ((word != PIECE && word != LAST_PIECE) || letter->size < sizeof totals) {
-        pass_on(document);
-        return;
+    const bool is_piece = (word == PIECE || word == LAST_PIECE) && letter->size >= sizeof totals;
+    if (is_piece) {
+        faro_document_append(document, letter->data + sizeof totals, letter->size - sizeof totals);
     }
-    faro_document_append(document, letter->data + sizeof totals, letter->size - sizeof totals);
-    if (word == LAST_PIECE) {
+    if (is_piece && word == LAST_PIECE) {
         memcpy(&totals, letter->data, sizeof totals);
         faro_summary_add(&document->summary, &totals);
         document->is_included[letter->source] = true;
+    }
+    if (!is_piece || word == LAST_PIECE) {
+        (void)post(report, document, letter->source, THANKS, 0, NULL, 0); /* it only ends a wait */
         pass_on(document);
     }
 }
@@ -171,8 +173,10 @@ static void read_letter(faro_report_t *report, const letter_t *letter)
     } else if (letter->header.word == ASK_PIECE && is_from_writer) {
         document->zero_ns = letter->header.time_ns;
         give_piece(report, document);
+    } else if (letter->header.word == THANKS) {
+        document->is_thanked = true;
     } else if (letter->source == source_of(report, document)) {
-        take_answer(document, letter);
+        take_answer(report, document, letter);
         ask(report, document);
     }
 }
@@ -238,7 +242,7 @@ static bool is_settled(void *arg)
     for (size_t i = 0; i < FARO_NUM_DOCUMENTS; i++) {
         const faro_document_t *document = &report->documents[i];
         if (document->writer >= 0 && !report->is_lost[document->writer] &&
-            (!document->has_given_all || source_of(report, document) >= 0)) {
+            (!document->is_thanked || source_of(report, document) >= 0)) {
             return false;
         }
     }

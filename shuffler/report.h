@@ -56,7 +56,7 @@ struct faro_document {
     /* As a rank that gives a part. */
     int64_t zero_ns; /* the start of the trace, on this rank's clock */
     uint64_t pieces_given;
-    bool has_given_all;
+    bool is_thanked;
 
     /* As the writer. The table is kept in `text`, and printed in one write. */
     const char *path;

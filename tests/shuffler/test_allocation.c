@@ -141,3 +141,22 @@ SERIAL_TEST(any_allocation_may_fail_during_a_shuffle_which_is_then_right_or_says
 {
     fail_each_allocation(shuffle);
 }
+
+static faro_status_t shuffle_little(faro_context_t *ctx, void *arg)
+{
+    (void)arg;
+    return workload_run(ctx, &(workload_t){.partitions = 2, .messages = 4, .max_payload = 8});
+}
+
+static faro_status_t report(long successes)
+{
+    const faro_options_t options = test_options(
+        SETTING_LIST({"statistics_json", "/dev/null"}, {"statistics_trace", "/dev/null"}));
+    atomic_store(&countdown, successes);
+    return faro_run(&options, 1, shuffle_little, NULL);
+}
+
+SERIAL_TEST(any_allocation_may_fail_while_statistics_are_counted_and_reported)
+{
+    fail_each_allocation(report);
+}

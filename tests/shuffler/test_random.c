@@ -110,7 +110,8 @@ static void draw_harm(round_t *round)
     set(round, "checksum", 1);
     set(round, harms[below(round, FARO_ARRAY_SIZE(harms))], magnitude(round, 3, 7));
     set(round, "comm_chaos_rank", below(round, test_env_number("FARO_TEST_RANKS", 1)));
-    set(round, "comm_chaos_after", below(round, 30));
+    /* Under a launcher faro_init sends packets too, and it is to succeed. */
+    set(round, "comm_chaos_after", below(round, 30) + (test_launched() ? 12 : 0));
 }
 
 /* Inserts this rank's part. A quitter then cancels, by either of the two ways. */

@@ -145,7 +145,7 @@ def the_survivors_of_a_killed_rank_are_reported() -> None:
     done = run("ucx", {**EVERYTHING, "comm_ucx_survive": "1"}, "die",
                launcher=f"{prterun} --runtime-options recoverable,notifyerrors")
     assert "are left out: 2\n" in done.stderr and done.stdout.count("outcome") == 2, done
-    assert load("s.json")["missing_ranks"] == load("t.json")["otherData"]["missing_ranks"] == [2]
+    assert load("s.json")["missing_ranks"] == load("t.json")["otherData"]["missing_ranks"] == [2], done
 
 
 @tap.test_each((0, 2))

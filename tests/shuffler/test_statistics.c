@@ -129,7 +129,7 @@ static faro_statistics_t *count_shuffle(faro_context_t *ctx, const workload_t *w
 }
 
 RANK_TEST_WITH(eager_traffic_adds_up_to_the_workload_for_each_peer, COUNTED, {"mpe", "tag"},
-               {"mpe_tag_eager_size", "16M"})
+               {"mpe_tag_eager_size", "1M"})
 {
     faro_statistics_free(count_shuffle(ctx, &mixed, FARO_PATH_EAGER));
 }
