@@ -41,6 +41,7 @@ include config/Makefile.include
 include include/faro/Makefile.include
 include opal/Makefile.include
 include mca/base/Makefile.include
+include mca/accelerator/Makefile.include
 include mca/bootstrap/Makefile.include
 include mca/comm/base/Makefile.include
 include mca/comm/base/datatype.include
@@ -62,6 +63,7 @@ include tests/config/Makefile.include
 include tests/include/Makefile.include
 include tests/opal/Makefile.include
 include tests/mca/base/Makefile.include
+include tests/mca/accelerator/Makefile.include
 include tests/mca/bootstrap/Makefile.include
 include tests/mca/comm/chaos/Makefile.include
 include tests/mca/comm/base/Makefile.include

@@ -33,6 +33,7 @@ FARO_OPTIONAL([mpich], [MPICH], [mpich], [tests on MPICH])
 
 FARO_OPTIONAL([pmix], [PMIX], [pmix], [bootstrap/pmix])
 FARO_OPTIONAL([ucx], [UCX], [ucx], [comm/ucx])
+FARO_CUDA
 
 FARO_OPTIONAL([zlib], [ZLIB], [zlib], [gzip input])
 FARO_OPTIONAL([zstd], [ZSTD], [libzstd], [zstd input])

@@ -156,8 +156,7 @@ faro_status_t faro_budget_charge(faro_buffer_manager_t *manager, faro_memory_kin
 
 bool faro_memory_has_room(const faro_buffer_manager_t *manager, size_t size)
 {
-    const faro_budget_t *budget = &manager->host;
-    return atomic_load(&budget->used) + size <= budget->limit - headroom(budget);
+    return faro_memory_has_room_in(manager, FARO_MEMORY_HOST, size);
 }
 
 faro_status_t faro_memory_make_room(faro_buffer_manager_t *manager)
@@ -242,6 +241,13 @@ static const faro_budget_t *budget_to_read(const faro_buffer_manager_t *manager,
                                            faro_memory_kind_t kind)
 {
     return kind == FARO_MEMORY_DEVICE ? &manager->device : &manager->host;
+}
+
+bool faro_memory_has_room_in(const faro_buffer_manager_t *manager, faro_memory_kind_t kind,
+                             size_t size)
+{
+    const faro_budget_t *budget = budget_to_read(manager, kind);
+    return atomic_load(&budget->used) + size <= budget->limit - headroom(budget);
 }
 
 size_t faro_memory_limit(const faro_buffer_manager_t *manager, faro_memory_kind_t kind)

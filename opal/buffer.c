@@ -188,14 +188,16 @@ faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_k
 faro_status_t faro_buffer_allocate(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
                                    size_t size, faro_buffer_t **buffer)
 {
-    const faro_status_t status = faro_memory_check(manager, kind);
+    faro_status_t status = faro_memory_check(manager, kind);
     if (status != FARO_OK) {
         return status;
     }
     if (buffer == NULL) {
         return faro_fail(FARO_ERR_INVALID, "the place for the buffer is NULL");
     }
-    return faro_memory_allocate(manager, kind, size, FARO_NEED_ORDINARY, buffer);
+    status = kind != FARO_MEMORY_HOST ? faro_memory_need_allocator(manager, kind) : FARO_OK;
+    return status == FARO_OK ? faro_memory_allocate(manager, kind, size, FARO_NEED_ORDINARY, buffer)
+                             : status;
 }
 
 faro_status_t faro_buffer_wrap(faro_buffer_manager_t *manager, faro_memory_kind_t kind, void *data,

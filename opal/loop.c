@@ -65,6 +65,19 @@ void faro_loop_set_driver(faro_loop_t *loop, const faro_loop_driver_t *driver)
     loop->driver = driver != NULL ? *driver : (faro_loop_driver_t){0};
 }
 
+void faro_loop_set_device(faro_loop_t *loop, const faro_loop_device_t *device)
+{
+    loop->device = device;
+    faro_loop_wake(loop);
+}
+
+void faro_loop_poll_device(faro_loop_t *loop, bool is_wanted)
+{
+    if (!atomic_exchange(&loop->polls_device, is_wanted) && is_wanted) {
+        faro_loop_wake(loop);
+    }
+}
+
 bool faro_loop_is_locked_by_me(const faro_loop_t *loop)
 {
     return atomic_load_explicit(&loop->owner, memory_order_relaxed) == this_thread();
@@ -208,6 +221,10 @@ static bool run_next_task(faro_loop_t *loop)
 unsigned faro_loop_turn(faro_loop_t *loop)
 {
     unsigned count = drive(loop);
+    if (FARO_UNLIKELY(loop->polls_device)) {
+        const faro_loop_device_t *device = loop->device;
+        count += device->poll(device->arg);
+    }
     /* Only as many as are ready now, so that a task which schedules itself cannot keep us. */
     for (unsigned ready = atomic_load(&loop->num_ready); ready > 0 && run_next_task(loop);
          ready--) {

@@ -28,6 +28,15 @@ typedef struct faro_loop_driver {
     const char *access_hint;
 } faro_loop_driver_t;
 
+/* The accelerator, whose events cannot wake a sleeper. */
+typedef struct faro_loop_device {
+    void *arg;
+    /* With no lock held, perhaps beside itself. Returns how much it found to do. */
+    unsigned (*poll)(void *arg);
+    /* Called once on the progress thread. */
+    void (*bind_thread)(void *arg);
+} faro_loop_device_t;
+
 /* Work that runs with no lock held, and never beside itself. */
 typedef struct faro_task {
     void (*run)(struct faro_task *task);
@@ -48,6 +57,11 @@ void faro_loop_destroy(faro_loop_t *loop);
 
 /* The driver is copied; NULL removes it. Only while no other thread uses the loop. */
 void faro_loop_set_driver(faro_loop_t *loop, const faro_loop_driver_t *driver);
+
+/* `device` lasts for as long as the loop is turned. It is polled only on request, and sleeps are
+ * naps meanwhile. Both from any thread, with any lock held. */
+void faro_loop_set_device(faro_loop_t *loop, const faro_loop_device_t *device);
+void faro_loop_poll_device(faro_loop_t *loop, bool is_wanted);
 
 /* The engine's lock, which also guards the exchange. It is recursive. */
 void faro_loop_lock(faro_loop_t *loop);

@@ -15,6 +15,8 @@ struct faro_loop {
 
     faro_loop_driver_t driver;
     pthread_t home;
+    _Atomic(const faro_loop_device_t *) device; /* or NULL */
+    atomic_bool polls_device;
 
     /* Signs of life, from which the progress thread tells whether it is needed. Increments may be
      * lost; only change matters. */

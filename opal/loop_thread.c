@@ -32,10 +32,14 @@ static void *cover(void *arg)
     unsigned turns = 0;
     unsigned drives = 0;
     int64_t doze_ns = SHORTEST_DOZE_NS;
+    const faro_loop_device_t *device = NULL;
     for (;;) {
         const uint64_t epoch = faro_loop_epoch(loop);
         if (atomic_load(&loop->thread_stopping)) {
             return NULL;
+        }
+        if (device == NULL && (device = loop->device) != NULL) {
+            device->bind_thread(device->arg);
         }
         const bool turned = changed(&loop->turns, &turns) || atomic_load(&loop->waiters) > 0;
         const bool driven = changed(&loop->drives, &drives);

@@ -136,6 +136,9 @@ void faro_loop_sleep(faro_loop_t *loop, uint64_t epoch, int64_t deadline_ns)
 {
     pthread_mutex_lock(&loop->sleep_lock);
     if (!loop->watched && faro_loop_may_turn(loop)) {
+        if (loop->polls_device) {
+            deadline_ns = earlier(deadline_ns, nap_end_ns(loop, epoch));
+        }
         loop->watched = true;
         watch_driver(loop, epoch, deadline_ns);
         loop->watched = false;

@@ -28,6 +28,8 @@ struct faro_buffer {
     atomic_uint references;
     faro_memory_kind_t kind;
     const bool *recalled; /* see faro_buffer_set_recall_flag */
+    /* The accelerator's: NULL unless a stream has yet to write the bytes. */
+    _Atomic(struct faro_event *) ready;
 
     /* The rest is the manager's. */
     faro_buffer_manager_t *manager;
@@ -56,6 +58,18 @@ faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_k
 
 /* Unlike faro_memory_peak, it tells host memory from pinned. */
 size_t faro_memory_peak_of_kind(const faro_buffer_manager_t *manager, faro_memory_kind_t kind);
+
+/* Pinned and device memory. The program's first request for either calls `start`, which is to set
+ * their allocators. */
+struct faro_accelerator;
+void faro_memory_set_supplier(faro_buffer_manager_t *manager, struct faro_accelerator *supplier,
+                              faro_status_t (*start)(struct faro_accelerator *supplier));
+struct faro_accelerator *faro_memory_supplier(const faro_buffer_manager_t *manager);
+bool faro_memory_has_allocator(faro_buffer_manager_t *manager, faro_memory_kind_t kind);
+void faro_memory_lower_limit(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_t limit);
+/* Whether `size` more bytes of `kind` can be used without spilling. */
+bool faro_memory_has_room_in(const faro_buffer_manager_t *manager, faro_memory_kind_t kind,
+                             size_t size);
 
 /* Spills until the headroom is back, if it can. */
 faro_status_t faro_memory_make_room(faro_buffer_manager_t *manager);

@@ -29,7 +29,7 @@ typedef struct faro_pool {
 /* used + idle is what is resident. Idle memory gives way; used memory has to be spilled. */
 typedef struct faro_budget {
     const char *parameter;
-    size_t limit;
+    atomic_size_t limit; /* the device's falls once its size is known */
     atomic_size_t used;
     atomic_size_t peak;
     size_t idle;
@@ -61,6 +61,8 @@ struct faro_buffer_manager {
     faro_link_t live;
     faro_host_memory_t host_memory;
     faro_trimmer_t *trimmers; /* fixed once the context is made */
+    struct faro_accelerator *supplier;
+    faro_status_t (*start_supplier)(struct faro_accelerator *supplier);
 
     atomic_size_t transit;
     atomic_uint transit_ends;
@@ -78,6 +80,9 @@ static inline faro_budget_t *faro_budget_of(faro_buffer_manager_t *manager, faro
 
 /* FARO_ERR_INVALID unless there is a manager, and `kind` is one. */
 faro_status_t faro_memory_check(const faro_buffer_manager_t *manager, faro_memory_kind_t kind);
+
+/* Makes sure that the pool of `kind` has an allocator. */
+faro_status_t faro_memory_need_allocator(faro_buffer_manager_t *manager, faro_memory_kind_t kind);
 
 /* Adds `size` to what is used, unless that would pass `ceiling`. */
 bool faro_budget_try_charge(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_t size,

@@ -15,6 +15,8 @@ typedef struct faro_services {
     /* It learns of the host's other ranks once there is an engine. */
     faro_placement_t *placement;
     struct faro_disk *disk;
+    /* It has no component until a device is first used. */
+    struct faro_accelerator *accelerator;
 
     /* As in <faro/options.h>, and set only while components are selected. With `adopt_optional`, a
      * component that does not adopt this kind may be selected too. */

@@ -1,12 +1,14 @@
 /* The frameworks of a context, and the parameters that belong to no framework. */
 #include "shuffler/config.h"
 
+#include "mca/accelerator/base/base.h"
 #include "mca/bootstrap/base/base.h"
 #include "mca/comm/base/base.h"
 #include "mca/mpe/base/base.h"
 #include "opal/util.h"
 
-const faro_framework_t *const faro_frameworks[] = {&faro_bootstrap_framework, &faro_comm_framework,
+const faro_framework_t *const faro_frameworks[] = {&faro_accelerator_framework,
+                                                   &faro_bootstrap_framework, &faro_comm_framework,
                                                    &faro_mpe_framework, NULL};
 
 static const faro_param_t params[] = {
@@ -17,6 +19,13 @@ static const faro_param_t params[] = {
      .type = FARO_PARAM_SIZE,
      .level = 1,
      .offset = offsetof(faro_config_t, memory_limit)},
+    {.name = "device_memory_limit",
+     .default_value = "0",
+     .help = "Device memory that a rank may use for message data, at least 64K; beyond it chunks "
+             "move to pinned memory. 0 shares half of each device among the ranks that it serves.",
+     .type = FARO_PARAM_SIZE,
+     .level = 1,
+     .offset = offsetof(faro_config_t, device_memory_limit)},
     {.name = "spill_dir",
      .default_value = "",
      .help = "The folder for spill files. Empty is $TMPDIR, or else /var/tmp.",
@@ -60,6 +69,14 @@ static const faro_param_t params[] = {
      .offset = offsetof(faro_config_t, block_size),
      .min = 256,
      .max = 64 * FARO_MIB},
+    {.name = "shuffler_device_block_size",
+     .default_value = "4M",
+     .help = "The size that the blocks grow to in which a writer gathers device payloads.",
+     .type = FARO_PARAM_SIZE,
+     .level = 5,
+     .offset = offsetof(faro_config_t, device_block_size),
+     .min = 256,
+     .max = FARO_GIB},
     {.name = "statistics",
      .default_value = "0",
      .help = "Print a table of what the job's shuffles did to standard error, at finalize.",

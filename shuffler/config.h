@@ -6,6 +6,7 @@
 
 typedef struct faro_config {
     size_t memory_limit;
+    size_t device_memory_limit;
     const char *spill_dir;
     bool checksum;
     bool progress_thread;
@@ -13,6 +14,7 @@ typedef struct faro_config {
     int64_t max_partitions;
     size_t block_size;
     bool statistics;
+    size_t device_block_size;
     bool statistics_collect;
     const char *statistics_json;
     const char *statistics_trace;

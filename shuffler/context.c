@@ -1,6 +1,7 @@
 /* The context: building the layers from the bottom up, and taking them down again. */
 #include "shuffler/context.h"
 
+#include "mca/accelerator/base/base.h"
 #include "mca/comm/base/base.h"
 #include "mca/mpe/base/base.h"
 #include "opal/log.h"
@@ -34,6 +35,19 @@ static const char *spill_dir(const faro_config_t *config)
     return tmpdir != NULL && tmpdir[0] != '\0' ? tmpdir : "/var/tmp";
 }
 
+static void on_events_fired(void *arg)
+{
+    faro_context_t *ctx = arg;
+    pthread_mutex_lock(&ctx->lock);
+    FARO_LIST_FOR_EACH (link, &ctx->shufflers) {
+        faro_shuffler_t *shuffler = FARO_CONTAINER_OF(link, faro_shuffler_t, link);
+        if (atomic_exchange(&shuffler->awaits_event, false)) {
+            faro_loop_schedule(ctx->services.loop, &shuffler->pump);
+        }
+    }
+    pthread_mutex_unlock(&ctx->lock);
+}
+
 static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
 {
     size_t limit = ctx->config.memory_limit;
@@ -43,6 +57,12 @@ static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
         return faro_fail(FARO_ERR_INVALID, "memory_limit is %zu bytes, but must be at least 64K",
                          limit);
     }
+    const size_t device_limit = ctx->config.device_memory_limit;
+    if (device_limit > 0 && device_limit < SMALLEST_MEMORY_LIMIT) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "device_memory_limit is %zu bytes, but must be at least 64K",
+                         device_limit);
+    }
     faro_status_t status =
         faro_placement_create(ctx->config.progress_thread_cpus, &ctx->services.placement);
     if (status == FARO_OK) {
@@ -50,11 +70,17 @@ static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
     }
     if (status == FARO_OK) {
         faro_loop_place_thread(ctx->services.loop, ctx->services.placement);
-        status = faro_memory_create(ctx->services.loop, limit, 0, &ctx->services.buffers);
+        status =
+            faro_memory_create(ctx->services.loop, limit, device_limit, &ctx->services.buffers);
     }
     if (status == FARO_OK) {
         faro_memory_place(ctx->services.buffers, ctx->services.placement);
         status = faro_disk_create(spill_dir(&ctx->config), &ctx->services.disk);
+    }
+    if (status == FARO_OK) {
+        const faro_accelerator_config_t config = {device_limit > 0, local_ranks, on_events_fired,
+                                                  ctx};
+        status = faro_accelerator_create(ctx->mca, &config, &ctx->services.accelerator);
     }
     return status;
 }
@@ -140,7 +166,9 @@ faro_status_t faro_context_destroy(faro_context_t *ctx)
         faro_mpe_destroy(ctx->exchange);
     }
     const faro_status_t status = ctx->engine != NULL ? faro_comm_destroy(ctx->engine) : FARO_OK;
+    faro_accelerator_drain(ctx->services.accelerator);
     faro_memory_destroy(ctx->services.buffers);
+    faro_accelerator_destroy(ctx->services.accelerator);
     if (ctx->mca != NULL) {
         faro_mca_destroy(ctx->mca);
     }
@@ -246,6 +274,19 @@ faro_exchange_t *faro_exchange(faro_context_t *ctx)
 faro_buffer_manager_t *faro_buffer_manager(faro_context_t *ctx)
 {
     return ctx != NULL ? ctx->services.buffers : NULL;
+}
+
+faro_status_t faro_accelerator(faro_context_t *ctx, faro_accelerator_t **accelerator)
+{
+    if (ctx == NULL || accelerator == NULL) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "the context, or the place for the accelerator, is NULL");
+    }
+    const faro_status_t status = faro_accelerator_adopt_thread(ctx->services.accelerator);
+    if (status == FARO_OK) {
+        *accelerator = ctx->services.accelerator;
+    }
+    return status;
 }
 
 const char *faro_components(const faro_context_t *ctx)

@@ -30,7 +30,7 @@ struct faro_context {
     /* What all writers' open blocks hold. */
     atomic_size_t open_bytes;
 
-    /* What faro_finalize must clear away. The lock is a leaf. */
+    /* What faro_finalize must clear away. Only the loop's own locks are taken under it. */
     pthread_mutex_t lock;
     faro_link_t shufflers;
     faro_link_t readers;

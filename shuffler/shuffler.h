@@ -51,6 +51,7 @@ struct faro_shuffler {
 
     /* The pump's own. */
     faro_task_t pump;
+    atomic_bool awaits_event; /* the next to fire schedules it */
     bool has_sent_all;
     faro_sealed_t held; /* taken from `held_peer`'s outbox, and refused by the exchange */
     int held_peer;

@@ -2,6 +2,7 @@
 #ifndef FARO_FARO_H
 #define FARO_FARO_H
 
+#include <faro/accelerator.h>
 #include <faro/buffer.h>
 #include <faro/collective.h>
 #include <faro/comm.h>

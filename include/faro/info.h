@@ -33,6 +33,9 @@ typedef struct faro_info_component {
     uint32_t framework_major, framework_minor;
     /* The parameter's value, which the component's query may still change. */
     int priority;
+    /* Why it declines on this host, or NULL. Only accelerators are asked: whether the others accept
+     * depends on the job. */
+    const char *declines;
 } faro_info_component_t;
 
 typedef struct faro_info_param {

@@ -23,6 +23,8 @@ typedef struct faro_framework {
     /* The framework's own parameters, by their full names, or NULL: see faro_mca_config. */
     const faro_param_t *params;
     size_t config_size;
+    /* Whether its components accept depends on the host alone, so a listing may ask them. */
+    bool is_of_the_host;
 } faro_framework_t;
 
 /* Reads every source of parameters, and registers the frameworks' own. It loads no plugin.
@@ -40,6 +42,8 @@ faro_status_t faro_mca_register(faro_mca_t *mca, const faro_param_t *params, voi
 const void *faro_mca_config(const faro_mca_t *mca, const faro_framework_t *framework);
 /* The value of <framework>_base_verbose. */
 int64_t faro_mca_verbosity(const faro_mca_t *mca, const faro_framework_t *framework);
+/* Whether the framework's parameter is a list of names to choose from. */
+bool faro_mca_names_components(const faro_mca_t *mca, const faro_framework_t *framework);
 /* Prints all warnings: of names that were set and that nothing knows, of plugins and folders that
  * were skipped, and of named components that declined. Call it last, on one rank of the job. */
 void faro_mca_warn_unknown(faro_mca_t *mca);

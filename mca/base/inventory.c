@@ -58,6 +58,7 @@ static faro_status_t describe_plugin(faro_plugin_t *plugin, faro_info_component_
     row->framework_major = component->framework_major;
     row->framework_minor = component->framework_minor;
     row->priority = (int)plugin->priority;
+    row->declines = plugin->stage == FARO_PLUGIN_DECLINED ? plugin->reason : NULL;
     return FARO_OK;
 }
 
@@ -68,6 +69,13 @@ static size_t length_of(const faro_link_t *list)
         length++;
     }
     return length;
+}
+
+static faro_status_t query_if_of_the_host(faro_mca_t *mca, const faro_framework_t *framework)
+{
+    faro_plugin_t *const *plugins;
+    size_t count;
+    return framework->is_of_the_host ? faro_mca_select(mca, framework, &plugins, &count) : FARO_OK;
 }
 
 static faro_status_t list_components(faro_mca_t *mca, faro_info_t *info)
@@ -83,6 +91,10 @@ static faro_status_t list_components(faro_mca_t *mca, faro_info_t *info)
     }
     info->components = list;
     for (size_t i = 0; i < mca->num_frameworks; i++) {
+        /* Whatever else goes wrong shows in the rows. */
+        if (query_if_of_the_host(mca, mca->frameworks[i].framework) == FARO_ERR_NO_MEMORY) {
+            return FARO_ERR_NO_MEMORY;
+        }
         FARO_LIST_FOR_EACH (link, &mca->frameworks[i].plugins) {
             const faro_status_t status = describe_plugin(faro_plugin_at(link), row);
             if (status != FARO_OK) {
@@ -153,6 +165,9 @@ faro_status_t faro_mca_check_named(faro_mca_t *mca)
     faro_status_t status = faro_mca_scan(mca);
     for (size_t i = 0; status == FARO_OK && i < mca->num_frameworks; i++) {
         status = faro_framework_load_candidates(&mca->frameworks[i]);
+        if (status == FARO_OK && mca->frameworks[i].filter.includes) {
+            status = query_if_of_the_host(mca, mca->frameworks[i].framework);
+        }
     }
     return status;
 }

@@ -164,6 +164,11 @@ int64_t faro_mca_verbosity(const faro_mca_t *mca, const faro_framework_t *framew
     return mca->frameworks[faro_mca_index(mca, framework)].verbose;
 }
 
+bool faro_mca_names_components(const faro_mca_t *mca, const faro_framework_t *framework)
+{
+    return mca->frameworks[faro_mca_index(mca, framework)].filter.includes;
+}
+
 void faro_framework_log(const faro_framework_state_t *home, const char *format, ...)
 {
     if (home->verbose >= FARO_LOG_STEP) {

@@ -72,6 +72,9 @@ static void print_component(const faro_info_component_t *component)
     print_abi(key, "version:api", component->framework_major, component->framework_minor);
     print_fact(key, "version:component", component->version);
     print_number(key, "priority", component->priority);
+    if (component->declines != NULL) {
+        print_fact(key, "declines", component->declines);
+    }
     print_fact(key, "description", component->description);
 }
 

@@ -73,6 +73,9 @@ static void print_component(const faro_info_component_t *component)
     if (component->excluded) {
         print_line("left out by the parameter ", component->framework);
     }
+    if (component->declines != NULL) {
+        print_line("declines on this host: ", component->declines);
+    }
     print_paragraph(component->description);
     print_line("", component->path);
 }

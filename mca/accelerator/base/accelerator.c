@@ -1,0 +1,195 @@
+/* An accelerator's life. It exists from the start of its context, and has a component only from
+ * the first use of a device. */
+#include "mca/accelerator/base/state.h"
+#include "opal/placement.h"
+
+#include <stdlib.h>
+
+static faro_status_t allocate_pinned(void *arg, size_t size, void **data)
+{
+    const faro_accelerator_t *self = arg;
+    return self->ops->allocate(self->module, FARO_MEMORY_PINNED, size, data);
+}
+
+static void free_pinned(void *arg, void *data, size_t size)
+{
+    const faro_accelerator_t *self = arg;
+    self->ops->free(self->module, FARO_MEMORY_PINNED, data, size);
+}
+
+static faro_status_t allocate_device(void *arg, size_t size, void **data)
+{
+    const faro_accelerator_t *self = arg;
+    return self->ops->allocate(self->module, FARO_MEMORY_DEVICE, size, data);
+}
+
+static void free_device(void *arg, void *data, size_t size)
+{
+    const faro_accelerator_t *self = arg;
+    self->ops->free(self->module, FARO_MEMORY_DEVICE, data, size);
+}
+
+static unsigned poll_events(void *arg)
+{
+    return faro_events_reap(arg);
+}
+
+static void bind_thread(void *arg)
+{
+    const faro_accelerator_t *self = arg;
+    if (self->ops->bind_thread != NULL) {
+        self->ops->bind_thread(self->module);
+    }
+}
+
+static void finalize_module(faro_accelerator_t *self, size_t num_streams)
+{
+    for (size_t i = 0; i < num_streams; i++) {
+        self->ops->stream_destroy(self->module, self->streams[i]);
+    }
+    self->ops->finalize(self->module);
+    self->name = NULL;
+}
+
+static faro_status_t init_module(faro_accelerator_t *self)
+{
+    faro_plugin_t *const *plugins;
+    size_t count;
+    faro_status_t status =
+        faro_mca_select(self->mca, &faro_accelerator_framework, &plugins, &count);
+    if (status != FARO_OK) {
+        return status;
+    }
+    self->ops = faro_plugin_ops(plugins[0]);
+    self->info = (faro_accelerator_info_t){.struct_size = sizeof self->info};
+    status = self->ops->init(plugins[0], self, &self->info, &self->module);
+    for (size_t i = 0; i < FARO_NUM_OWN_STREAMS && status == FARO_OK; i++) {
+        status = self->ops->stream_create(self->module, &self->streams[i]);
+        if (status != FARO_OK) {
+            finalize_module(self, i);
+        }
+    }
+    if (status != FARO_OK) {
+        return faro_fail_while(status, "cannot start %s", faro_plugin_name(plugins[0]));
+    }
+    self->name = faro_plugin_name(plugins[0]);
+    faro_plugin_selected(plugins[0]);
+    return FARO_OK;
+}
+
+/* Half of the device, shared among the ranks that it may have to serve. */
+static size_t default_memory_limit(const faro_accelerator_t *self)
+{
+    const size_t devices = faro_max((size_t)self->info.num_devices, 1);
+    return self->info.memory_size / 2 /
+           (((size_t)self->config.local_ranks + devices - 1) / devices);
+}
+
+static faro_status_t supply_pools(faro_accelerator_t *self)
+{
+    faro_buffer_manager_t *buffers = self->services->buffers;
+    const faro_allocator_t pinned = {sizeof pinned, self, allocate_pinned, free_pinned};
+    const faro_allocator_t device = {sizeof device, self, allocate_device, free_device};
+    if (!self->config.has_memory_limit && self->info.memory_size > 0) {
+        faro_memory_lower_limit(buffers, FARO_MEMORY_DEVICE, default_memory_limit(self));
+    }
+    /* An allocator of the program's own stays. */
+    faro_status_t status = FARO_OK;
+    if (!faro_memory_has_allocator(buffers, FARO_MEMORY_PINNED)) {
+        status = faro_memory_set_allocator(buffers, FARO_MEMORY_PINNED, &pinned);
+    }
+    if (status == FARO_OK && !faro_memory_has_allocator(buffers, FARO_MEMORY_DEVICE)) {
+        status = faro_memory_set_allocator(buffers, FARO_MEMORY_DEVICE, &device);
+    }
+    return status;
+}
+
+faro_status_t faro_accelerator_start(faro_accelerator_t *accelerator)
+{
+    if (accelerator->is_started) {
+        return FARO_OK;
+    }
+    pthread_mutex_lock(&accelerator->start_lock);
+    faro_status_t status = accelerator->name == NULL ? init_module(accelerator) : FARO_OK;
+    if (status == FARO_OK && !accelerator->is_started) {
+        status = supply_pools(accelerator);
+    }
+    if (status == FARO_OK) {
+        faro_loop_set_device(accelerator->services->loop, &accelerator->watch);
+        accelerator->is_started = true;
+    }
+    pthread_mutex_unlock(&accelerator->start_lock);
+    return status;
+}
+
+bool faro_accelerator_is_started(const faro_accelerator_t *accelerator)
+{
+    return accelerator->is_started;
+}
+
+faro_status_t faro_accelerator_adopt_thread(faro_accelerator_t *accelerator)
+{
+    const faro_status_t status = faro_accelerator_start(accelerator);
+    if (status == FARO_OK) {
+        bind_thread(accelerator);
+    }
+    return status;
+}
+
+faro_status_t faro_accelerator_create(faro_mca_t *mca, const faro_accelerator_config_t *config,
+                                      faro_accelerator_t **accelerator)
+{
+    faro_plugin_t *const *plugins;
+    size_t count;
+    faro_status_t status = faro_mca_names_components(mca, &faro_accelerator_framework)
+                               ? faro_mca_select(mca, &faro_accelerator_framework, &plugins, &count)
+                               : FARO_OK;
+    if (status != FARO_OK) {
+        return status;
+    }
+    faro_accelerator_t *self = malloc(sizeof *self);
+    if (self == NULL) {
+        return faro_fail_no_memory("the accelerator");
+    }
+    *self = (faro_accelerator_t){.mca = mca,
+                                 .services = faro_mca_services(mca),
+                                 .config = *config,
+                                 .watch = {self, poll_events, bind_thread},
+                                 .start_lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+    faro_list_init(&self->pending);
+    faro_list_init(&self->spare);
+    status = faro_events_add_spill_functions(self);
+    if (status != FARO_OK) {
+        free(self);
+        return status;
+    }
+    faro_memory_set_supplier(self->services->buffers, self, faro_accelerator_start);
+    *accelerator = self;
+    return FARO_OK;
+}
+
+void faro_accelerator_destroy(faro_accelerator_t *accelerator)
+{
+    if (accelerator != NULL && accelerator->name != NULL) {
+        faro_events_destroy(accelerator);
+        finalize_module(accelerator, FARO_NUM_OWN_STREAMS);
+    }
+    free(accelerator);
+}
+
+faro_status_t faro_accelerator_pick_device(const faro_accelerator_t *accelerator,
+                                           const char *const *bus_ids, size_t count, size_t *picked)
+{
+    return faro_placement_pick_device(accelerator->services->placement, bus_ids, count, picked);
+}
+
+const char *faro_accelerator_name(const faro_accelerator_t *accelerator)
+{
+    return accelerator != NULL ? accelerator->name : "";
+}
+
+int faro_accelerator_device(const faro_accelerator_t *accelerator)
+{
+    return accelerator != NULL ? accelerator->info.device : -1;
+}

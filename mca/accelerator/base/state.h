@@ -1,0 +1,48 @@
+/* The accelerator's state, shared by the files that implement it. */
+#ifndef FARO_MCA_ACCELERATOR_STATE_H
+#define FARO_MCA_ACCELERATOR_STATE_H
+
+#include "mca/accelerator/base/base.h"
+#include "opal/error.h"
+#include "opal/loop.h"
+
+#include <pthread.h>
+
+struct faro_accelerator {
+    faro_mca_t *mca;
+    faro_services_t *services;
+    faro_accelerator_config_t config;
+    faro_loop_device_t watch;
+
+    /* These are set under `start_lock`, and never change once `is_started`. */
+    pthread_mutex_t start_lock;
+    atomic_bool is_started;
+    const char *name;
+    const faro_accelerator_ops_t *ops;
+    void *module;
+    faro_accelerator_info_t info;
+    faro_stream_t streams[FARO_NUM_OWN_STREAMS];
+
+    /* Guards the rest, and every buffer's `ready`. It is taken under any other lock. Recursive,
+     * since release functions run under it. */
+    pthread_mutex_t lock;
+    faro_link_t pending; /* events, oldest first */
+    faro_link_t spare;
+    uint64_t last_serial;
+    atomic_bool has_failed;
+    faro_failure_t failure;
+};
+
+/* events.c */
+
+/* Lets go of what fired events held, and returns how many there were. */
+unsigned faro_events_reap(faro_accelerator_t *accelerator);
+/* Blocks until `stream` has done what is queued on it now. */
+faro_status_t faro_events_await_stream(faro_accelerator_t *accelerator, faro_stream_t stream);
+faro_status_t faro_events_order(faro_accelerator_t *accelerator, const faro_buffer_t *buffer,
+                                faro_stream_t stream);
+/* Lets the buffer manager ask for the memory that events hold. */
+faro_status_t faro_events_add_spill_functions(faro_accelerator_t *accelerator);
+void faro_events_destroy(faro_accelerator_t *accelerator);
+
+#endif

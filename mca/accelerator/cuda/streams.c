@@ -1,0 +1,96 @@
+/* Streams, events and copies. */
+#include "module.h"
+
+/* A call of the runtime on the module's device, as a status. */
+#define ON_DEVICE(module, function, ...)                                                           \
+    __extension__({                                                                                \
+        const int former = faro_cuda_enter(module);                                                \
+        const faro_status_t outcome = CUDA_CALL(function, __VA_ARGS__);                            \
+        faro_cuda_leave(module, former);                                                           \
+        outcome;                                                                                   \
+    })
+
+faro_status_t faro_cuda_stream_create(void *module, faro_stream_t *stream)
+{
+    cudaStream_t made = NULL;
+    const faro_status_t status =
+        ON_DEVICE(module, cudaStreamCreateWithFlags, &made, cudaStreamNonBlocking);
+    if (status == FARO_OK) {
+        *stream = made;
+    }
+    return status;
+}
+
+void faro_cuda_stream_destroy(void *module, faro_stream_t stream)
+{
+    const int former = faro_cuda_enter(module);
+    (void)cudaStreamDestroy(stream); /* a failure must not replace the caller's message */
+    faro_cuda_leave(module, former);
+}
+
+static faro_status_t copy(const cuda_module_t *module, cudaStream_t stream,
+                          const faro_copies_t *copies)
+{
+#if CUDART_VERSION >= 13000
+    /* A batch cannot go to the legacy default stream. */
+    if (copies->count > 1 && module->config->batch && stream != NULL &&
+        stream != cudaStreamLegacy) {
+        struct cudaMemcpyAttributes attributes = {.srcAccessOrder = cudaMemcpySrcAccessOrderStream};
+        size_t first = 0;
+        return CUDA_CALL(cudaMemcpyBatchAsync, copies->targets, copies->sources, copies->sizes,
+                         copies->count, &attributes, &first, 1, stream);
+    }
+#else
+    (void)module;
+#endif
+    faro_status_t status = FARO_OK;
+    for (size_t i = 0; i < copies->count && status == FARO_OK; i++) {
+        status = CUDA_CALL(cudaMemcpyAsync, copies->targets[i], copies->sources[i],
+                           copies->sizes[i], cudaMemcpyDefault, stream);
+    }
+    return status;
+}
+
+faro_status_t faro_cuda_copy(void *module, faro_stream_t stream, const faro_copies_t *copies)
+{
+    const int former = faro_cuda_enter(module);
+    const faro_status_t status = copy(module, stream, copies);
+    faro_cuda_leave(module, former);
+    return status;
+}
+
+faro_status_t faro_cuda_event_create(void *module, void **event)
+{
+    cudaEvent_t made = NULL;
+    const faro_status_t status =
+        ON_DEVICE(module, cudaEventCreateWithFlags, &made, cudaEventDisableTiming);
+    if (status == FARO_OK) {
+        *event = made;
+    }
+    return status;
+}
+
+void faro_cuda_event_destroy(void *module, void *event)
+{
+    const int former = faro_cuda_enter(module);
+    (void)cudaEventDestroy(event); /* as for a stream */
+    faro_cuda_leave(module, former);
+}
+
+faro_status_t faro_cuda_event_record(void *module, void *event, faro_stream_t stream)
+{
+    return ON_DEVICE(module, cudaEventRecord, event, stream);
+}
+
+faro_status_t faro_cuda_event_query(void *module, void *event)
+{
+    const int former = faro_cuda_enter(module);
+    const cudaError_t error = cudaEventQuery(event);
+    faro_cuda_leave(module, former);
+    return error == cudaErrorNotReady ? FARO_ERR_AGAIN : faro_cuda_check(error, "cudaEventQuery");
+}
+
+faro_status_t faro_cuda_stream_wait(void *module, faro_stream_t stream, void *event)
+{
+    return ON_DEVICE(module, cudaStreamWaitEvent, stream, event, cudaEventWaitDefault);
+}
