@@ -73,7 +73,7 @@ SERIAL_TEST(a_file_that_is_no_library_is_refused)
     assert_refused("x", "not a shared library");
     ASSERT(symlink("nowhere", file) == 0);
     assert_refused("x", "cannot be read: No such file");
-    toy_copy(TOY_FOLDER "/suite-fixture.o", file, INT_MAX);
+    toy_copy(TOY_FOLDER "/toy_unlinked.so", file, INT_MAX);
     assert_refused("x", "without -shared");
 }
 
