@@ -58,13 +58,18 @@ static faro_status_t post(faro_report_t *report, const faro_document_t *document
                           word_t word, int64_t time_ns, const void *data, size_t size)
 {
     const header_t header = {word, (uint32_t)(document - report->documents), time_ns};
-    return peer == report->ctx->rank
-               ? deliver(report, peer, &header, data, size)
-               : report->engine->send(report->engine, peer, report->tag, &header, sizeof header,
-                                      data, size, NULL, NULL);
+    const faro_status_t status =
+        peer == report->ctx->rank ? deliver(report, peer, &header, data, size)
+                                  : report->engine->send(report->engine, peer, report->tag, &header,
+                                                         sizeof header, data, size, NULL, NULL);
+    /* The engine reports its other failures itself, and the document names the ranks it lacks. */
+    if (status == FARO_ERR_NO_MEMORY) {
+        faro_failure_keep_first(&report->failure, status);
+    }
+    return status;
 }
 
-/* Giving a part. A failure to post leaves this rank out, which the document then says. */
+/* Giving a part. */
 
 static void give_piece(faro_report_t *report, faro_document_t *document)
 {
@@ -77,6 +82,9 @@ static void give_piece(faro_report_t *report, faro_document_t *document)
         word = document->format->write_piece(report, document, out) ? PIECE : LAST_PIECE;
         const bool is_whole = ferror(out) == 0;
         word = fclose(out) == 0 && is_whole && piece != NULL ? word : NOTHING;
+    }
+    if (word == NOTHING) {
+        faro_failure_keep_first(&report->failure, faro_fail_no_memory("this rank's statistics"));
     }
     if (word == NOTHING || post(report, document, document->writer, word, 0, piece, size) < 0) {
         word = NOTHING;

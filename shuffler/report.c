@@ -218,7 +218,8 @@ static faro_status_t complete(const faro_report_t *report, faro_document_t *docu
     }
     if (document->path == NULL) {
         (void)fputs(document->text, stderr); /* there is nowhere to report that this failed */
-    } else if (document->summary.ranks < (uint64_t)report->ctx->size) {
+    } else if (document->summary.ranks < (uint64_t)report->ctx->size &&
+               report->failure.status == FARO_OK) {
         faro_log(&report->ctx->services, document->format->parameter,
                  "only %" PRIu64 " of %d ranks reported", document->summary.ranks,
                  report->ctx->size);
