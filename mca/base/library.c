@@ -7,6 +7,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -114,6 +116,40 @@ static faro_status_t find_object(void *handle, const char *symbol, const void **
     return FARO_OK;
 }
 
+static void restore_handler(int number, const struct sigaction *before)
+{
+    struct sigaction now;
+    if (sigaction(number, NULL, &now) == 0 && now.sa_handler != before->sa_handler) {
+        (void)sigaction(number, before, NULL); /* it has been accepted once */
+    }
+}
+
+/* Some libraries take signals as they are loaded, whether or not they are ever used: UCX swallows
+ * SIGHUP, and catches the faults on a stack of its own. The signals are the program's. */
+static void *open_keeping_signals(const char *path)
+{
+    /* Or a second thread could take a library's handlers for the program's. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct sigaction handlers[NSIG] = {0};
+    stack_t stack;
+
+    pthread_mutex_lock(&lock);
+    for (int number = 1; number < NSIG; number++) {
+        (void)sigaction(number, NULL, &handlers[number]); /* some numbers are no signals */
+    }
+    const bool knows_stack = sigaltstack(NULL, &stack) == 0;
+    /* NOW, so that an unresolved symbol shows here; NODELETE, since unloading libmpi crashes. */
+    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    for (int number = 1; number < NSIG; number++) {
+        restore_handler(number, &handlers[number]);
+    }
+    if (knows_stack) {
+        (void)sigaltstack(&stack, NULL); /* refused only while it is in use, and so unchanged */
+    }
+    pthread_mutex_unlock(&lock);
+    return handle;
+}
+
 faro_status_t faro_library_load(const char *path, const char *symbol, const void **object,
                                 size_t *size)
 {
@@ -121,8 +157,7 @@ faro_status_t faro_library_load(const char *path, const char *symbol, const void
     if (status != FARO_OK) {
         return status;
     }
-    /* NOW, so that an unresolved symbol shows here; NODELETE, since unloading libmpi crashes. */
-    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *handle = open_keeping_signals(path);
     if (handle == NULL) {
         const char *complaint = dlerror();
         return explain(path, complaint != NULL ? complaint : "no reason given");
