@@ -32,8 +32,7 @@ faro_status_t faro_loop_create(faro_loop_t **loop)
     if (self == NULL) {
         return faro_fail_no_memory("the progress loop");
     }
-    *self = (faro_loop_t){.lock = PTHREAD_MUTEX_INITIALIZER,
-                          .home = pthread_self(),
+    *self = (faro_loop_t){.home = pthread_self(),
                           .task_lock = PTHREAD_MUTEX_INITIALIZER,
                           .task_ended = PTHREAD_COND_INITIALIZER,
                           .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -106,7 +105,7 @@ void faro_loop_lock(faro_loop_t *loop)
         loop->depth++;
         return;
     }
-    pthread_mutex_lock(&loop->lock);
+    faro_lock_take(&loop->lock);
     own(loop);
 }
 
@@ -115,7 +114,7 @@ void faro_loop_unlock(faro_loop_t *loop)
     assert(faro_loop_is_locked_by_me(loop));
     if (--loop->depth == 0) {
         atomic_store_explicit(&loop->owner, NULL, memory_order_relaxed);
-        pthread_mutex_unlock(&loop->lock);
+        faro_lock_release(&loop->lock);
     }
 }
 
@@ -132,9 +131,9 @@ bool faro_loop_may_enter(const faro_loop_t *loop)
            (loop->driver.access == FARO_LOOP_ON_REQUEST && explicit_calls > 0);
 }
 
-static unsigned drive(faro_loop_t *loop)
+static inline unsigned drive(faro_loop_t *loop)
 {
-    if (loop->driver.progress == NULL || pthread_mutex_trylock(&loop->lock) != 0) {
+    if (loop->driver.progress == NULL || !faro_lock_try(&loop->lock)) {
         return 0;
     }
     own(loop);

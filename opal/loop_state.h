@@ -2,6 +2,7 @@
 #ifndef FARO_OPAL_LOOP_STATE_H
 #define FARO_OPAL_LOOP_STATE_H
 
+#include "opal/lock.h"
 #include "opal/loop.h"
 
 #include <pthread.h>
@@ -9,7 +10,7 @@
 
 /* The three mutexes below the engine's lock are leaves: nothing is taken while one is held. */
 struct faro_loop {
-    pthread_mutex_t lock;
+    faro_lock_t lock;
     _Atomic(const void *) owner;
     unsigned depth;
 

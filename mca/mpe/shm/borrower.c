@@ -9,9 +9,9 @@ static faro_status_t attach(shm_module_t *module, const shm_header_t *header, in
     if (slab_size == 0 || size < slab_size) {
         return faro_fail(FARO_ERR_LIMIT, "its memory_limit leaves less than mpe_shm_slab_size");
     }
-    shm_segment_t segment;
+    faro_segment_t segment;
     const faro_status_t status =
-        faro_shm_segment_attach(&header->address, size / slab_size * slab_size, &segment);
+        faro_segment_attach(&header->address, size / slab_size * slab_size, false, &segment);
     return status == FARO_OK ? faro_shm_arena_create(module, peer, segment, slab_size, arena)
                              : status;
 }

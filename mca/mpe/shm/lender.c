@@ -19,9 +19,9 @@ static faro_status_t invite(shm_module_t *module, int peer)
     if (size == 0) {
         return faro_fail(FARO_ERR_LIMIT, "memory_limit leaves less than mpe_shm_slab_size for it");
     }
-    shm_segment_t segment;
+    faro_segment_t segment;
     shm_arena_t *arena;
-    faro_status_t status = faro_shm_segment_create(size, &segment, &header.address);
+    faro_status_t status = faro_segment_create(size, &segment, &header.address);
     if (status == FARO_OK) {
         status = faro_shm_arena_create(module, peer, segment, module->slab_size, &arena);
     }
@@ -60,7 +60,7 @@ void faro_shm_on_answer(shm_module_t *module, const shm_header_t *header, const 
     pthread_mutex_lock(&module->lock);
     peer->usable_slabs = header->count;
     if (header->count == 0) {
-        faro_shm_segment_close(&peer->outgoing->segment);
+        faro_segment_close(&peer->outgoing->segment);
     }
     pthread_mutex_unlock(&module->lock);
     if (header->count == 0) {
@@ -125,7 +125,7 @@ static bool open_slab(shm_module_t *module, shm_peer_t *peer)
     if (is_absent) {
         pthread_mutex_unlock(&module->lock);
         faro_memory_trim(module->buffers);
-        const faro_status_t status = faro_shm_segment_populate(
+        const faro_status_t status = faro_segment_populate(
             &slab->arena->segment, faro_shm_slab_offset(slab), module->slab_size);
         pthread_mutex_lock(&module->lock);
         if (status != FARO_OK) {

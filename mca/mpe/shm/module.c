@@ -10,13 +10,13 @@
 /* Bounds the bookkeeping where the limit is huge. */
 enum { MOST_SLABS = 4096 };
 
-faro_status_t faro_shm_arena_create(shm_module_t *module, int peer, shm_segment_t segment,
+faro_status_t faro_shm_arena_create(shm_module_t *module, int peer, faro_segment_t segment,
                                     size_t slab_size, shm_arena_t **arena)
 {
     const size_t num_slabs = segment.size / slab_size;
     shm_arena_t *self = malloc(sizeof *self + num_slabs * sizeof self->slabs[0]);
     if (self == NULL) {
-        faro_shm_segment_close(&segment);
+        faro_segment_close(&segment);
         return faro_fail_no_memory("an arena");
     }
     *self = (shm_arena_t){module, peer, segment, slab_size, num_slabs};
@@ -76,7 +76,7 @@ static size_t trim_arena(shm_arena_t *arena, size_t amount)
     for (size_t i = arena != NULL ? arena->num_slabs : 0; i > 0 && amount > 0; i--) {
         shm_slab_t *slab = &arena->slabs[i - 1];
         if (slab->space == FARO_SPACE_IDLE) {
-            faro_shm_segment_evict(&arena->segment, faro_shm_slab_offset(slab), arena->slab_size);
+            faro_segment_evict(&arena->segment, faro_shm_slab_offset(slab), arena->slab_size);
             faro_shm_slab_move(slab, FARO_SPACE_ABSENT);
             amount -= amount < arena->slab_size ? amount : arena->slab_size;
         }
@@ -153,7 +153,7 @@ static void shm_finalize(void *arg)
 static void destroy_arena(shm_arena_t *arena)
 {
     if (arena != NULL) {
-        faro_shm_segment_close(&arena->segment);
+        faro_segment_close(&arena->segment);
         free(arena);
     }
 }

@@ -14,7 +14,7 @@
 #ifndef FARO_MPE_SHM_H
 #define FARO_MPE_SHM_H
 
-#include "segment.h"
+#include <faro/segment.h>
 
 #include <faro/buffer_plugin.h>
 #include <faro/mpe_plugin.h>
@@ -41,7 +41,7 @@ typedef struct shm_header {
      * RETURN: blocks. */
     uint64_t count;
     union {
-        shm_address_t address;
+        faro_segment_address_t address;
         struct {
             faro_envelope_t envelope;
             uint64_t offset;
@@ -64,7 +64,7 @@ typedef struct shm_slab {
 typedef struct shm_arena {
     struct shm_module *module;
     int peer;
-    shm_segment_t segment;
+    faro_segment_t segment;
     size_t slab_size;
     size_t num_slabs;
     shm_slab_t slabs[];
@@ -110,7 +110,7 @@ extern const faro_mpe_ops_t faro_mpe_shm_ops;
 void faro_mpe_shm_close(faro_plugin_t *plugin);
 
 /* Takes the segment, whatever it returns. */
-faro_status_t faro_shm_arena_create(shm_module_t *module, int peer, shm_segment_t segment,
+faro_status_t faro_shm_arena_create(shm_module_t *module, int peer, faro_segment_t segment,
                                     size_t slab_size, shm_arena_t **arena);
 /* These two need the module's lock. */
 void faro_shm_slab_move(shm_slab_t *slab, faro_space_t space);

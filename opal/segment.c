@@ -1,5 +1,5 @@
 /* Making, finding and mapping nameless shared memory. */
-#include "segment.h"
+#include <faro/segment.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,11 +22,11 @@ static uint64_t namespace_of(const char *path)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-static faro_status_t identify_host(shm_host_t *host)
+static faro_status_t identify_host(faro_segment_host_t *host)
 {
     static const char path[] = "/proc/sys/kernel/random/boot_id";
-    *host = (shm_host_t){.pid_namespace = namespace_of("/proc/self/ns/pid"),
-                         .ipc_namespace = namespace_of("/proc/self/ns/ipc")};
+    *host = (faro_segment_host_t){.pid_namespace = namespace_of("/proc/self/ns/pid"),
+                                  .ipc_namespace = namespace_of("/proc/self/ns/ipc")};
     if (gethostname(host->name, sizeof host->name - 1) != 0) {
         return faro_fail_errno(errno, "cannot get the host's name");
     }
@@ -64,7 +64,7 @@ static faro_status_t map(int fd, size_t size, int protection, char **start)
     return FARO_OK;
 }
 
-static faro_status_t shape(int fd, size_t size, shm_address_t *address)
+static faro_status_t shape(int fd, size_t size, faro_segment_address_t *address)
 {
     /* Passing the limit would raise SIGXFSZ. */
     struct rlimit limit;
@@ -78,12 +78,13 @@ static faro_status_t shape(int fd, size_t size, shm_address_t *address)
         fstat(fd, &status) != 0) {
         return faro_fail_errno(errno, "cannot make %zu bytes of shared memory", size);
     }
-    *address = (shm_address_t){
+    *address = (faro_segment_address_t){
         .pid = getpid(), .fd = fd, .device = status.st_dev, .inode = status.st_ino, .size = size};
     return identify_host(&address->host);
 }
 
-faro_status_t faro_shm_segment_create(size_t size, shm_segment_t *segment, shm_address_t *address)
+faro_status_t faro_segment_create(size_t size, faro_segment_t *segment,
+                                  faro_segment_address_t *address)
 {
     const int fd = memfd_create("faro-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0) {
@@ -98,13 +99,13 @@ faro_status_t faro_shm_segment_create(size_t size, shm_segment_t *segment, shm_a
         (void)close(fd);
         return status;
     }
-    *segment = (shm_segment_t){start, size, fd};
+    *segment = (faro_segment_t){start, size, fd};
     return FARO_OK;
 }
 
-static faro_status_t check_host(const shm_host_t *theirs)
+static faro_status_t check_host(const faro_segment_host_t *theirs)
 {
-    shm_host_t ours;
+    faro_segment_host_t ours;
     const faro_status_t status = identify_host(&ours);
     if (status != FARO_OK) {
         return status;
@@ -120,14 +121,14 @@ static faro_status_t check_host(const shm_host_t *theirs)
     return FARO_OK;
 }
 
-static bool is_at(const struct stat *status, const shm_address_t *address)
+static bool is_at(const struct stat *status, const faro_segment_address_t *address)
 {
     return status->st_dev == address->device && status->st_ino == address->inode &&
            (uint64_t)status->st_size == address->size;
 }
 
 /* The descriptor may have come to mean another file, which must not even be opened. */
-static faro_status_t open_at(const shm_address_t *address, int *fd)
+static faro_status_t open_at(const faro_segment_address_t *address, int mode, int *fd)
 {
     char path[64];
     struct stat status;
@@ -135,7 +136,7 @@ static faro_status_t open_at(const shm_address_t *address, int *fd)
     if (stat(path, &status) != 0) {
         return faro_fail_errno(errno, "cannot reach %s", path);
     }
-    const int opened = is_at(&status, address) ? open(path, O_RDONLY | O_CLOEXEC) : -2;
+    const int opened = is_at(&status, address) ? open(path, mode | O_CLOEXEC) : -2;
     if (opened == -1) {
         return faro_fail_errno(errno, "cannot open %s", path);
     }
@@ -149,26 +150,26 @@ static faro_status_t open_at(const shm_address_t *address, int *fd)
     return faro_fail(FARO_ERR_NOT_FOUND, "%s is not the peer's shared memory", path);
 }
 
-faro_status_t faro_shm_segment_attach(const shm_address_t *address, size_t size,
-                                      shm_segment_t *segment)
+faro_status_t faro_segment_attach(const faro_segment_address_t *address, size_t size, bool writable,
+                                  faro_segment_t *segment)
 {
     int fd = -1;
     char *start = NULL;
     faro_status_t status = check_host(&address->host);
     if (status == FARO_OK) {
-        status = open_at(address, &fd);
+        status = open_at(address, writable ? O_RDWR : O_RDONLY, &fd);
     }
     if (status == FARO_OK) {
-        status = map(fd, size, PROT_READ, &start);
+        status = map(fd, size, writable ? PROT_READ | PROT_WRITE : PROT_READ, &start);
         (void)close(fd);
     }
     if (status == FARO_OK) {
-        *segment = (shm_segment_t){start, size, -1};
+        *segment = (faro_segment_t){start, size, -1};
     }
     return status;
 }
 
-void faro_shm_segment_close(shm_segment_t *segment)
+void faro_segment_close(faro_segment_t *segment)
 {
     if (segment->start != NULL) {
         (void)munmap(segment->start, segment->size);
@@ -179,7 +180,7 @@ void faro_shm_segment_close(shm_segment_t *segment)
     }
 }
 
-faro_status_t faro_shm_segment_populate(const shm_segment_t *segment, size_t offset, size_t size)
+faro_status_t faro_segment_populate(const faro_segment_t *segment, size_t offset, size_t size)
 {
     /* Shared memory seldom gets huge pages by itself, but one small page in each is enough to have
      * them collapsed. Whatever that leaves is allocated below. */
@@ -192,14 +193,14 @@ faro_status_t faro_shm_segment_populate(const shm_segment_t *segment, size_t off
     while (fallocate(segment->fd, 0, (off_t)offset, (off_t)size) != 0) {
         if (errno != EINTR) {
             const int error = errno;
-            faro_shm_segment_evict(segment, offset, size);
+            faro_segment_evict(segment, offset, size);
             return faro_fail_errno(error, "cannot get %zu bytes of shared memory", size);
         }
     }
     return FARO_OK;
 }
 
-void faro_shm_segment_evict(const shm_segment_t *segment, size_t offset, size_t size)
+void faro_segment_evict(const faro_segment_t *segment, size_t offset, size_t size)
 {
     /* It fails only for locked memory, which the program has asked to keep. */
     (void)madvise(segment->start + offset, size, segment->fd >= 0 ? MADV_REMOVE : MADV_DONTNEED);
