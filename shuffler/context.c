@@ -2,6 +2,7 @@
 #include "shuffler/context.h"
 
 #include "mca/accelerator/base/base.h"
+#include "mca/bootstrap/base/base.h"
 #include "mca/comm/base/base.h"
 #include "mca/mpe/base/base.h"
 #include "opal/log.h"
@@ -99,7 +100,8 @@ static faro_status_t create_layers(faro_context_t *ctx)
         return faro_fail(FARO_ERR_LIMIT, "a job can have %d ranks, not %d", FARO_MAX_RANKS,
                          ctx->size);
     }
-    status = faro_neighbours_meet(ctx->engine, ctx->services.placement);
+    status = faro_neighbours_meet(ctx->engine, faro_bootstrap_config(ctx->mca)->timeout_s,
+                                  ctx->services.placement);
     if (status == FARO_OK) {
         status = faro_mpe_create(ctx->mca, ctx->engine, &ctx->exchange);
     }

@@ -1,9 +1,8 @@
 /* Finding the ranks of this host. Each gives all a card: its CPU set, a zero, its host's name. */
 #include "shuffler/neighbours.h"
 
+#include "mca/comm/base/base.h"
 #include "opal/placement.h"
-
-#include <faro/collective.h>
 
 #include <errno.h>
 #include <stdio.h>
@@ -12,15 +11,22 @@
 #include <sys/utsname.h>
 
 static faro_status_t gather_cards(comm_engine_t *engine, const char *cpus, const char *host,
-                                  faro_gathered_t **cards)
+                                  int64_t timeout_s, faro_gathered_t **cards)
 {
     char *card;
     const int length = asprintf(&card, "%s%c%s", cpus, '\0', host);
     if (length < 0) {
         return faro_fail_no_memory("this rank's CPU set");
     }
-    const faro_status_t status = faro_comm_allgather(engine, card, (size_t)length, cards);
+    const faro_status_t status =
+        faro_comm_allgather_within(engine, card, (size_t)length, timeout_s * 1000, cards);
     free(card);
+    if (status == FARO_ERR_TIMEOUT) {
+        return faro_fail(status,
+                         "gave up after %lld s (bootstrap_base_timeout): not every rank has made "
+                         "its engine, so faro_init has probably failed on one",
+                         (long long)timeout_s);
+    }
     return status == FARO_OK ? status : faro_fail_while(status, "cannot find this host's ranks");
 }
 
@@ -55,7 +61,8 @@ static faro_status_t keep_neighbours(const faro_gathered_t *cards, int own_rank,
     return status;
 }
 
-faro_status_t faro_neighbours_meet(comm_engine_t *engine, faro_placement_t *placement)
+faro_status_t faro_neighbours_meet(comm_engine_t *engine, int64_t timeout_s,
+                                   faro_placement_t *placement)
 {
     const int rank = engine->rank(engine);
     const int size = engine->size(engine);
@@ -68,7 +75,7 @@ faro_status_t faro_neighbours_meet(comm_engine_t *engine, faro_placement_t *plac
     }
     faro_gathered_t *cards;
     faro_status_t status =
-        gather_cards(engine, faro_placement_cpus(placement), system.nodename, &cards);
+        gather_cards(engine, faro_placement_cpus(placement), system.nodename, timeout_s, &cards);
     if (status == FARO_OK) {
         status = keep_neighbours(cards, rank, size, system.nodename, placement);
         faro_gathered_free(cards);

@@ -8,6 +8,7 @@
 
 /* Collective, unless the ranks are threads: those are made one after another, and need no message.
  */
-faro_status_t faro_neighbours_meet(comm_engine_t *engine, faro_placement_t *placement);
+faro_status_t faro_neighbours_meet(comm_engine_t *engine, int64_t timeout_s,
+                                   faro_placement_t *placement);
 
 #endif

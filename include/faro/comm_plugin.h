@@ -93,10 +93,10 @@ typedef struct faro_comm_ops {
                           void **module);
     /* Required. Frees the module, whatever it returns. If `orderly`, every rank is here or about
      * to be, and every packet has completed and every one for this rank has been delivered. If not,
-     * a peer was lost or the context could not be made: wait for nobody, and drop what is pending
-     * without completing it.
-     * Even if `orderly`, a peer may still be in `progress`: if it would take a closed connection
-     * for a loss, fence before closing. The bootstrap that `init` opened may be kept for that. */
+     * a peer was lost or the context could not be made, and `halt` has run: wait for nobody, and
+     * drop what is pending without completing it. Even if `orderly`, a peer may still be in
+     * `progress`: if it would take a closed connection for a loss, fence before closing. The
+     * bootstrap that `init` opened may be kept for that. */
     faro_status_t (*finalize)(void *module, bool orderly);
     /* Required. Packets arrive exactly once, in any order. Returns
      *   FARO_OK         taken: faro_comm_complete(op) follows once the header and data, which stay
@@ -137,6 +137,12 @@ typedef struct faro_comm_ops {
     faro_status_t (*get)(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
     faro_status_t (*put)(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
     faro_status_t (*mem_allocate)(void *module, size_t size, void **address, void **registration);
+
+    /* Begins an end that is not orderly, waiting for nobody; only remote_release, mem_unregister
+     * and finalize follow. Returns whether the bytes of the pending operations will never be
+     * touched again. If they may, as in a library that lives on, they are never freed. A component
+     * that touches them only in `send`, `get`, `put` and `progress` needs no slot. */
+    bool (*halt)(void *module);
 } faro_comm_ops_t;
 
 /* A whole packet has arrived. The bytes may lie anywhere, and are the component's again on return;
@@ -180,7 +186,7 @@ FARO_API bool faro_comm_must_adopt(const faro_plugin_t *plugin);
 #define FARO_ADOPT_AS_NEXT "*"
 
 /* The component that would have been selected but for `plugin`, and its table, in which `arm`,
- * `is_busy` and `abort` are never empty. `ops->struct_size` must be set. Valid in init. */
+ * `is_busy`, `abort` and `halt` are never empty. `ops->struct_size` must be set. Valid in init. */
 FARO_API faro_status_t faro_comm_next(faro_plugin_t *plugin, faro_plugin_t **next,
                                       faro_comm_ops_t *ops);
 

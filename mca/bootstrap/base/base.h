@@ -11,4 +11,9 @@ typedef struct faro_bootstrap_config {
     int64_t timeout_s;
 } faro_bootstrap_config_t;
 
+static inline const faro_bootstrap_config_t *faro_bootstrap_config(faro_mca_t *mca)
+{
+    return faro_mca_config(mca, &faro_bootstrap_framework);
+}
+
 #endif

@@ -78,6 +78,11 @@ static faro_status_t start_module(faro_bootstrap_t *bootstrap, faro_plugin_t *pr
     return FARO_OK;
 }
 
+int64_t faro_bootstrap_timeout_s(const faro_plugin_t *plugin)
+{
+    return faro_bootstrap_config(faro_plugin_mca(plugin))->timeout_s;
+}
+
 static void free_bootstrap(faro_bootstrap_t *bootstrap)
 {
     (void)pthread_mutex_destroy(&bootstrap->lost_lock);
@@ -96,11 +101,9 @@ faro_status_t faro_bootstrap_open(faro_plugin_t *plugin, faro_bootstrap_t **boot
     if (self == NULL) {
         return faro_fail_no_memory("a bootstrap");
     }
-    const faro_bootstrap_config_t *config =
-        faro_mca_config(faro_plugin_mca(plugin), &faro_bootstrap_framework);
     *self = (faro_bootstrap_t){.user = plugin,
                                .info.struct_size = sizeof self->info,
-                               .timeout_s = config->timeout_s,
+                               .timeout_s = faro_bootstrap_timeout_s(plugin),
                                .lost_lock = PTHREAD_MUTEX_INITIALIZER};
 
     status = start_module(self, provider);

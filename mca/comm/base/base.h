@@ -11,7 +11,8 @@ extern const faro_framework_t faro_comm_framework;
 /* Selects and initialises a component, makes it the driver of the loop, and sets services->rank. */
 faro_status_t faro_comm_create(faro_mca_t *mca, comm_engine_t **engine);
 /* Finalizes the component, in an orderly way if engine->finalize succeeded, and frees the engine
- * with the regions and types that are left. No callback runs. */
+ * with the regions and types that are left. No callback runs. If the transport may still touch the
+ * bytes of an operation, nothing that could hold them is freed: services->buffers becomes NULL. */
 faro_status_t faro_comm_destroy(comm_engine_t *engine);
 
 /* Registers a handler on the next of Faro's own tags, which a program cannot register or send on,
@@ -24,6 +25,11 @@ comm_engine_t *faro_comm_internal(comm_engine_t *engine);
 /* Whether this rank has left the job, which the engine itself tells its peers. Under the loop's
  * lock. */
 bool faro_comm_has_withdrawn(comm_engine_t *engine);
+
+/* faro_comm_allgather with a timeout, which sets no message, and after which the engine can only be
+ * destroyed. */
+faro_status_t faro_comm_allgather_within(comm_engine_t *engine, const void *input, size_t size,
+                                         int64_t timeout_ms, faro_gathered_t **output);
 
 /* mem_unregister for a region that a lost peer may be in the middle of reading or writing.
  * `release` runs once the transport has let go of the memory: at once, in progress, or in

@@ -84,15 +84,20 @@ static bool is_done(void *arg)
     return atomic_load_explicit(&waiter->done, memory_order_acquire);
 }
 
-faro_status_t faro_waiter_wait(comm_engine_t *engine, faro_waiter_t *waiter)
+static faro_status_t wait_within(comm_engine_t *engine, faro_waiter_t *waiter, int64_t timeout_ms)
 {
     faro_comm_base_t *base = faro_comm_base(engine);
-    const faro_status_t status = faro_loop_wait(base->loop, is_done, waiter, FARO_FOREVER);
+    const faro_status_t status = faro_loop_wait(base->loop, is_done, waiter, timeout_ms);
     if (status == FARO_OK) {
         return faro_failure_raise(&waiter->failure);
     }
     faro_collective_abandon(faro_comm_enter(engine), waiter);
     return faro_comm_leave(base, status);
+}
+
+faro_status_t faro_waiter_wait(comm_engine_t *engine, faro_waiter_t *waiter)
+{
+    return wait_within(engine, waiter, FARO_FOREVER);
 }
 
 faro_status_t faro_comm_barrier(comm_engine_t *engine)
@@ -116,13 +121,19 @@ faro_status_t faro_comm_allreduce(comm_engine_t *engine, const void *input, void
     return status == FARO_OK ? faro_waiter_wait(engine, &waiter) : status;
 }
 
-faro_status_t faro_comm_allgather(comm_engine_t *engine, const void *input, size_t size,
-                                  faro_gathered_t **output)
+faro_status_t faro_comm_allgather_within(comm_engine_t *engine, const void *input, size_t size,
+                                         int64_t timeout_ms, faro_gathered_t **output)
 {
     faro_waiter_t waiter = {.done = false};
     faro_status_t status = faro_comm_check_may_block(engine, "an allgather");
     if (status == FARO_OK) {
         status = allgather(engine, input, size, output, faro_waiter_done, &waiter);
     }
-    return status == FARO_OK ? faro_waiter_wait(engine, &waiter) : status;
+    return status == FARO_OK ? wait_within(engine, &waiter, timeout_ms) : status;
+}
+
+faro_status_t faro_comm_allgather(comm_engine_t *engine, const void *input, size_t size,
+                                  faro_gathered_t **output)
+{
+    return faro_comm_allgather_within(engine, input, size, FARO_FOREVER, output);
 }

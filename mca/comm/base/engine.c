@@ -172,20 +172,18 @@ faro_status_t faro_comm_create(faro_mca_t *mca, comm_engine_t **engine)
     return FARO_OK;
 }
 
-faro_status_t faro_comm_destroy(comm_engine_t *engine)
+/* Keeps for good all that pending operations may point into. The list only shows a leak checker
+ * that this is meant. */
+static void abandon(faro_comm_base_t *base)
 {
-    faro_comm_base_t *base = faro_comm_base(engine);
-    if (base->phase != FARO_PHASE_CLOSED) {
-        faro_loss_leave(faro_comm_enter(engine));
-        (void)faro_comm_leave(base, FARO_OK);
-    }
-    faro_regions_deregister(base);
-    if (base->datatypes != NULL) {
-        faro_datatypes_destroy(base->datatypes);
-    }
-    faro_loop_set_driver(base->loop, NULL);
-    const faro_status_t status = base->ops.finalize(base->module, base->orderly);
+    static _Atomic(faro_comm_base_t *) abandoned;
+    base->abandoned_buffers = base->services->buffers;
+    base->services->buffers = NULL;
+    base->abandoned_before = atomic_exchange(&abandoned, base);
+}
 
+static void free_base(faro_comm_base_t *base)
+{
     faro_regions_cleanup(base);
     faro_collectives_cleanup(base);
     faro_requests_cleanup(base);
@@ -199,6 +197,27 @@ faro_status_t faro_comm_destroy(comm_engine_t *engine)
     free(base->order);
     free(base->losses);
     free(base);
+}
+
+faro_status_t faro_comm_destroy(comm_engine_t *engine)
+{
+    faro_comm_base_t *base = faro_comm_base(engine);
+    if (base->phase != FARO_PHASE_CLOSED) {
+        faro_loss_leave(faro_comm_enter(engine));
+        (void)faro_comm_leave(base, FARO_OK);
+    }
+    const bool has_let_go = base->orderly || base->ops.halt(base->module);
+    faro_regions_deregister(base, has_let_go);
+    if (base->datatypes != NULL) {
+        faro_datatypes_destroy(base->datatypes);
+    }
+    faro_loop_set_driver(base->loop, NULL);
+    const faro_status_t status = base->ops.finalize(base->module, base->orderly);
+    if (has_let_go) {
+        free_base(base);
+    } else {
+        abandon(base);
+    }
     return status;
 }
 

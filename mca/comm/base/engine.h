@@ -52,7 +52,7 @@ typedef enum faro_comm_phase {
 } faro_comm_phase_t;
 
 struct faro_comm_base {
-    faro_comm_ops_t ops; /* with `arm`, `is_busy` and `abort` filled in */
+    faro_comm_ops_t ops; /* with `arm`, `is_busy`, `abort` and `halt` filled in */
     void *module;
     faro_loop_t *loop;
     int rank;
@@ -110,6 +110,9 @@ struct faro_comm_base {
     faro_datatypes_t *datatypes;
     int *order;
     bool orderly; /* finalize has succeeded */
+    /* Once it has ended with operations that its component could not stop. */
+    faro_buffer_manager_t *abandoned_buffers;
+    faro_comm_base_t *abandoned_before;
     faro_tag_t next_tag;
     faro_handler_t handlers[FARO_TAG_END];
 };

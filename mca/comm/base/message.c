@@ -14,8 +14,8 @@ static faro_status_t check_tag(const comm_engine_t *engine, faro_tag_t tag)
                      FARO_COMM_NUM_TAGS - 1);
 }
 
-faro_status_t faro_message_check_header(const comm_engine_t *engine, faro_tag_t tag,
-                                        const void *header, size_t header_size)
+inline faro_status_t faro_message_check_header(const comm_engine_t *engine, faro_tag_t tag,
+                                               const void *header, size_t header_size)
 {
     if (FARO_UNLIKELY(header_size > FARO_COMM_MAX_HEADER)) {
         return faro_fail(FARO_ERR_INVALID, "a header or notice of %zu bytes is longer than %d",
@@ -27,7 +27,7 @@ faro_status_t faro_message_check_header(const comm_engine_t *engine, faro_tag_t 
     return check_tag(engine, tag);
 }
 
-faro_status_t faro_message_check_peer(const faro_comm_base_t *base, int peer)
+inline faro_status_t faro_message_check_peer(const faro_comm_base_t *base, int peer)
 {
     if (FARO_UNLIKELY(peer < 0 || peer >= base->size)) {
         return faro_fail(FARO_ERR_INVALID, "there is no rank %d in a job of %d", peer, base->size);

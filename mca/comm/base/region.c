@@ -260,15 +260,19 @@ void faro_regions_free_retired(faro_comm_base_t *base)
     }
 }
 
-void faro_regions_deregister(faro_comm_base_t *base)
+void faro_regions_deregister(faro_comm_base_t *base, bool has_let_go)
 {
     size_t cursor = 0;
     for (faro_remote_t *remote; (remote = faro_records_next(&base->remotes, &cursor));) {
-        faro_remote_free(base, remote);
+        if (has_let_go || remote->users <= remote->held) {
+            faro_remote_free(base, remote);
+        }
     }
     cursor = 0;
     for (faro_region_t *region; (region = faro_records_next(&base->regions, &cursor));) {
-        deregister(base, region);
+        if (has_let_go || region->users <= region->registered) {
+            deregister(base, region);
+        }
     }
 }
 

@@ -62,8 +62,9 @@ void faro_remote_release(faro_comm_base_t *base, faro_remote_t *remote);
 
 /* Frees what threads that may not enter the component have let go of. */
 void faro_regions_free_retired(faro_comm_base_t *base);
-/* Takes all that is left back from the component, before it is finalized. */
-void faro_regions_deregister(faro_comm_base_t *base);
+/* Takes all that is left back from the component, before it is finalized. Unless it
+ * `has_let_go` of their bytes, it keeps those that operations use. */
+void faro_regions_deregister(faro_comm_base_t *base, bool has_let_go);
 /* Gives up their memory, once the component can no longer touch it. */
 void faro_regions_cleanup(faro_comm_base_t *base);
 

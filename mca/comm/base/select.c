@@ -64,12 +64,19 @@ static void cannot_abort(void *module, int exit_code, const char *reason)
     (void)reason;
 }
 
+static bool nothing_to_halt(void *module)
+{
+    (void)module;
+    return true;
+}
+
 static faro_comm_ops_t completed_ops(const faro_plugin_t *plugin)
 {
     faro_comm_ops_t ops = *(const faro_comm_ops_t *)faro_plugin_ops(plugin);
     ops.arm = ops.arm != NULL ? ops.arm : cannot_arm;
     ops.is_busy = ops.is_busy != NULL ? ops.is_busy : never_busy;
     ops.abort = ops.abort != NULL ? ops.abort : cannot_abort;
+    ops.halt = ops.halt != NULL ? ops.halt : nothing_to_halt;
     return ops;
 }
 
@@ -172,6 +179,7 @@ faro_status_t faro_comm_select(faro_mca_t *mca, faro_comm_base_t *base, faro_com
     if (status == FARO_OK && (status = check_info(info)) != FARO_OK) {
         faro_saved_error_t saved;
         faro_error_save(&saved);
+        (void)base->ops.halt(base->module); /* no operation has started */
         (void)base->ops.finalize(base->module, false);
         faro_error_restore(&saved);
     }

@@ -7,14 +7,9 @@
 
 enum { WORD = sizeof(uint64_t), PADDING_SHIFT = 5, KNOWN_FLAGS = (FARO_WIRE_DEVICE << 1) - 1 };
 
-typedef struct prefix {
-    uint8_t type;
-    uint8_t flags; /* with the number of padding bytes above them */
-    uint16_t tag;
-    uint32_t check;
-} prefix_t;
+/* Where the fields lie in the first word. The flags have the number of padding bytes above them. */
+enum { FLAGS_AT = 8, TAG_AT = 16, CHECK_AT = 32 };
 
-static_assert(sizeof(prefix_t) == WORD, "the prefix is one word");
 static_assert(sizeof(faro_wire_bytes_t) <= FARO_COMM_MAX_PACKET_HEADER, "components rely on this");
 
 static uint64_t mix(uint64_t hash, uint64_t word)
@@ -33,12 +28,11 @@ uint64_t faro_wire_hash(uint64_t seed, const void *bytes, size_t size)
     return seed;
 }
 
-static uint32_t check_of(prefix_t prefix, const void *bytes, size_t size, size_t data_size)
+/* The first word, given the fields below its check. */
+static inline uint64_t sealed(uint32_t fields, const void *bytes, size_t size, size_t data_size)
 {
-    const uint64_t first = prefix.type | (uint64_t)prefix.flags << 8 | (uint64_t)prefix.tag << 16 |
-                           (uint64_t)size << 32;
-    const uint64_t seed = mix(mix(0, first), data_size);
-    return (uint32_t)faro_wire_hash(seed, (const char *)bytes + WORD, size - WORD);
+    const uint64_t seed = mix(mix(0, fields | (uint64_t)size << CHECK_AT), data_size);
+    return fields | faro_wire_hash(seed, (const char *)bytes + WORD, size - WORD) << CHECK_AT;
 }
 
 static size_t fixed_size(unsigned type)
@@ -48,10 +42,10 @@ static size_t fixed_size(unsigned type)
 
 void faro_wire_seal(void *bytes, size_t size, size_t data_size)
 {
-    prefix_t prefix;
-    memcpy(&prefix, bytes, sizeof prefix);
-    prefix.check = check_of(prefix, bytes, size, data_size);
-    memcpy(bytes, &prefix, sizeof prefix);
+    uint64_t first;
+    memcpy(&first, bytes, sizeof first);
+    first = sealed((uint32_t)first, bytes, size, data_size);
+    memcpy(bytes, &first, sizeof first);
 }
 
 size_t faro_wire_encode(const faro_wire_t *wire, size_t data_size, faro_wire_bytes_t *bytes)
@@ -59,17 +53,15 @@ size_t faro_wire_encode(const faro_wire_t *wire, size_t data_size, faro_wire_byt
     const size_t fixed = fixed_size(wire->type);
     const size_t size = faro_align_up(fixed + wire->header_size, WORD);
     const size_t padding = size - fixed - wire->header_size;
-    prefix_t prefix = {.type = (uint8_t)wire->type,
-                       .flags = (uint8_t)(wire->flags | padding << PADDING_SHIFT),
-                       .tag = (uint16_t)wire->tag};
+    const uint32_t flags = wire->flags | (uint32_t)padding << PADDING_SHIFT;
+    const uint32_t fields = wire->type | flags << FLAGS_AT | wire->tag << TAG_AT;
 
     bytes->words[size / WORD - 1] = 0;
     if (wire->type != FARO_WIRE_MESSAGE) {
         memcpy(&bytes->words[1], &wire->body, sizeof wire->body);
     }
     faro_copy((char *)bytes + fixed, wire->header, wire->header_size);
-    prefix.check = check_of(prefix, bytes, size, data_size);
-    memcpy(bytes, &prefix, sizeof prefix);
+    bytes->words[0] = sealed(fields, bytes, size, data_size);
     return size;
 }
 
@@ -103,26 +95,28 @@ const char *faro_wire_decode(const void *bytes, size_t size, size_t data_size, f
         data_size > FARO_WIRE_MAX_SIZE) {
         return "an impossible length";
     }
-    prefix_t prefix;
-    memcpy(&prefix, bytes, sizeof prefix);
-    if (prefix.check != check_of(prefix, bytes, size, data_size)) {
+    uint64_t first;
+    memcpy(&first, bytes, sizeof first);
+    if (first != sealed((uint32_t)first, bytes, size, data_size)) {
         return "a header that fails its check";
     }
 
-    const size_t fixed = fixed_size(prefix.type);
-    const size_t padding = prefix.flags >> PADDING_SHIFT;
-    const unsigned flags = prefix.flags & ((1U << PADDING_SHIFT) - 1);
-    if (prefix.type < FARO_WIRE_MESSAGE || prefix.type > FARO_WIRE_LOST || flags > KNOWN_FLAGS ||
-        prefix.tag >= FARO_TAG_END) {
+    const unsigned type = (uint8_t)first;
+    const faro_tag_t tag = (uint16_t)(first >> TAG_AT);
+    const size_t fixed = fixed_size(type);
+    const size_t padding = (uint8_t)(first >> FLAGS_AT) >> PADDING_SHIFT;
+    const unsigned flags = (first >> FLAGS_AT) & ((1U << PADDING_SHIFT) - 1);
+    if (type < FARO_WIRE_MESSAGE || type > FARO_WIRE_LOST || flags > KNOWN_FLAGS ||
+        tag >= FARO_TAG_END) {
         return "an unknown type, flag or tag";
     }
     if (size < fixed + padding || size - fixed - padding > FARO_COMM_MAX_HEADER) {
         return "a header of the wrong length";
     }
 
-    wire->type = (faro_wire_type_t)prefix.type;
+    wire->type = (faro_wire_type_t)type;
     wire->flags = flags;
-    wire->tag = prefix.tag;
+    wire->tag = tag;
     wire->header = (const char *)bytes + fixed;
     wire->header_size = size - fixed - padding;
     if (wire->type == FARO_WIRE_MESSAGE) {

@@ -8,6 +8,7 @@
 typedef struct faro_mpi_config {
     size_t eager_size;
     size_t max_packet_size;
+    size_t shared_size;
     int64_t receives;
     int64_t max_sends;
     int64_t max_tag;
@@ -65,6 +66,7 @@ typedef struct faro_mpi_peer {
 } faro_mpi_peer_t;
 
 typedef struct faro_mpi {
+    const faro_plugin_t *plugin;
     faro_comm_base_t *base;
     MPI_Comm comm;
     int rank;
@@ -73,6 +75,7 @@ typedef struct faro_mpi {
     size_t envelope_size;
     int max_envelopes;
     bool is_broken;
+    bool keeps_bytes; /* MPI may still touch those of an operation that we have given up */
 
     faro_mpi_ring_t ring;
     faro_mpi_requests_t requests;
@@ -81,6 +84,10 @@ typedef struct faro_mpi {
     /* Envelope buffers that are not in use, each starting with a pointer to the next. */
     void *spares;
     int num_spares;
+
+    bool may_share;
+    size_t shared_room; /* what mem_allocate may still share */
+    int num_shared;
 
     char library[64];
     char threads_hint[128];
@@ -112,6 +119,16 @@ faro_status_t faro_mpi_library_acquire(int thread_level);
 /* The last user finalizes MPI, if Faro initialised it and `may_block`. */
 faro_status_t faro_mpi_library_release(bool may_block);
 
+/* join.c: the steps of init that are collective. */
+
+/* Makes mpi->comm, and learns the rank and the size. `adopted` and `launcher` may be NULL. */
+faro_status_t faro_mpi_join(faro_mpi_t *mpi, const faro_adopt_mpi_t *adopted,
+                            const faro_launcher_t *launcher);
+/* Lowers the sizes in `config` to what every rank can receive. */
+faro_status_t faro_mpi_agree_on_sizes(const faro_mpi_t *mpi, faro_mpi_config_t *config);
+/* Returns `status` if that is a failure, and otherwise fails if another rank's is. */
+faro_status_t faro_mpi_agree_on_status(const faro_mpi_t *mpi, faro_status_t status);
+
 /* module.c */
 
 extern const faro_comm_ops_t faro_mpi_ops;
@@ -123,6 +140,7 @@ faro_status_t faro_mpi_packets_close(faro_mpi_t *mpi, bool orderly);
 faro_status_t faro_mpi_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op);
 unsigned faro_mpi_progress(void *module);
 bool faro_mpi_is_busy(void *module);
+bool faro_mpi_halt(void *module);
 
 /* ring.c. Closing is for a ring that failed to open, too. */
 
@@ -141,8 +159,9 @@ faro_status_t faro_mpi_requests_test(faro_mpi_requests_t *requests, int *ended);
 /* Removes the next marked one from `*cursor` on. Requests may be added between calls. */
 bool faro_mpi_requests_take(faro_mpi_requests_t *requests, int *cursor,
                             faro_mpi_pending_t *pending);
-/* Marks them all, as failed, without waiting for any peer. */
-void faro_mpi_requests_abandon(faro_mpi_requests_t *requests);
+/* Marks them all, as failed, without waiting for any peer. Returns whether MPI has let go of the
+ * base's bytes. */
+bool faro_mpi_requests_abandon(faro_mpi_requests_t *requests);
 /* Waits for those that are left, which must need nothing more of a peer's program. */
 faro_status_t faro_mpi_requests_close(faro_mpi_requests_t *requests);
 
@@ -156,6 +175,19 @@ static inline void faro_mpi_requests_add(faro_mpi_requests_t *requests, faro_mpi
 {
     requests->pending[requests->count++] = pending;
 }
+
+/* shared.c: the one-sided slots. */
+
+faro_status_t faro_mpi_mem_allocate(void *module, size_t size, void **address, void **registration);
+faro_status_t faro_mpi_mem_register(void *module, void *address, size_t size,
+                                    faro_memory_kind_t kind, void **registration);
+void faro_mpi_mem_unregister(void *module, void *registration);
+faro_status_t faro_mpi_mem_pack(void *module, void *registration, void *key, size_t *key_size);
+faro_status_t faro_mpi_mem_unpack(void *module, int peer, const void *key, size_t key_size,
+                                  void **remote_key);
+void faro_mpi_remote_release(void *module, void *remote_key);
+faro_status_t faro_mpi_get(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
+faro_status_t faro_mpi_put(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
 
 /* datatype.c */
 

@@ -11,6 +11,10 @@ static const faro_param_t params[] = {
      FARO_PARAM_SIZE, 4, FIELD(eager_size), FARO_COMM_MIN_PACKET_DATA, 1 << 20, NULL},
     {"max_packet_size", "1G", "The most data in one MPI message; more is split", FARO_PARAM_SIZE, 6,
      FIELD(max_packet_size), FARO_COMM_MIN_PACKET_DATA, INT_MAX, NULL},
+    {"shared_size", "1G",
+     "How much of a rank's memory from mem_allocate the ranks of its host may map, and so get and "
+     "put without MPI",
+     FARO_PARAM_SIZE, 5, FIELD(shared_size), 0, 0, NULL},
     {"receives", "32", "How many receives for small messages are kept posted", FARO_PARAM_INT, 5,
      FIELD(receives), 1, 4096, NULL},
     {"max_sends", "64", "How many small messages may be in flight to one peer", FARO_PARAM_INT, 5,

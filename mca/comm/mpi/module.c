@@ -1,7 +1,6 @@
-/* The life of one engine on MPI: its communicator, its thread level and its limits. */
+/* The life of one engine on MPI: its thread level, its limits and its table. */
 #include "comm_mpi.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -36,60 +35,6 @@ static faro_status_t describe_threads(faro_mpi_t *mpi, faro_comm_info_t *info)
     return FARO_OK;
 }
 
-/* With no hints, since the parent's may forbid wildcard receives. */
-static faro_status_t duplicate(MPI_Comm parent, MPI_Comm *comm)
-{
-    MPI_Info hints = MPI_INFO_NULL;
-    faro_status_t status = faro_mpi_check(MPI_Info_create(&hints), "MPI_Info_create");
-    if (status == FARO_OK) {
-        status = faro_mpi_check(MPI_Comm_dup_with_info(parent, hints, comm), "MPI_Comm_dup");
-        (void)MPI_Info_free(&hints); /* fails only for a bad handle */
-    }
-    return status;
-}
-
-static faro_status_t duplicate_world(const faro_launcher_t *launcher, MPI_Comm *comm)
-{
-    /* MPI forbids two collectives at once on one communicator. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    faro_status_t status = faro_mpi_library_check_launcher(launcher, true);
-    if (status == FARO_OK) {
-        pthread_mutex_lock(&lock);
-        status = duplicate(MPI_COMM_WORLD, comm);
-        pthread_mutex_unlock(&lock);
-    }
-    return status;
-}
-
-static faro_status_t join(faro_mpi_t *mpi, const faro_adopt_mpi_t *adopted,
-                          const faro_launcher_t *launcher)
-{
-    faro_status_t status = adopted != NULL ? duplicate(*(const MPI_Comm *)adopted->comm, &mpi->comm)
-                                           : duplicate_world(launcher, &mpi->comm);
-    if (status == FARO_OK) {
-        status = faro_mpi_check(MPI_Comm_set_errhandler(mpi->comm, MPI_ERRORS_RETURN),
-                                "MPI_Comm_set_errhandler");
-    }
-    if (status == FARO_OK) {
-        status = faro_mpi_check(MPI_Comm_rank(mpi->comm, &mpi->rank), "MPI_Comm_rank");
-    }
-    if (status == FARO_OK) {
-        status = faro_mpi_check(MPI_Comm_size(mpi->comm, &mpi->size), "MPI_Comm_size");
-    }
-    return status;
-}
-
-/* A message must fit its receiver's buffers, even if a setting did not reach every host. */
-static faro_status_t agree_on_sizes(const faro_mpi_t *mpi, faro_mpi_config_t *config)
-{
-    const int mine[] = {(int)config->eager_size, (int)config->max_packet_size};
-    int least[] = {0, 0};
-    const int error = MPI_Allreduce(mine, least, 2, MPI_INT, MPI_MIN, mpi->comm);
-    config->eager_size = (size_t)(least[0] < least[1] ? least[0] : least[1]);
-    config->max_packet_size = (size_t)least[1];
-    return faro_mpi_check(error, "MPI_Allreduce");
-}
-
 static int highest_tag(const faro_mpi_config_t *config)
 {
     const int *bound = NULL;
@@ -119,6 +64,7 @@ static void describe(faro_mpi_t *mpi, const faro_mpi_config_t *config, faro_comm
     info->rank = mpi->rank;
     info->size = mpi->size;
     info->max_packet_data = config->max_packet_size;
+    info->max_transfer_size = config->max_packet_size;
     info->eager_size = mpi->eager_size;
     info->capabilities = faro_mpi_library_reads_devices() ? FARO_COMM_CAP_DEVICE_MEMORY : 0;
     info->transports = mpi->library;
@@ -133,6 +79,7 @@ static faro_status_t module_init(faro_plugin_t *plugin, faro_comm_base_t *base,
     if (mpi == NULL) {
         return faro_fail_no_memory("comm/mpi");
     }
+    mpi->plugin = plugin;
     mpi->base = base;
     /* Now, because an MPI that starts alone rewrites the environment. */
     faro_launcher_t launcher;
@@ -145,20 +92,24 @@ static faro_status_t module_init(faro_plugin_t *plugin, faro_comm_base_t *base,
 
     status = describe_threads(mpi, info);
     if (status == FARO_OK) {
-        status =
-            join(mpi, faro_comm_adopted(plugin, FARO_ADOPT_MPI), is_launched ? &launcher : NULL);
+        status = faro_mpi_join(mpi, faro_comm_adopted(plugin, FARO_ADOPT_MPI),
+                               is_launched ? &launcher : NULL);
     }
     if (status == FARO_OK) {
-        status = agree_on_sizes(mpi, &config);
+        status = faro_mpi_agree_on_sizes(mpi, &config);
     }
     if (status == FARO_OK) {
-        status = faro_mpi_packets_open(mpi, &config, highest_tag(&config));
+        status = faro_mpi_agree_on_status(
+            mpi, faro_mpi_packets_open(mpi, &config, highest_tag(&config)));
     }
     if (status != FARO_OK) {
         (void)module_finalize(mpi, false); /* the first failure is the one to report */
         return status;
     }
     describe(mpi, &config, info);
+    /* The other end of a transfer could be device memory, which the processor cannot copy. */
+    mpi->may_share = config.shared_size > 0 && !(info->capabilities & FARO_COMM_CAP_DEVICE_MEMORY);
+    mpi->shared_room = mpi->may_share ? config.shared_size : 0;
     faro_plugin_log(plugin, FARO_LOG_STEP, "rank %d of %d on %s", mpi->rank, mpi->size,
                     mpi->library);
     *module = mpi;
@@ -181,4 +132,13 @@ const faro_comm_ops_t faro_mpi_ops = {
     .is_busy = faro_mpi_is_busy,
     .abort = module_abort,
     .adopts = FARO_ADOPT_MPI,
+    .mem_register = faro_mpi_mem_register,
+    .mem_unregister = faro_mpi_mem_unregister,
+    .mem_pack = faro_mpi_mem_pack,
+    .mem_unpack = faro_mpi_mem_unpack,
+    .remote_release = faro_mpi_remote_release,
+    .get = faro_mpi_get,
+    .put = faro_mpi_put,
+    .mem_allocate = faro_mpi_mem_allocate,
+    .halt = faro_mpi_halt,
 };

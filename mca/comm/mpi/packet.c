@@ -30,7 +30,7 @@ enum {
     /* A flood must not keep a progress call from returning. */
     MAX_EVENTS = 256,
     /* After this many empty polls the caller is spinning, and cares for latency. */
-    SPINNING_MISSES = 4,
+    SPINNING_MISSES = 2,
     REASON_SIZE = 512
 };
 
@@ -72,11 +72,15 @@ static void return_envelope(faro_mpi_t *mpi, void *envelope)
     mpi->num_spares++;
 }
 
+bool faro_mpi_halt(void *module)
+{
+    faro_mpi_t *mpi = module;
+    mpi->keeps_bytes |= !faro_mpi_requests_abandon(&mpi->requests);
+    return !mpi->keeps_bytes;
+}
+
 faro_status_t faro_mpi_packets_close(faro_mpi_t *mpi, bool orderly)
 {
-    if (!orderly) {
-        faro_mpi_requests_abandon(&mpi->requests);
-    }
     const faro_status_t sent = faro_mpi_requests_close(&mpi->requests);
     const faro_status_t withdrawn = faro_mpi_ring_close(&mpi->ring, orderly);
     while (mpi->spares != NULL) {
@@ -103,11 +107,21 @@ static faro_status_t send_envelope(faro_mpi_t *mpi, const faro_packet_t *packet,
         size += packet->data_size;
     }
 
-    const int error = MPI_Isend(envelope, (int)size, MPI_BYTE, packet->peer, FARO_MPI_ENVELOPE_TAG,
-                                mpi->comm, faro_mpi_requests_next(&mpi->requests));
-    if (error != MPI_SUCCESS) {
+    MPI_Request *handle = faro_mpi_requests_next(&mpi->requests);
+    int error = MPI_Isend(envelope, (int)size, MPI_BYTE, packet->peer, FARO_MPI_ENVELOPE_TAG,
+                          mpi->comm, handle);
+    /* A lone one has mostly left already, and then the answer finds progress with nothing else to
+     * do. Behind others it is likely to be waiting too. */
+    int has_left = 0;
+    if (error == MPI_SUCCESS && mpi->envelopes == 0) {
+        error = MPI_Test(handle, &has_left, MPI_STATUS_IGNORE);
+    }
+    if (error != MPI_SUCCESS || has_left) {
         return_envelope(mpi, envelope);
-        return faro_mpi_fail(error, "MPI_Isend");
+        if (error == MPI_SUCCESS && op != NULL) {
+            faro_comm_complete(op, FARO_OK);
+        }
+        return faro_mpi_check(error, "MPI_Isend");
     }
     faro_mpi_requests_add(&mpi->requests, (faro_mpi_pending_t){.role = FARO_MPI_SEND_ENVELOPE,
                                                                .peer = packet->peer,
@@ -262,7 +276,7 @@ static unsigned break_down(faro_mpi_t *mpi)
 {
     mpi->is_broken = true;
     lose_peers(mpi, 0, mpi->size);
-    faro_mpi_requests_abandon(&mpi->requests);
+    (void)faro_mpi_halt(mpi);
     return 1 + finish_marked(mpi);
 }
 

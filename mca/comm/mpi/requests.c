@@ -68,8 +68,9 @@ bool faro_mpi_requests_take(faro_mpi_requests_t *requests, int *cursor, faro_mpi
     return false;
 }
 
-void faro_mpi_requests_abandon(faro_mpi_requests_t *requests)
+bool faro_mpi_requests_abandon(faro_mpi_requests_t *requests)
 {
+    bool has_let_go = true;
     /* Nothing here can be retried, so a failure of these calls changes nothing. */
     for (int i = 0; i < requests->count; i++) {
         MPI_Request *handle = &requests->handles[i];
@@ -83,9 +84,11 @@ void faro_mpi_requests_abandon(faro_mpi_requests_t *requests)
             (void)MPI_Request_free(handle);
             *handle = MPI_REQUEST_NULL;
             pending->buffer = NULL; /* left to MPI, which may still use it */
+            has_let_go &= pending->op == NULL || pending->role == FARO_MPI_SEND_ENVELOPE;
         }
         pending->error = MPI_ERR_REQUEST;
     }
+    return has_let_go;
 }
 
 faro_status_t faro_mpi_requests_close(faro_mpi_requests_t *requests)

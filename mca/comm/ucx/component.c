@@ -89,6 +89,7 @@ static const faro_comm_ops_t ops = {
     .get = faro_ucx_get,
     .put = faro_ucx_put,
     .mem_allocate = faro_ucx_mem_allocate,
+    .halt = faro_ucx_halt,
 };
 
 FARO_API const faro_component_t faro_mca_comm_ucx_component = {

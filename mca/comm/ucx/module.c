@@ -8,11 +8,6 @@
 
 enum { MAX_FAREWELL_ROUNDS = 4096 };
 
-static void wake(void *base)
-{
-    faro_comm_wake(base);
-}
-
 static faro_status_t make_peers(faro_ucx_t *ucx)
 {
     ucx->peers = calloc((size_t)ucx->size, sizeof *ucx->peers);
@@ -68,18 +63,23 @@ faro_status_t faro_ucx_init(faro_plugin_t *plugin, faro_comm_base_t *base, faro_
     }
     status = faro_ucx_connect(ucx, status);
     if (status != FARO_OK) {
+        (void)faro_ucx_halt(ucx);
         (void)faro_ucx_finalize(ucx, false);
         return status;
     }
-    faro_bootstrap_watch(ucx->bootstrap, wake, base);
+    faro_bootstrap_watch(ucx->bootstrap, faro_ucx_alert, ucx);
+    faro_ucx_alert(ucx); /* for what was reported before */
     describe_engine(ucx, info);
     *module = ucx;
     return FARO_OK;
 }
 
-/* Lets go of whatever is left, waiting for nobody. */
-static void hang_up_all(faro_ucx_t *ucx)
+bool faro_ucx_halt(void *module)
 {
+    faro_ucx_t *ucx = module;
+    if (ucx->worker == NULL) {
+        return true;
+    }
     for (int rank = 0; rank < ucx->size; rank++) {
         faro_ucx_hang_up(ucx, &ucx->peers[rank]);
     }
@@ -89,6 +89,8 @@ static void hang_up_all(faro_ucx_t *ucx)
          round++) {
     }
     faro_ucx_requests_detach(ucx);
+    /* A worker of our own is not driven again. */
+    return !ucx->is_adopted || !faro_ucx_requests_borrow(ucx);
 }
 
 faro_status_t faro_ucx_finalize(void *module, bool orderly)
@@ -96,8 +98,8 @@ faro_status_t faro_ucx_finalize(void *module, bool orderly)
     faro_ucx_t *ucx = module;
     faro_ucx_drop_idle_keys(ucx);
     const faro_status_t status = orderly ? faro_ucx_disconnect(ucx) : FARO_OK;
-    if (ucx->worker != NULL) {
-        hang_up_all(ucx);
+    if (orderly) {
+        (void)faro_ucx_halt(ucx); /* for the endpoints that a failure has left */
     }
     faro_ucx_worker_close(ucx);
     faro_ucx_requests_free(ucx);

@@ -91,6 +91,7 @@ struct faro_ucx {
 faro_status_t faro_ucx_init(faro_plugin_t *plugin, faro_comm_base_t *base, faro_comm_info_t *info,
                             void **module);
 faro_status_t faro_ucx_finalize(void *module, bool orderly);
+bool faro_ucx_halt(void *module);
 void faro_ucx_abort(void *module, int exit_code, const char *reason);
 
 /* worker.c: makes or adopts the worker, and fills in what it can do. Closing undoes a failed open.
@@ -124,8 +125,19 @@ void faro_ucx_drop_arrivals(faro_ucx_t *ucx);
 /* progress.c */
 unsigned faro_ucx_progress(void *module);
 faro_status_t faro_ucx_arm(void *module, int *fd);
+
+/* One load, where a plugin's default model costs a call for each use. */
+#define FARO_UCX_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+extern FARO_UCX_THREAD_LOCAL const faro_ucx_t *faro_ucx_progressing;
+
 /* Whether this thread is in the progress slot of `ucx`. */
-bool faro_ucx_is_progressing(const faro_ucx_t *ucx);
+static inline bool faro_ucx_is_progressing(const faro_ucx_t *ucx)
+{
+    return faro_ucx_progressing == ucx;
+}
+
+/* From any thread: the next progress looks for lost peers. */
+void faro_ucx_alert(void *module);
 /* From a slot that has left work for progress: a sleep that was armed before would not see it. */
 void faro_ucx_rouse(faro_ucx_t *ucx);
 /* From any thread: the next progress reports the peer as lost. */

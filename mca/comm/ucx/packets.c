@@ -1,6 +1,7 @@
 /*
  * Packets as UCP active messages.
  *
+ *     a few words:        one buffer, sent at once or not at all ->  faro_comm_deliver
  *     up to eager_size:   header + data  ------------------------->  faro_comm_deliver
  *     larger, or device:  header         ------------------------->  faro_comm_land
  *                         data           == UCX's rendezvous ====>   straight into its target
@@ -11,6 +12,17 @@
 #include <string.h>
 
 enum { PREFIX_SIZE = offsetof(faro_ucx_header_t, packet) };
+
+/*
+ * A short message has no header of UCP's, which would cost a copy of its own. Its data is
+ *
+ *     | the source, above the header's length in words | the packet's header | its data |
+ *
+ * and fits one element of a shared-memory queue, where four bytes in front also align the rest.
+ */
+typedef uint32_t short_prefix_t;
+
+enum { WORD = sizeof(uint64_t), SHORT_SIZE = 88, LENGTH_BITS = 4 };
 
 /* A message as UCX shows it. For a rendezvous, `data` is UCX's descriptor. */
 typedef struct message {
@@ -39,9 +51,9 @@ static const void *copy_data(faro_ucx_request_t *request, const faro_packet_t *p
     return copy != NULL ? memcpy(copy, packet->data, packet->data_size) : NULL;
 }
 
-faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op)
+__attribute__((noinline)) static faro_status_t
+send_by_request(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op)
 {
-    faro_ucx_t *ucx = module;
     faro_ucx_peer_t *peer = &ucx->peers[packet->peer];
     faro_ucx_request_t *request;
     const faro_status_t status =
@@ -68,6 +80,49 @@ faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm
     return faro_ucx_request_track(request, ucp_am_send_nbx(peer->ep, peer->am_id, &request->header,
                                                            PREFIX_SIZE + packet->header_size, data,
                                                            packet->data_size, &param));
+}
+
+static bool is_short(const faro_ucx_t *ucx, const faro_packet_t *packet)
+{
+    const faro_ucx_peer_t *peer = &ucx->peers[packet->peer];
+    return packet->header_size + packet->data_size <= SHORT_SIZE && packet->flags == 0 &&
+           !peer->is_lost && (uint32_t)ucx->rank <= UINT32_MAX >> LENGTH_BITS;
+}
+
+/* Cheaper than a call, for so little. */
+static inline unsigned char *append(unsigned char *end, const unsigned char *bytes, size_t size)
+{
+    for (; size >= WORD; size -= WORD, bytes += WORD, end += WORD) {
+        memcpy(end, bytes, WORD);
+    }
+    return size > 0 ? (unsigned char *)memcpy(end, bytes, size) + size : end;
+}
+
+/* If it has not left, for any reason, the long way queues it or describes the failure. */
+static bool send_short(const faro_ucx_t *ucx, const faro_packet_t *packet)
+{
+    static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+    const faro_ucx_peer_t *peer = &ucx->peers[packet->peer];
+    const short_prefix_t prefix =
+        (short_prefix_t)ucx->rank << LENGTH_BITS | (short_prefix_t)(packet->header_size / WORD);
+    unsigned char bytes[sizeof prefix + SHORT_SIZE];
+    memcpy(bytes, &prefix, sizeof prefix);
+    unsigned char *end = append(bytes + sizeof prefix, packet->header, packet->header_size);
+    end = append(end, packet->data, packet->data_size);
+    return ucp_am_send_nbx(peer->ep, peer->am_id, NULL, 0, bytes, (size_t)(end - bytes),
+                           &at_once) == NULL;
+}
+
+faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op)
+{
+    faro_ucx_t *ucx = module;
+    if (!is_short(ucx, packet) || !send_short(ucx, packet)) {
+        return send_by_request(ucx, packet, op);
+    }
+    if (op != NULL) {
+        faro_comm_complete(op, FARO_OK);
+    }
+    return FARO_OK;
 }
 
 bool faro_ucx_is_busy(void *module)
@@ -134,14 +189,48 @@ __attribute__((noinline)) static ucs_status_t keep_for_progress(faro_ucx_t *ucx,
     return message->is_rendezvous ? UCS_INPROGRESS : UCS_OK;
 }
 
+/* Each of these two takes our own prefix off the message, and returns the source that it names, or
+ * UINT64_MAX. */
+static inline uint64_t open_short(message_t *message)
+{
+    short_prefix_t prefix;
+    if (message->is_rendezvous || message->data_size < sizeof prefix) {
+        return UINT64_MAX;
+    }
+    memcpy(&prefix, message->data, sizeof prefix);
+    message->header = (const char *)message->data + sizeof prefix;
+    message->header_size = (size_t)(prefix & ((1U << LENGTH_BITS) - 1)) * WORD;
+    const size_t front = sizeof prefix + message->header_size;
+    if (message->header_size == 0 || front > message->data_size) {
+        return UINT64_MAX;
+    }
+    message->data = (char *)message->data + front;
+    message->data_size -= front;
+    return prefix >> LENGTH_BITS;
+}
+
+static inline uint64_t open_long(message_t *message)
+{
+    if (message->header_size <= PREFIX_SIZE || message->header_size > sizeof(faro_ucx_header_t)) {
+        return UINT64_MAX;
+    }
+    uint64_t source;
+    memcpy(&source, message->header, sizeof source);
+    message->header = (const char *)message->header + PREFIX_SIZE;
+    message->header_size -= PREFIX_SIZE;
+    return source;
+}
+
 ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header_size, void *data,
                                  size_t data_size, const ucp_am_recv_param_t *param)
 {
     faro_ucx_t *ucx = module;
-    uint64_t source = UINT64_MAX;
-    if (header_size > PREFIX_SIZE && header_size <= sizeof(faro_ucx_header_t)) {
-        memcpy(&source, header, sizeof source);
-    }
+    message_t message = {.is_rendezvous = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0,
+                         .header = header,
+                         .header_size = header_size,
+                         .data = data,
+                         .data_size = data_size};
+    const uint64_t source = header_size == 0 ? open_short(&message) : open_long(&message);
     if (source >= (uint64_t)ucx->size || source == (uint64_t)ucx->rank) {
         faro_plugin_log(ucx->plugin, FARO_LOG_WARNING,
                         "dropped an active message that is not Faro's: if the program uses the id "
@@ -149,14 +238,8 @@ ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header
                         (int)ucx->config.am_id);
         return UCS_OK;
     }
-    const message_t message = {.peer = &ucx->peers[source],
-                               .source = (int)source,
-                               .is_rendezvous =
-                                   (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0,
-                               .header = (const char *)header + PREFIX_SIZE,
-                               .header_size = header_size - PREFIX_SIZE,
-                               .data = data,
-                               .data_size = data_size};
+    message.source = (int)source;
+    message.peer = &ucx->peers[source];
     if (!faro_ucx_is_progressing(ucx) || ucx->is_delivering) {
         return keep_for_progress(ucx, &message);
     }

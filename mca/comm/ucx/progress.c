@@ -7,12 +7,7 @@
  * keeps a flood from holding the caller. */
 enum { MAX_ROUNDS = 16, MAX_DRAIN_ROUNDS = 4096 };
 
-static _Thread_local const faro_ucx_t *progressing;
-
-bool faro_ucx_is_progressing(const faro_ucx_t *ucx)
-{
-    return progressing == ucx;
-}
+FARO_UCX_THREAD_LOCAL const faro_ucx_t *faro_ucx_progressing;
 
 void faro_ucx_rouse(faro_ucx_t *ucx)
 {
@@ -22,12 +17,18 @@ void faro_ucx_rouse(faro_ucx_t *ucx)
     }
 }
 
+void faro_ucx_alert(void *module)
+{
+    faro_ucx_t *ucx = module;
+    atomic_store(&ucx->has_failures, true);
+    faro_comm_wake(ucx->base);
+}
+
 void faro_ucx_peer_failed(faro_ucx_peer_t *peer, ucs_status_t code)
 {
     int none = UCS_OK;
     if (atomic_compare_exchange_strong(&peer->failure, &none, (int)code)) {
-        atomic_store(&peer->ucx->has_failures, true);
-        faro_comm_wake(peer->ucx->base);
+        faro_ucx_alert(peer->ucx);
     }
 }
 
@@ -64,18 +65,14 @@ static void lose_failed_peers(faro_ucx_t *ucx)
 
 /* The launcher is heard first: it names the rank that died, where an endpoint may have failed only
  * because its rank has since given up. */
-static unsigned notice_losses(faro_ucx_t *ucx)
+__attribute__((noinline)) static unsigned notice_losses(faro_ucx_t *ucx)
 {
-    unsigned count = 0;
-    for (int rank; faro_bootstrap_next_lost(ucx->bootstrap, &rank); count++) {
+    atomic_store(&ucx->has_failures, false);
+    for (int rank; faro_bootstrap_next_lost(ucx->bootstrap, &rank);) {
         lose_peer(ucx, rank, "the launcher says that its process has ended");
     }
-    if (atomic_load(&ucx->has_failures)) {
-        atomic_store(&ucx->has_failures, false);
-        lose_failed_peers(ucx);
-        count++;
-    }
-    return count;
+    lose_failed_peers(ucx);
+    return 1;
 }
 
 static inline unsigned run_round(faro_ucx_t *ucx)
@@ -94,10 +91,10 @@ unsigned faro_ucx_progress(void *module)
 {
     faro_ucx_t *ucx = module;
     /* A callback of one context may drive another. */
-    const faro_ucx_t *outer = progressing;
-    progressing = ucx;
+    const faro_ucx_t *outer = faro_ucx_progressing;
+    faro_ucx_progressing = ucx;
 
-    unsigned total = notice_losses(ucx);
+    unsigned total = atomic_load(&ucx->has_failures) ? notice_losses(ucx) : 0;
     unsigned count;
     int round = 0;
     do {
@@ -105,7 +102,7 @@ unsigned faro_ucx_progress(void *module)
         total += count;
     } while (count > 0 && ucx->num_landing > 0 && ++round < MAX_ROUNDS);
 
-    progressing = outer;
+    faro_ucx_progressing = outer;
     ucx->has_progressed |= total > 0;
     return total;
 }

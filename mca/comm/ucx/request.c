@@ -197,6 +197,15 @@ void faro_ucx_requests_detach(faro_ucx_t *ucx)
     (void)faro_ucx_requests_reap(ucx);
 }
 
+bool faro_ucx_requests_borrow(const faro_ucx_t *ucx)
+{
+    const faro_ucx_request_t *request = ucx->active_requests;
+    while (request != NULL && request->kind == FARO_UCX_COPIED_SEND) {
+        request = request->next;
+    }
+    return request != NULL;
+}
+
 void faro_ucx_requests_free(faro_ucx_t *ucx)
 {
     /* A worker that lives on may still read the headers of unfinished sends: those are left. */

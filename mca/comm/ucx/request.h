@@ -58,6 +58,8 @@ unsigned faro_ucx_requests_reap(faro_ucx_t *ucx);
 void faro_ucx_requests_abandon(faro_ucx_t *ucx, const faro_ucx_peer_t *peer);
 /* Ends UCX's callbacks for what is still under way, and completes nothing. */
 void faro_ucx_requests_detach(faro_ucx_t *ucx);
+/* Whether one that is under way has bytes of the base's. */
+bool faro_ucx_requests_borrow(const faro_ucx_t *ucx);
 /* Call it after closing the worker. */
 void faro_ucx_requests_free(faro_ucx_t *ucx);
 

@@ -200,6 +200,50 @@ JOB_TEST_AS(sends_from_a_thread_that_may_not_enter_are_queued, .ranks = "2", .en
     test_run_chaos(SETTING_LIST({"comm_chaos_threads", "funneled"}), check_flood, NULL);
 }
 
+typedef struct turn {
+    comm_engine_t *engine;
+    int received;
+} turn_t;
+
+static void exchange_elsewhere(int index, void *arg)
+{
+    turn_t *turn = arg;
+    comm_engine_t *engine = turn->engine;
+    const uint64_t packets = engine->packets_sent(engine);
+    ASSERT_OK(
+        engine->send(engine, right_of(engine), TAG, &index, sizeof index, NULL, 0, NULL, NULL));
+    ck_assert_uint_eq(engine->packets_sent(engine), packets + 1);
+    await(engine, &turn->received, 1);
+    ASSERT_OK(faro_comm_barrier(engine));
+}
+
+static void check_serialized(faro_context_t *ctx, void *arg)
+{
+    turn_t turn = {.engine = faro_comm_engine(ctx)};
+    comm_engine_t *engine = turn.engine;
+    (void)arg;
+    ck_assert_int_eq(engine->attributes(engine)->threads, FARO_THREADS_SERIALIZED);
+    ASSERT_OK(engine->tag_register(engine, TAG, count_message, &turn.received));
+    test_run_threads(1, exchange_elsewhere, &turn);
+
+    /* A shuffler starts no progress thread, so nothing runs between the program's calls. */
+    faro_shuffler_t *shuffler = NULL;
+    ASSERT_OK(faro_shuffler_create(ctx, 0, 1, NULL, &shuffler));
+    ASSERT_OK(engine->send(engine, faro_rank(ctx), TAG, NULL, 0, NULL, 0, NULL, NULL));
+    test_sleep_ms(50);
+    ck_assert_int_eq(turn.received, 1);
+    await(engine, &turn.received, 2);
+    ASSERT_OK(faro_shuffler_insert_finished(shuffler));
+    ASSERT_OK(faro_shuffler_wait(shuffler, FARO_FOREVER));
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+}
+
+JOB_TEST_AS(a_serialized_engine_is_entered_by_any_thread_but_only_in_its_calls, .ranks = "2",
+            .engines = "mpi ucx")
+{
+    test_run_chaos(SETTING_LIST({"comm_chaos_threads", "serialized"}), check_serialized, NULL);
+}
+
 static void sleep_or_wake(int index, void *arg)
 {
     comm_engine_t *engine = arg;

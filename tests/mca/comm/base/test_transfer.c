@@ -337,14 +337,56 @@ RANK_TEST_AS(a_get_and_a_put_reach_past_4_gib, .ranks = "2", .timeout_s = 240)
         assert_pattern(memory + 4 * FARO_GIB, 1, TILE);
         test_random_t other = test_random(2);
         test_random_fill(&other, memory + 4 * FARO_GIB, TILE);
-        transfer.local_offset = transfer.remote_offset = 4 * FARO_GIB;
-        transfer.size = TILE;
         ASSERT_OK(engine->put(engine, &transfer));
         await(engine, &completed, 2);
     }
     ASSERT_OK(faro_comm_barrier(engine));
     assert_pattern(memory + 4 * FARO_GIB, 2, TILE);
+    ASSERT_OK(faro_comm_barrier(engine));
+    if (faro_rank(ctx) == 0) {
+        test_random_t other = test_random(3);
+        test_random_fill(&other, memory + 4 * FARO_GIB, TILE);
+        transfer.local_offset = transfer.remote_offset = 4 * FARO_GIB;
+        transfer.size = TILE;
+        ASSERT_OK(engine->put(engine, &transfer));
+        await(engine, &completed, 3);
+    }
+    ASSERT_OK(faro_comm_barrier(engine));
+    assert_pattern(memory + 4 * FARO_GIB, 3, TILE);
     ASSERT_OK(engine->mem_unregister(engine, transfer.local));
+    ASSERT(munmap(memory, HUGE_SIZE) == 0);
+}
+
+static void check_huge_message(comm_engine_t *engine, const faro_am_t *message, void *arg)
+{
+    const unsigned char *data = message->data;
+    ck_assert_uint_eq(message->data_size, HUGE_SIZE);
+    assert_pattern(data, 1, TILE);
+    assert_pattern(data + 4 * FARO_GIB - TILE, 1, TILE);
+    assert_pattern(data + 4 * FARO_GIB, 2, TILE);
+    count_message(engine, message, arg);
+}
+
+RANK_TEST_AS(a_message_of_more_than_4_gib_arrives_whole, .ranks = "2", .timeout_s = 240)
+{
+    if (test_sanitized() ||
+        (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize() < 2 * HUGE_SIZE) {
+        SKIP("it takes 4 GiB of memory, and no sanitizer");
+    }
+    comm_engine_t *engine = faro_comm_engine(ctx);
+    int ended = 0;
+    if (faro_rank(ctx) == 1) {
+        ASSERT_OK(engine->tag_register(engine, 0, check_huge_message, &ended));
+        await(engine, &ended, 1);
+        return;
+    }
+    unsigned char *memory = map_huge();
+    for (size_t tile = 0; tile < 2; tile++) {
+        test_random_t random = test_random(tile + 1);
+        test_random_fill(&random, memory + tile * 4 * FARO_GIB, TILE);
+    }
+    ASSERT_OK(engine->send(engine, 1, 0, NULL, 0, memory, HUGE_SIZE, count_success, &ended));
+    await(engine, &ended, 1);
     ASSERT(munmap(memory, HUGE_SIZE) == 0);
 }
 

@@ -65,6 +65,12 @@ static void chaos_abort(void *module, int exit_code, const char *reason)
     chaos->next.abort(chaos->next_module, exit_code, reason);
 }
 
+static bool chaos_halt(void *module)
+{
+    chaos_t *chaos = module;
+    return chaos->next.halt(chaos->next_module);
+}
+
 static const faro_comm_ops_t ops = {
     .struct_size = sizeof ops,
     .init = chaos_init,
@@ -82,6 +88,7 @@ static const faro_comm_ops_t ops = {
     .remote_release = faro_chaos_remote_release,
     .get = faro_chaos_get,
     .put = faro_chaos_put,
+    .halt = chaos_halt,
 };
 
 #define ROW(field, kind, initial, text)                                                            \

@@ -148,3 +148,45 @@ LIFE_TEST(the_mpi_that_faro_started_ends_with_the_last_context, 2)
     ASSERT(is_finalized());
     ASSERT_FAILS(FARO_ERR_PLUGIN, faro_init(NULL, &first), "comm/mpi", "MPI is finalized");
 }
+
+LIFE_TEST(a_rank_that_fails_before_it_reaches_mpi_leaves_none_hanging, 2)
+{
+    int rank = 0;
+    faro_context_t *ctx = NULL;
+    start_mpi(MPI_THREAD_SINGLE);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    const faro_options_t options = test_options(SETTING_LIST(
+        {"memory_limit", rank == 1 ? "plenty" : "1G"}, {"bootstrap_base_timeout", "1"}));
+    const faro_status_t status = faro_init(&options, &ctx);
+    ck_assert_int_eq(status, rank == 1 ? FARO_ERR_INVALID : FARO_ERR_TIMEOUT);
+    ASSERT_CONTAINS(faro_error_message(), rank == 1 ? "memory_limit" : "bootstrap_base_timeout");
+
+    /* Nor does it hang itself, when it comes after the other has gone. */
+    int has_gone = 0;
+    if (rank == 0) {
+        MPI_Sendrecv_replace(&has_gone, 1, MPI_INT, 1, 0, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Recv(&has_gone, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        ASSERT_FAILS(FARO_ERR_TIMEOUT, faro_init(NULL, &ctx), "another rank has given up");
+        MPI_Send(&has_gone, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    }
+    assert_mpi_is_as_the_program_left_it();
+    MPI_Finalize();
+}
+
+LIFE_TEST(a_rank_that_fails_after_it_has_an_engine_tells_the_others, 2)
+{
+    int rank = 0;
+    faro_context_t *ctx = NULL;
+    start_mpi(MPI_THREAD_SINGLE);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    const faro_options_t options = test_options(SETTING_LIST({"mpe", rank == 1 ? "none" : "tag"}));
+    faro_status_t status = faro_init(&options, &ctx);
+    if (status == FARO_OK) {
+        status = faro_finalize(ctx);
+    }
+    ASSERT(rank == 1 ? status < 0 : status == FARO_ERR_PEER_LOST);
+    ASSERT_CONTAINS(faro_error_message(), rank == 1 ? "none" : "rank 1");
+    assert_mpi_is_as_the_program_left_it();
+    MPI_Finalize();
+}

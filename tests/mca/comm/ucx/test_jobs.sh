@@ -130,6 +130,19 @@ a_peer_that_cannot_start_ucx_gives_the_reason() {
     expect_in stderr "ucp_init failed" UCX_TLS
 }
 
+# ENGINE EXIT-CODE: rank 1 exits with that code once its faro_init has failed. The launcher
+# may take no notice of 0.
+a_bad_value_on_one_rank_ends_the_job() {
+    [ "$2" -ne 0 ] || export FARO_MCA_bootstrap_base_timeout=1
+    needs_engine "$1"
+    # shellcheck disable=SC2016 # for the ranks' shell
+    run_job -n 2 -e "$1" sh -c '[ "$PMIX_RANK" = 1 ] || exec "$0"
+        FARO_MCA_memory_limit=plenty "$0"; exit "$1"' "$job" "$2"
+    expect_ended
+    expect_failure
+    expect_in stderr memory_limit plenty
+}
+
 # ENGINE read|both VARIABLE=VALUE...
 a_shuffle_works_where_process_vm_readv_is_forbidden() {
     engine=$1 calls=$2
@@ -148,6 +161,9 @@ tap_test a_launcher_that_cannot_be_reached_is_not_a_job_of_one
 tap_test a_peer_on_mpi_is_named_as_silent
 tap_test a_peer_that_never_starts_is_named_after_the_timeout
 tap_test a_peer_that_cannot_start_ucx_gives_the_reason
+tap_test a_bad_value_on_one_rank_ends_the_job ucx 1
+tap_test a_bad_value_on_one_rank_ends_the_job mpi 1
+tap_test a_bad_value_on_one_rank_ends_the_job ucx 0
 tap_test a_context_after_the_loss_is_refused
 tap_test an_abort_ends_the_job_with_its_code
 tap_test the_survivors_name_the_rank_that_was_lost kill FARO_MCA_comm_ucx_survive=1

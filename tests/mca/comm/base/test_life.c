@@ -1,0 +1,50 @@
+/* What making an engine does to the process, and to ranks that never hear from the others. */
+#include "tests/mca/comm/base/support.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+
+static void on_signal(int number)
+{
+    (void)number;
+}
+
+SERIAL_TEST(loading_the_components_leaves_the_signals_to_the_program)
+{
+    static const int numbers[] = {SIGHUP, SIGILL, SIGSEGV, SIGBUS, SIGFPE};
+    struct sigaction before[FARO_ARRAY_SIZE(numbers)];
+    stack_t stacks[2];
+    ASSERT(signal(SIGBUS, on_signal) != SIG_ERR && sigaltstack(NULL, &stacks[0]) == 0);
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(numbers); i++) {
+        ASSERT(sigaction(numbers[i], NULL, &before[i]) == 0);
+    }
+
+    faro_context_t *ctx = NULL;
+    ASSERT_OK(faro_init(NULL, &ctx));
+    ASSERT_OK(faro_finalize(ctx));
+    if (dlopen("libucs.so.0", RTLD_NOW | RTLD_NOLOAD) == NULL) {
+        SKIP("no component has loaded UCX, which takes signals");
+    }
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(numbers); i++) {
+        struct sigaction after;
+        ASSERT(sigaction(numbers[i], NULL, &after) == 0);
+        ASSERT_MSG(after.sa_handler == before[i].sa_handler, "signal %d is taken", numbers[i]);
+    }
+    ASSERT(sigaltstack(NULL, &stacks[1]) == 0 && stacks[1].ss_sp == stacks[0].ss_sp);
+}
+
+JOB_TEST_AS(init_gives_up_on_ranks_that_are_not_heard_from, .engines = "ucx", .ranks = "2",
+            .alone = true)
+{
+    faro_context_t *ctx = NULL;
+    /* This one keeps the short timeout from expiring in the launcher's fence. */
+    faro_context_t *first = NULL;
+    ASSERT_OK(faro_init(NULL, &first));
+    ASSERT_OK(faro_barrier(first));
+    const faro_options_t options = test_options(SETTING_LIST(
+        {"mca_base_component_path",
+         TEST_BUILDDIR "/tests/mca/comm/chaos/.libs:" TEST_BUILDDIR "/.libs/faro"},
+        {"comm", "chaos,ucx"}, {"comm_chaos_drop", "1000"}, {"bootstrap_base_timeout", "3"}));
+    ASSERT_FAILS(FARO_ERR_TIMEOUT, faro_init(&options, &ctx), "bootstrap_base_timeout");
+    ASSERT_OK(faro_finalize(first));
+}
