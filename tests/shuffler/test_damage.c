@@ -1,9 +1,6 @@
 /* Chunks that are damaged or sent astray, by an exchange of the test's own around the context's. */
-#include "tests/shuffler/workload.h"
+#include "tests/shuffler/wrapper.h"
 
-#include <faro/mpe.h>
-
-#include <stdatomic.h>
 #include <stdlib.h>
 
 typedef enum harm {
@@ -16,8 +13,7 @@ typedef enum harm {
 } harm_t;
 
 typedef struct vandal {
-    faro_exchange_t table;
-    faro_exchange_t *inner;
+    wrapper_t wrapper;
     faro_buffer_manager_t *manager;
     harm_t harm;
     test_random_t random;
@@ -27,48 +23,11 @@ typedef struct vandal {
 
 static vandal_t *vandal_of(faro_exchange_t *exchange)
 {
-    return FARO_CONTAINER_OF(exchange, vandal_t, table);
+    return FARO_CONTAINER_OF(exchange, vandal_t, wrapper.table);
 }
 
-#define INNER(slot, ...) vandal_of(self)->inner->slot(vandal_of(self)->inner, __VA_ARGS__)
-
-static faro_status_t pass_open(faro_exchange_t *self, const faro_channel_config_t *config,
-                               faro_channel_t **channel)
-{
-    return INNER(open, config, channel);
-}
-
-static faro_status_t pass_allocate(faro_exchange_t *self, faro_channel_t *channel, int peer,
-                                   size_t size, faro_buffer_t **block)
-{
-    return INNER(allocate, channel, peer, size, block);
-}
-
-static faro_status_t pass_progress(faro_exchange_t *self, faro_channel_t *channel)
-{
-    return INNER(progress, channel);
-}
-
-static faro_status_t pass_finish(faro_exchange_t *self, faro_channel_t *channel)
-{
-    return INNER(finish, channel);
-}
-
-static void pass_cancel(faro_exchange_t *self, faro_channel_t *channel, faro_status_t status,
-                        const char *reason)
-{
-    INNER(cancel, channel, status, reason);
-}
-
-static bool pass_is_idle(faro_exchange_t *self, faro_channel_t *channel)
-{
-    return INNER(is_idle, channel);
-}
-
-static void pass_describe(faro_exchange_t *self, faro_channel_t *channel, size_t size, char *text)
-{
-    INNER(describe, channel, size, text);
-}
+#define INNER(slot, ...)                                                                           \
+    vandal_of(self)->wrapper.inner->slot(vandal_of(self)->wrapper.inner, __VA_ARGS__)
 
 static void close_and_clean(faro_exchange_t *self, faro_channel_t *channel)
 {
@@ -160,19 +119,16 @@ static faro_status_t harmful_receive(faro_exchange_t *self, faro_channel_t *chan
 static faro_shuffler_t *create_with(faro_context_t *ctx, const workload_t *workload, harm_t harm,
                                     vandal_t *vandal)
 {
-    *vandal =
-        (vandal_t){.table = {sizeof(faro_exchange_t), pass_open, pass_allocate, routed_can_send,
-                             routed_send, pass_progress, harmful_receive, pass_finish, pass_cancel,
-                             pass_is_idle, pass_describe, close_and_clean},
-                   .inner = faro_exchange(ctx),
-                   .manager = faro_buffer_manager(ctx),
-                   .harm = faro_rank(ctx) == 1 ? harm : HARM_NONE,
-                   .random = test_random(workload->salt)};
-    faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
-    options.exchange = &vandal->table;
-    faro_shuffler_t *shuffler;
-    ASSERT_OK(faro_shuffler_create(ctx, workload->id, workload->partitions, &options, &shuffler));
-    return shuffler;
+    *vandal = (vandal_t){.manager = faro_buffer_manager(ctx),
+                         .harm = faro_rank(ctx) == 1 ? harm : HARM_NONE,
+                         .random = test_random(workload->salt)};
+    faro_exchange_t *table = &vandal->wrapper.table;
+    wrapper_init(ctx, &vandal->wrapper);
+    table->can_send = routed_can_send;
+    table->send = routed_send;
+    table->receive = harmful_receive;
+    table->close = close_and_clean;
+    return wrapper_shuffler(ctx, workload, &vandal->wrapper);
 }
 
 RANK_TEST_AS(small_messages_cross_the_callers_exchange_in_few_chunks, .ranks = "2")

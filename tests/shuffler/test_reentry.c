@@ -1,0 +1,95 @@
+/* Callbacks that run in the middle of the program's own calls, and call the library themselves. */
+#include "tests/shuffler/workload.h"
+
+#include <malloc.h>
+
+/* With no progress thread, a callback runs in whichever call next turns the loop. */
+#define REENTRY_TEST(sentence, count)                                                              \
+    RANK_TEST_AS(sentence, .ranks = (count), SETTINGS({"progress_thread", "0"}))
+
+enum { INSERTS = 20000, FROM_CALLBACK = 10 };
+
+static void insert_into_next(faro_shuffler_t *shuffler, faro_status_t status, void *next)
+{
+    (void)shuffler;
+    ASSERT_OK(status);
+    for (uint64_t number = INSERTS; number < INSERTS + FROM_CALLBACK; number++) {
+        ASSERT_OK(faro_shuffler_insert(next, 0, NULL, 0, &number, sizeof number));
+    }
+}
+
+static void expect_numbers_in_order(faro_shuffler_t *shuffler, uint64_t count)
+{
+    faro_reader_t *reader;
+    faro_message_t message;
+    ASSERT_OK(faro_shuffler_extract(shuffler, 0, &reader));
+    for (uint64_t number = 0; number < count; number++) {
+        ASSERT_OK(faro_reader_next(reader, &message));
+        ck_assert_uint_eq(*(const uint64_t *)message.payload, number);
+    }
+    ASSERT_STATUS(FARO_END, faro_reader_next(reader, &message));
+    faro_reader_close(reader);
+}
+
+/* Rank 0 makes no call between the two barriers but its inserts, so the callback runs in one. */
+REENTRY_TEST(a_callback_may_feed_the_shuffler_that_its_thread_is_inserting_into, "2")
+{
+    faro_shuffler_t *first;
+    faro_shuffler_t *next = workload_create(ctx, &(workload_t){.id = 1, .partitions = 1});
+    faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
+    options.on_finished = faro_rank(ctx) == 0 ? insert_into_next : NULL;
+    options.finished_arg = next;
+    ASSERT_OK(faro_shuffler_create(ctx, 0, 1, &options, &first));
+    if (faro_rank(ctx) == 0) {
+        ASSERT_OK(faro_shuffler_insert_finished(first));
+        ASSERT_OK(faro_shuffler_insert(next, 0, NULL, 0, &(uint64_t){0}, sizeof(uint64_t)));
+    }
+    ASSERT_OK(faro_barrier(ctx));
+    test_sleep_ms(faro_rank(ctx) == 0 ? 100 : 20); /* only makes that likely */
+    if (faro_rank(ctx) == 1) {
+        ASSERT_OK(faro_shuffler_insert_finished(first));
+    }
+    for (uint64_t number = 1; number < INSERTS && faro_rank(ctx) == 0; number++) {
+        ASSERT_OK(faro_shuffler_insert(next, 0, NULL, 0, &number, sizeof number));
+    }
+    ASSERT_OK(faro_shuffler_wait(first, FARO_FOREVER));
+    ASSERT_OK(workload_finish(next));
+    if (faro_rank(ctx) == 0) {
+        expect_numbers_in_order(next, INSERTS + FROM_CALLBACK);
+    }
+    ASSERT_OK(faro_shuffler_destroy(first));
+    ASSERT_OK(faro_shuffler_destroy(next));
+}
+
+static void destroy_in_callback(faro_shuffler_t *shuffler, faro_status_t status, void *outcome)
+{
+    *(faro_status_t *)outcome = status;
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+}
+
+/* Rank 1's cancellation reaches rank 0 while insert_finished is sealing its blocks. */
+REENTRY_TEST(a_callback_may_destroy_a_shuffler_that_fails_during_insert_finished, "2")
+{
+    const workload_t workload = workload_small(0);
+    faro_status_t outcome = FARO_OK;
+    faro_shuffler_t *shuffler;
+    faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
+    options.on_finished = destroy_in_callback;
+    options.finished_arg = &outcome;
+    ASSERT_OK(faro_shuffler_create(ctx, workload.id, workload.partitions, &options, &shuffler));
+    ASSERT_OK(workload_insert(ctx, &workload, shuffler));
+    ASSERT_OK(faro_barrier(ctx));
+
+    (void)mallopt(M_PERTURB, 0x5a); /* so that a use after free shows with no sanitizer */
+    test_sleep_ms(faro_rank(ctx) == 0 ? 100 : 20);
+    if (faro_rank(ctx) == 1) {
+        ASSERT_OK(faro_shuffler_destroy(shuffler));
+    } else if (outcome == FARO_OK && faro_shuffler_insert_finished(shuffler) != FARO_OK) {
+        ASSERT_CONTAINS(faro_error_message(), "rank 1", "destroyed");
+    }
+    while (outcome == FARO_OK) {
+        faro_progress(ctx);
+    }
+    (void)mallopt(M_PERTURB, 0);
+    ASSERT_STATUS(FARO_ERR_CANCELLED, outcome);
+}
