@@ -105,6 +105,11 @@ FARO_API faro_status_t faro_mpe_post(faro_mpe_base_t *base, int peer, const void
 FARO_API faro_status_t faro_mpe_get(faro_mpe_base_t *base, const faro_transfer_t *transfer,
                                     const void *notice, size_t notice_size);
 
+/* As the engine's `mem_unregister`, for a region that lies in `buffer`. The transport may still be
+ * reading it for a peer that was lost, so the base holds a reference until it has let go. */
+FARO_API void faro_mpe_unregister(faro_mpe_base_t *base, faro_region_t *region,
+                                  faro_buffer_t *buffer);
+
 /* Ends a `send`. Describe a failure first, with faro_fail. */
 FARO_API void faro_mpe_complete(faro_mpe_op_t *op, faro_status_t status);
 

@@ -1,4 +1,5 @@
 /* What the components share: one tag of the engine, and the progress loop. */
+#include "mca/comm/base/base.h"
 #include "mca/mpe/base/exchange.h"
 
 comm_engine_t *faro_mpe_engine(const faro_mpe_base_t *base)
@@ -55,6 +56,21 @@ faro_status_t faro_mpe_get(faro_mpe_base_t *base, const faro_transfer_t *transfe
     noticed.notice = &frame;
     noticed.notice_size = faro_mpe_frame_encode(base->route, notice, notice_size, &frame);
     return base->mpe->engine->get(base->mpe->engine, &noticed);
+}
+
+static void release_buffer(void *data, size_t size, void *buffer)
+{
+    (void)data;
+    (void)size;
+    faro_buffer_release(buffer);
+}
+
+void faro_mpe_unregister(faro_mpe_base_t *base, faro_region_t *region, faro_buffer_t *buffer)
+{
+    if (faro_comm_unregister_then(base->mpe->engine, region, release_buffer,
+                                  faro_buffer_retain(buffer)) != FARO_OK) {
+        faro_buffer_release(buffer); /* it was not registered */
+    }
 }
 
 void faro_mpe_on_message(comm_engine_t *engine, const faro_am_t *message, void *arg)

@@ -27,12 +27,21 @@ faro_status_t faro_tag_transfer_create(tag_module_t *module, struct tag_list *li
     return FARO_OK;
 }
 
+faro_status_t faro_tag_transfer_register(tag_transfer_t *transfer, faro_buffer_t *buffer,
+                                         size_t size)
+{
+    comm_engine_t *engine = transfer->module->engine;
+    transfer->buffer = buffer;
+    return engine->mem_register(engine, faro_buffer_data(buffer), size, faro_buffer_kind(buffer),
+                                &transfer->region);
+}
+
 faro_mpe_op_t *faro_tag_transfer_destroy(tag_transfer_t *transfer)
 {
     comm_engine_t *engine = transfer->module->engine;
     faro_mpe_op_t *op = transfer->op;
     if (transfer->region != NULL) {
-        (void)engine->mem_unregister(engine, transfer->region); /* it is registered */
+        faro_mpe_unregister(transfer->module->base, transfer->region, transfer->buffer);
     }
     if (transfer->remote != NULL) {
         engine->remote_release(engine, transfer->remote);

@@ -25,13 +25,10 @@ static void on_fetched(comm_engine_t *engine, faro_status_t status, void *arg)
 faro_status_t faro_tag_fetch(void *arg, void *offer, faro_buffer_t *target, faro_mpe_op_t *op)
 {
     const tag_module_t *module = arg;
-    comm_engine_t *engine = module->engine;
     tag_transfer_t *transfer = offer;
     transfer->op = op;
 
-    faro_status_t status =
-        engine->mem_register(engine, faro_buffer_data(target), faro_buffer_size(target),
-                             faro_buffer_kind(target), &transfer->region);
+    faro_status_t status = faro_tag_transfer_register(transfer, target, faro_buffer_size(target));
     if (status == FARO_OK) {
         const tag_header_t release = {.kind = TAG_RELEASE, .ticket = transfer->ticket};
         const faro_transfer_t get = {.struct_size = sizeof get,

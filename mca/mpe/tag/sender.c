@@ -31,8 +31,7 @@ static faro_status_t send_offer(tag_transfer_t *transfer, const faro_chunk_t *ch
     size_t handle_size = 0;
 
     faro_status_t status =
-        engine->mem_register(engine, faro_buffer_data(chunk->payload), chunk->payload_size,
-                             faro_buffer_kind(chunk->payload), &transfer->region);
+        faro_tag_transfer_register(transfer, chunk->payload, chunk->payload_size);
     if (status == FARO_OK) {
         status =
             engine->mem_pack(engine, transfer->region, FARO_COMM_MAX_HANDLE, handle, &handle_size);

@@ -43,6 +43,7 @@ typedef struct tag_transfer {
     int peer;
     uint64_t ticket;
     faro_region_t *region;
+    faro_buffer_t *buffer; /* in which the region lies; the operation's */
     faro_remote_t *remote;
     char data[];
 } tag_transfer_t;
@@ -66,6 +67,9 @@ extern const faro_mpe_ops_t faro_mpe_tag_ops;
 uint32_t faro_tag_hash(const char *bytes, size_t size);
 faro_status_t faro_tag_transfer_create(tag_module_t *module, struct tag_list *list, int peer,
                                        size_t data_size, tag_transfer_t **transfer);
+/* Registers the first `size` bytes of `buffer` for as long as the transfer lasts. */
+faro_status_t faro_tag_transfer_register(tag_transfer_t *transfer, faro_buffer_t *buffer,
+                                         size_t size);
 /* Returns the transfer's operation. */
 faro_mpe_op_t *faro_tag_transfer_destroy(tag_transfer_t *transfer);
 
