@@ -54,7 +54,7 @@ void faro_shm_invite(void *arg)
 void faro_shm_on_answer(shm_module_t *module, const shm_header_t *header, const faro_am_t *message)
 {
     shm_peer_t *peer = &module->peers[message->source];
-    if (peer->outgoing == NULL || header->count > peer->outgoing->num_slabs) {
+    if (peer->outgoing == NULL || peer->is_lost || header->count > peer->outgoing->num_slabs) {
         return;
     }
     pthread_mutex_lock(&module->lock);
@@ -74,12 +74,31 @@ void faro_shm_on_answer(shm_module_t *module, const shm_header_t *header, const 
 
 /* Cutting. The functions that are static hold the module's lock, but for the release function. */
 
+/* A lost peer returns nothing, but may be alive and reading, so its slabs are neither erased nor
+ * used again. The arena goes as a whole, and its memory lasts for as long as that peer maps it. */
+static void abandon_if_unused(shm_arena_t *arena)
+{
+    for (size_t i = 0; i < arena->num_slabs; i++) {
+        if (arena->slabs[i].views > 0) {
+            return;
+        }
+    }
+    for (size_t i = 0; i < arena->num_slabs; i++) {
+        faro_shm_slab_move(&arena->slabs[i], FARO_SPACE_ABSENT);
+    }
+    faro_segment_close(&arena->segment);
+}
+
 static void settle(shm_slab_t *slab)
 {
     shm_peer_t *peer = &slab->arena->module->peers[slab->arena->peer];
     if (slab->views == 0 && slab->loans == 0) {
         peer->open = peer->open == slab ? NULL : peer->open;
         faro_shm_slab_move(slab, FARO_SPACE_IDLE);
+    }
+    if (peer->is_lost) {
+        peer->open = NULL;
+        abandon_if_unused(slab->arena);
     }
 }
 
@@ -112,8 +131,20 @@ static shm_slab_t *find_free_slab(const shm_module_t *module, const shm_peer_t *
     return absent;
 }
 
-/* It lets go of the lock to populate the slab. Where memory is short, shared blocks would only be
- * recalled, so none are made. */
+/* It lets go of the lock meanwhile, and counts as a view so that the arena stays. */
+static faro_status_t populate(shm_module_t *module, shm_slab_t *slab)
+{
+    slab->views++;
+    pthread_mutex_unlock(&module->lock);
+    faro_memory_trim(module->buffers);
+    const faro_status_t status =
+        faro_segment_populate(&slab->arena->segment, faro_shm_slab_offset(slab), module->slab_size);
+    pthread_mutex_lock(&module->lock);
+    slab->views--;
+    return status;
+}
+
+/* Where memory is short, shared blocks would only be recalled, so none are made. */
 static bool open_slab(shm_module_t *module, shm_peer_t *peer)
 {
     shm_slab_t *slab = find_free_slab(module, peer);
@@ -122,18 +153,12 @@ static bool open_slab(shm_module_t *module, shm_peer_t *peer)
     }
     const bool is_absent = slab->space == FARO_SPACE_ABSENT;
     faro_shm_slab_move(slab, FARO_SPACE_USED);
-    if (is_absent) {
-        pthread_mutex_unlock(&module->lock);
-        faro_memory_trim(module->buffers);
-        const faro_status_t status = faro_segment_populate(
-            &slab->arena->segment, faro_shm_slab_offset(slab), module->slab_size);
-        pthread_mutex_lock(&module->lock);
-        if (status != FARO_OK) {
-            log_fallback(module, slab->arena->peer, -1, faro_error_message());
-            faro_shm_slab_move(slab, FARO_SPACE_ABSENT);
-            peer->usable_slabs = 0;
-            return false;
-        }
+    if (is_absent && populate(module, slab) != FARO_OK) {
+        log_fallback(module, slab->arena->peer, -1, faro_error_message());
+        settle(slab);
+        faro_shm_slab_move(slab, FARO_SPACE_ABSENT);
+        peer->usable_slabs = 0;
+        return false;
     }
     slab->filling++;
     peer->open = slab;
@@ -224,8 +249,8 @@ void faro_shm_on_return(shm_module_t *module, const shm_header_t *header, int pe
 {
     shm_arena_t *arena = module->peers[peer].outgoing;
     pthread_mutex_lock(&module->lock);
-    if (arena != NULL && header->slab < arena->num_slabs && header->count > 0 &&
-        header->count <= arena->slabs[header->slab].loans) {
+    if (arena != NULL && !module->peers[peer].is_lost && header->slab < arena->num_slabs &&
+        header->count > 0 && header->count <= arena->slabs[header->slab].loans) {
         arena->slabs[header->slab].loans -= header->count;
         settle(&arena->slabs[header->slab]);
     }
@@ -239,13 +264,10 @@ void faro_shm_peer_lost(void *arg, int rank)
     pthread_mutex_lock(&module->lock);
     peer->is_invited = true;
     peer->usable_slabs = 0;
+    peer->is_lost = true;
     peer->open = NULL;
-    for (size_t i = 0; peer->outgoing != NULL && i < peer->outgoing->num_slabs; i++) {
-        shm_slab_t *slab = &peer->outgoing->slabs[i];
-        if (slab->loans > 0) {
-            slab->loans = 0;
-            settle(slab);
-        }
+    if (peer->outgoing != NULL) {
+        abandon_if_unused(peer->outgoing);
     }
     pthread_mutex_unlock(&module->lock);
 }

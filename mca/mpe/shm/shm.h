@@ -76,6 +76,7 @@ typedef struct shm_peer {
     shm_arena_t *incoming;
 
     bool is_invited;
+    bool is_lost;
     size_t usable_slabs; /* of `outgoing`; 0 until the peer has agreed, and once it is lost */
     shm_slab_t *open;    /* from which blocks are being cut */
     size_t cut;
