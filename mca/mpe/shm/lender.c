@@ -3,75 +3,6 @@
 
 enum { BLOCK_ALIGNMENT = 64 };
 
-static void log_fallback(const shm_module_t *module, int peer, int length, const char *reason)
-{
-    faro_plugin_log(module->plugin, FARO_LOG_STEP,
-                    "shares no memory with rank %d, and falls back to the next component: %.*s",
-                    peer, length, reason);
-}
-
-/* Inviting. */
-
-static faro_status_t invite(shm_module_t *module, int peer)
-{
-    shm_header_t header = {.kind = SHM_INVITE, .count = module->slab_size};
-    const size_t size = module->share / module->slab_size * module->slab_size;
-    if (size == 0) {
-        return faro_fail(FARO_ERR_LIMIT, "memory_limit leaves less than mpe_shm_slab_size for it");
-    }
-    faro_segment_t segment;
-    shm_arena_t *arena;
-    faro_status_t status = faro_segment_create(size, &segment, &header.address);
-    if (status == FARO_OK) {
-        status = faro_shm_arena_create(module, peer, segment, module->slab_size, &arena);
-    }
-    if (status != FARO_OK) {
-        return status;
-    }
-    pthread_mutex_lock(&module->lock);
-    module->peers[peer].outgoing = arena;
-    pthread_mutex_unlock(&module->lock);
-    return faro_shm_post(module, peer, &header, NULL);
-}
-
-void faro_shm_invite(void *arg)
-{
-    shm_module_t *module = arg;
-    for (int rank = 0; rank < module->size; rank++) {
-        shm_peer_t *peer = &module->peers[rank];
-        pthread_mutex_lock(&module->lock);
-        peer->sent_before = peer->sent;
-        pthread_mutex_unlock(&module->lock);
-        if (rank != module->rank && !peer->is_invited && peer->sent >= module->threshold) {
-            peer->is_invited = true;
-            if (invite(module, rank) != FARO_OK) {
-                log_fallback(module, rank, -1, faro_error_message());
-            }
-        }
-    }
-}
-
-void faro_shm_on_answer(shm_module_t *module, const shm_header_t *header, const faro_am_t *message)
-{
-    shm_peer_t *peer = &module->peers[message->source];
-    if (peer->outgoing == NULL || peer->is_lost || header->count > peer->outgoing->num_slabs) {
-        return;
-    }
-    pthread_mutex_lock(&module->lock);
-    peer->usable_slabs = header->count;
-    if (header->count == 0) {
-        faro_segment_close(&peer->outgoing->segment);
-    }
-    pthread_mutex_unlock(&module->lock);
-    if (header->count == 0) {
-        log_fallback(module, message->source, (int)message->data_size,
-                     message->data_size > 0 ? message->data : "");
-    } else {
-        faro_plugin_log(module->plugin, FARO_LOG_STEP, "shares up to %zu bytes with rank %d",
-                        peer->usable_slabs * module->slab_size, message->source);
-    }
-}
-
 /* Cutting. The functions that are static hold the module's lock, but for the release function. */
 
 /* A lost peer returns nothing, but may be alive and reading, so its slabs are neither erased nor
@@ -154,7 +85,7 @@ static bool open_slab(shm_module_t *module, shm_peer_t *peer)
     const bool is_absent = slab->space == FARO_SPACE_ABSENT;
     faro_shm_slab_move(slab, FARO_SPACE_USED);
     if (is_absent && populate(module, slab) != FARO_OK) {
-        log_fallback(module, slab->arena->peer, -1, faro_error_message());
+        faro_shm_log_fallback(module, slab->arena->peer, -1, faro_error_message());
         settle(slab);
         faro_shm_slab_move(slab, FARO_SPACE_ABSENT);
         peer->usable_slabs = 0;
