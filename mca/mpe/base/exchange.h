@@ -94,7 +94,10 @@ typedef struct faro_mpe_peer {
 typedef struct faro_mpe_window {
     size_t used;
     size_t size;
-    size_t always; /* a link with nothing in transit may move this much, however full it is */
+    /* A link with nothing in transit may move a chunk of up to `always` bytes, however full the
+     * window is, and a larger one while the total stays within `most`. */
+    size_t always;
+    size_t most;
 } faro_mpe_window_t;
 
 struct faro_mpe {

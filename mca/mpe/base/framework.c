@@ -135,8 +135,10 @@ faro_status_t faro_mpe_create(faro_mca_t *mca, comm_engine_t *engine, faro_excha
     faro_services_t *services = faro_mca_services(mca);
     const size_t limit = faro_memory_limit(services->buffers, FARO_MEMORY_HOST);
     const size_t size = (size_t)engine->size(engine);
+    /* Beside a full window there is room for a shuffler's largest chunk. */
     const faro_mpe_window_t window = {.size = faro_min(config->window, limit / 8),
-                                      .always = faro_min(2 * FARO_MIB, limit / 8 / size)};
+                                      .always = faro_min(2 * FARO_MIB, limit / 8 / size),
+                                      .most = limit / 8 + limit / 4};
 
     faro_mpe_t *mpe = malloc(sizeof *mpe);
     if (mpe == NULL) {

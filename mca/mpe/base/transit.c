@@ -39,7 +39,7 @@ bool faro_mpe_window_admits(faro_channel_t *channel, const faro_mpe_window_t *wi
                             uint32_t in_transit, size_t size)
 {
     if (window->used == 0 || window->used + size <= window->size ||
-        (in_transit == 0 && size <= window->always)) {
+        (in_transit == 0 && (size <= window->always || window->used + size <= window->most))) {
         return true;
     }
     faro_list_remove(&channel->stalled);
