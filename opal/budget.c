@@ -91,6 +91,15 @@ static bool transit_has_moved(void *arg)
     return atomic_load(&watch->manager->transit_ends) != watch->ends;
 }
 
+/* Whether the request would fit if all that is in transit were gone. */
+static bool transit_is_in_the_way(const faro_budget_t *budget, size_t size, size_t transit,
+                                  faro_need_t need)
+{
+    return transit > 0 &&
+           atomic_load(&budget->used) + size <=
+               budget->limit + transit + (need == FARO_NEED_TRANSIT ? FARO_MEMORY_OVERDRAFT : 0);
+}
+
 static faro_status_t refuse(const faro_budget_t *budget, size_t size)
 {
     if (size > budget->limit) {
@@ -130,10 +139,12 @@ FARO_SLOW_PATH static faro_status_t charge_under_pressure(faro_buffer_manager_t 
         if (status != FARO_END) {
             return status;
         }
-        if (need == FARO_NEED_TRANSIT || transit <= FARO_MEMORY_OVERDRAFT ||
-            faro_now_ns() > deadline_ns ||
-            faro_loop_wait(manager->loop, transit_has_moved, &watch, TRANSIT_PATIENCE_MS) !=
-                FARO_OK) {
+        if (transit_has_moved(&watch) && faro_now_ns() <= deadline_ns) {
+            continue; /* what has just arrived may be fit to spill by now */
+        }
+        if (!transit_is_in_the_way(budget, size, transit, need) || faro_now_ns() > deadline_ns ||
+            faro_loop_wait_in_passing(manager->loop, transit_has_moved, &watch,
+                                      TRANSIT_PATIENCE_MS) != FARO_OK) {
             return refuse(budget, size);
         }
     }
@@ -196,8 +207,10 @@ void faro_memory_transit_begin(faro_buffer_manager_t *manager, size_t size)
 
 void faro_memory_transit_end(faro_buffer_manager_t *manager, size_t size)
 {
-    atomic_fetch_add(&manager->transit_ends, 1);
-    atomic_fetch_sub(&manager->transit, size);
+    if (size > 0) {
+        atomic_fetch_sub(&manager->transit, size);
+        atomic_fetch_add(&manager->transit_ends, 1);
+    }
 }
 
 faro_status_t faro_memory_reserve(faro_buffer_manager_t *manager, faro_memory_kind_t kind,

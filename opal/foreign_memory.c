@@ -1,4 +1,5 @@
 /* Counting memory that a component brings itself. */
+#include "opal/loop.h"
 #include "opal/memory_state.h"
 
 #include <stdlib.h>
@@ -26,6 +27,7 @@ void faro_memory_move(faro_buffer_manager_t *manager, size_t size, faro_space_t 
     }
     if (from == FARO_SPACE_LEAVING) {
         faro_memory_transit_end(manager, size);
+        faro_loop_wake(manager->loop); /* this need not be a turn of the loop */
     }
 }
 

@@ -87,6 +87,11 @@ unsigned faro_loop_poll(faro_loop_t *loop);
 faro_status_t faro_loop_wait(faro_loop_t *loop, bool (*done)(void *arg), void *arg,
                              int64_t timeout_ms);
 
+/* The same inside a call such as an insert, which on most threads of a FARO_LOOP_ON_REQUEST driver
+ * must leave the turning to others. */
+faro_status_t faro_loop_wait_in_passing(faro_loop_t *loop, bool (*done)(void *arg), void *arg,
+                                        int64_t timeout_ms);
+
 /* For waits of another shape: read the epoch, check the condition, then sleep. The sleep ends when
  * the epoch has moved, the driver may have something, a nap is over, or at `deadline_ns`. */
 uint64_t faro_loop_epoch(const faro_loop_t *loop);

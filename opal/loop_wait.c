@@ -60,7 +60,7 @@ void faro_loop_wake(faro_loop_t *loop)
     }
 }
 
-/* The functions from here to faro_loop_sleep hold sleep_lock. */
+/* The functions from here to sleep_until hold sleep_lock. */
 
 static bool may_fall_asleep(faro_loop_t *loop, uint64_t epoch)
 {
@@ -132,10 +132,10 @@ static void watch_driver(faro_loop_t *loop, uint64_t epoch, int64_t deadline_ns)
     }
 }
 
-void faro_loop_sleep(faro_loop_t *loop, uint64_t epoch, int64_t deadline_ns)
+static void sleep_until(faro_loop_t *loop, uint64_t epoch, int64_t deadline_ns, bool may_watch)
 {
     pthread_mutex_lock(&loop->sleep_lock);
-    if (!loop->watched && faro_loop_may_turn(loop)) {
+    if (!loop->watched && may_watch) {
         if (loop->polls_device) {
             deadline_ns = earlier(deadline_ns, nap_end_ns(loop, epoch));
         }
@@ -147,6 +147,11 @@ void faro_loop_sleep(faro_loop_t *loop, uint64_t epoch, int64_t deadline_ns)
         faro_cond_wait_until(&loop->woken, &loop->sleep_lock, deadline_ns);
     }
     pthread_mutex_unlock(&loop->sleep_lock);
+}
+
+void faro_loop_sleep(faro_loop_t *loop, uint64_t epoch, int64_t deadline_ns)
+{
+    sleep_until(loop, epoch, deadline_ns, faro_loop_may_turn(loop));
 }
 
 static faro_status_t wait_turning(faro_loop_t *loop, bool (*done)(void *), void *arg,
@@ -199,12 +204,12 @@ static faro_status_t wait_for_home_thread(faro_loop_t *loop, bool (*done)(void *
                              "has not done so while this thread waited%s%s",
                              hint != NULL ? ": " : "", hint != NULL ? hint : "");
         }
-        faro_loop_sleep(loop, epoch, earlier(deadline_ns, patience_ns));
+        sleep_until(loop, epoch, earlier(deadline_ns, patience_ns), false);
     }
 }
 
-faro_status_t faro_loop_wait(faro_loop_t *loop, bool (*done)(void *arg), void *arg,
-                             int64_t timeout_ms)
+static faro_status_t wait_until(faro_loop_t *loop, bool (*done)(void *arg), void *arg,
+                                int64_t timeout_ms, bool may_turn)
 {
     if (done(arg)) {
         return FARO_OK;
@@ -213,11 +218,23 @@ faro_status_t faro_loop_wait(faro_loop_t *loop, bool (*done)(void *arg), void *a
         return faro_fail(FARO_ERR_STATE, "a callback of the engine cannot wait");
     }
     const int64_t deadline_ns = faro_deadline_ns(timeout_ms);
-    if (!faro_loop_may_turn(loop)) {
+    if (!may_turn) {
         return wait_for_home_thread(loop, done, arg, deadline_ns);
     }
     atomic_fetch_add(&loop->waiters, 1);
     const faro_status_t status = wait_turning(loop, done, arg, deadline_ns);
     atomic_fetch_sub(&loop->waiters, 1);
     return status;
+}
+
+faro_status_t faro_loop_wait(faro_loop_t *loop, bool (*done)(void *arg), void *arg,
+                             int64_t timeout_ms)
+{
+    return wait_until(loop, done, arg, timeout_ms, faro_loop_may_turn(loop));
+}
+
+faro_status_t faro_loop_wait_in_passing(faro_loop_t *loop, bool (*done)(void *arg), void *arg,
+                                        int64_t timeout_ms)
+{
+    return wait_until(loop, done, arg, timeout_ms, faro_loop_may_enter(loop));
 }

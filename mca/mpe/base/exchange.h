@@ -75,6 +75,7 @@ struct faro_mpe_op {
     faro_mpe_base_t *carrier;
     void *offer;
     faro_memory_kind_t kind;
+    size_t pinned; /* what the buffer manager counts as in transit */
     faro_chunk_t chunk;
     uint64_t metadata[];
 };
@@ -169,6 +170,9 @@ void faro_mpe_give_up(faro_mpe_t *mpe, int peer, faro_status_t status);
 /* The record holds no reference to the payload yet. */
 faro_status_t faro_mpe_create_op(faro_channel_t *channel, const faro_chunk_t *chunk,
                                  faro_mpe_op_t **op);
+/* Takes the reference. The bytes count as in transit until the record is freed, which for a chunk
+ * that has arrived is at the next `receive`: by then they lie where they can spill. */
+void faro_mpe_hold_payload(faro_mpe_op_t *op, faro_buffer_t *payload);
 void faro_mpe_free_op(faro_mpe_op_t *op);
 /* `in_transit` counts the link's own chunks, so that no stalled peer or channel stops another. A
  * channel that is refused is notified when there may be room. */

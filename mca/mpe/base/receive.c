@@ -85,14 +85,15 @@ void faro_mpe_deliver(faro_mpe_base_t *base, const faro_parcel_t *parcel, const 
     if (status != FARO_OK) {
         return;
     }
-    op->chunk.payload = faro_buffer_retain(chunk->payload);
+    faro_buffer_t *buffer = faro_buffer_retain(chunk->payload);
     if (chunk->payload == NULL && chunk->payload_size > 0) {
         status = faro_memory_allocate(base->mpe->services->buffers, FARO_MEMORY_HOST,
-                                      chunk->payload_size, FARO_NEED_NOW, &op->chunk.payload);
+                                      chunk->payload_size, FARO_NEED_NOW, &buffer);
         if (status == FARO_OK) {
-            memcpy(op->chunk.payload->data, payload, chunk->payload_size);
+            memcpy(buffer->data, payload, chunk->payload_size);
         }
     }
+    faro_mpe_hold_payload(op, buffer);
     arrive(op, status);
 }
 
@@ -150,11 +151,12 @@ static void fetch(faro_mpe_op_t *op)
     const faro_services_t *services = op->channel->mpe->services;
     const faro_mpe_base_t *carrier = op->carrier;
 
+    faro_buffer_t *target = NULL;
     faro_loop_unlock(services->loop);
-    faro_status_t status =
-        faro_memory_allocate(services->buffers, FARO_MEMORY_HOST, op->chunk.payload_size,
-                             FARO_NEED_TRANSIT, &op->chunk.payload);
+    faro_status_t status = faro_memory_allocate(services->buffers, FARO_MEMORY_HOST,
+                                                op->chunk.payload_size, FARO_NEED_TRANSIT, &target);
     faro_loop_lock(services->loop);
+    faro_mpe_hold_payload(op, target);
 
     if (status != FARO_OK) {
         fail_to_receive(op->channel, op->chunk.peer, status);
@@ -173,6 +175,12 @@ static faro_status_t progress(faro_exchange_t *exchange, faro_channel_t *channel
     faro_loop_lock(loop);
     for (faro_mpe_op_t *op; (op = next_to_fetch(channel)) != NULL;) {
         fetch(op);
+        /* Another thread may be completing fetches. What has arrived cannot spill and is in no
+         * window, so it must be received before more is fetched. */
+        if (!faro_list_is_empty(&channel->arrived)) {
+            faro_channel_changed(channel);
+            break;
+        }
     }
     const faro_status_t status = faro_failure_raise(&channel->failure);
     faro_loop_unlock(loop);

@@ -2,8 +2,6 @@
 #include "mca/mpe/base/exchange.h"
 #include "opal/memory.h"
 
-#include <stdlib.h>
-
 static faro_status_t allocate(faro_exchange_t *exchange, faro_channel_t *channel, int peer,
                               size_t size, faro_buffer_t **block)
 {
@@ -56,7 +54,7 @@ static faro_status_t hand_to_carrier(faro_channel_t *channel, faro_chunk_t *chun
     if (status != FARO_OK) {
         return status;
     }
-    op->chunk.payload = faro_buffer_retain(chunk->payload);
+    faro_mpe_hold_payload(op, faro_buffer_retain(chunk->payload));
     const faro_mpe_label_t label = {channel->id, channel->use, link->sent++,
                                     chunk->payload != NULL ? chunk->payload->kind : 0};
     faro_parcel_t parcel = {.chunk = op->chunk};
@@ -110,9 +108,8 @@ void faro_mpe_complete(faro_mpe_op_t *op, faro_status_t status)
         faro_error_prefix("cannot send a chunk to rank %d", op->chunk.peer);
         faro_channel_fail(channel, status);
     }
-    faro_buffer_release(op->chunk.payload);
     faro_mpe_end_transit(op, &channel->mpe->outgoing, &channel->links[op->chunk.peer].sending);
-    free(op);
+    faro_mpe_free_op(op);
     if (channel->pending == 0 && (channel->finishing || channel->is_closed)) {
         faro_channel_changed(channel);
     }

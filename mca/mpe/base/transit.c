@@ -26,11 +26,19 @@ faro_status_t faro_mpe_create_op(faro_channel_t *channel, const faro_chunk_t *ch
     return FARO_OK;
 }
 
+void faro_mpe_hold_payload(faro_mpe_op_t *op, faro_buffer_t *payload)
+{
+    op->chunk.payload = payload;
+    op->pinned = payload != NULL ? op->chunk.payload_size : 0;
+    faro_memory_transit_begin(op->channel->mpe->services->buffers, op->pinned);
+}
+
 void faro_mpe_free_op(faro_mpe_op_t *op)
 {
     if (op != NULL) {
         faro_list_remove(&op->link);
         faro_buffer_release(op->chunk.payload);
+        faro_memory_transit_end(op->channel->mpe->services->buffers, op->pinned);
         free(op);
     }
 }
@@ -54,7 +62,6 @@ void faro_mpe_begin_transit(faro_mpe_op_t *op, faro_mpe_window_t *window, uint32
     op->channel->pending++;
     ++*in_transit;
     window->used += op->chunk.payload_size;
-    faro_memory_transit_begin(mpe->services->buffers, op->chunk.payload_size);
 }
 
 void faro_mpe_end_transit(faro_mpe_op_t *op, faro_mpe_window_t *window, uint32_t *in_transit)
@@ -64,7 +71,6 @@ void faro_mpe_end_transit(faro_mpe_op_t *op, faro_mpe_window_t *window, uint32_t
     op->channel->pending--;
     --*in_transit;
     window->used -= op->chunk.payload_size;
-    faro_memory_transit_end(mpe->services->buffers, op->chunk.payload_size);
     for (faro_link_t *link; (link = faro_list_pop_front(&mpe->stalled)) != NULL;) {
         faro_channel_changed(FARO_CONTAINER_OF(link, faro_channel_t, stalled));
     }
