@@ -66,7 +66,9 @@ static void leave_run(faro_cursor_t *cursor)
     if (part != NULL) {
         cursor->part = NULL;
         part->readers--;
-        part->unread_runs--;
+        if (--part->unread_runs > 0) {
+            faro_part_give_back(cursor->store, part); /* it may have been recalled meanwhile */
+        }
         drop_if_done(cursor, cursor->next - 1, part);
     }
 }
