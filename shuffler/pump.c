@@ -1,6 +1,6 @@
 /* The pump: the task that moves a shuffler's chunks between its store and its channel. */
 #include "opal/memory.h"
-#include "shuffler/shuffler.h"
+#include "shuffler/writer.h"
 
 #include <stdlib.h>
 
@@ -258,8 +258,10 @@ bool faro_pump_conclude(faro_shuffler_t *shuffler)
         faro_store_close(shuffler->store);
     }
     if (shuffler->on_finished != NULL) {
+        faro_writers_enter_callback();
         shuffler->on_finished(shuffler, faro_failure_raise(&shuffler->failure),
                               shuffler->finished_arg);
+        faro_writers_leave_callback();
     }
     if (!destroyed) {
         enter_stage(shuffler, FARO_STAGE_REPORTED, NULL);

@@ -106,6 +106,10 @@ faro_status_t faro_writers_seal(faro_shuffler_t *shuffler);
 /* Flushes the calling thread's own writer, if it has one that is open. */
 faro_status_t faro_writers_flush_own(faro_shuffler_t *shuffler);
 void faro_writers_destroy(faro_shuffler_t *shuffler);
+/* A callback may run in the middle of an insert, so between these two the thread counts as another,
+ * with writers of its own. */
+void faro_writers_enter_callback(void);
+void faro_writers_leave_callback(void);
 
 /* The writers that this thread used last as its own, the latest first. */
 enum { FARO_WRITER_CACHE_SIZE = 4 };

@@ -5,6 +5,10 @@
 
 FARO_THREAD_LOCAL faro_cached_writer_t faro_writer_cache[FARO_WRITER_CACHE_SIZE];
 
+/* How many finished callbacks this thread is inside. */
+static FARO_THREAD_LOCAL unsigned callback_depth;
+enum { DEPTH_BITS = 16 };
+
 /* Unlike a pthread_t, it is never reused. */
 static uint64_t this_thread(void)
 {
@@ -13,7 +17,19 @@ static uint64_t this_thread(void)
     if (thread == 0) {
         thread = atomic_fetch_add(&last_thread, 1) + 1;
     }
-    return thread;
+    return thread << DEPTH_BITS | callback_depth;
+}
+
+void faro_writers_enter_callback(void)
+{
+    callback_depth++;
+    memset(faro_writer_cache, 0, sizeof faro_writer_cache);
+}
+
+void faro_writers_leave_callback(void)
+{
+    callback_depth--;
+    memset(faro_writer_cache, 0, sizeof faro_writer_cache);
 }
 
 static faro_writer_t *writer_at(faro_link_t *link)
