@@ -280,7 +280,8 @@ void faro_pump_run(faro_task_t *task)
     if (status < 0) {
         (void)faro_shuffler_fail(shuffler, status);
     }
-    if (status != FARO_OK) {
+    /* The callback may destroy what insert_finished is sealing. That schedules the pump again. */
+    if (status != FARO_OK && shuffler->stage != FARO_STAGE_SEALING) {
         faro_pump_conclude(shuffler);
     }
 }

@@ -34,8 +34,9 @@ static void record_failure(faro_shuffler_t *shuffler, faro_status_t status, bool
         shuffler->has_failed = true;
         faro_writers_close(shuffler);
     }
-    pthread_mutex_unlock(&shuffler->lock);
+    /* Still under the lock: once it is let go, the callback may destroy the shuffler. */
     schedule_pump(shuffler);
+    pthread_mutex_unlock(&shuffler->lock);
 }
 
 faro_status_t faro_shuffler_fail(faro_shuffler_t *shuffler, faro_status_t status)
@@ -57,9 +58,11 @@ static void on_store_failure(void *arg, faro_status_t status)
 faro_status_t faro_shuffler_check_inserting(faro_shuffler_t *shuffler)
 {
     if (shuffler->has_failed) {
-        /* With no progress thread, this may be the last chance to tell the other ranks soon. */
+        /* With no progress thread, this may be the last chance to tell the other ranks soon. The
+         * callback may run, and destroy the shuffler. */
+        const faro_failure_t failure = shuffler->failure;
         faro_loop_poll(shuffler->ctx->services.loop);
-        return faro_failure_raise(&shuffler->failure);
+        return faro_failure_raise(&failure);
     }
     return shuffler->stage == FARO_STAGE_INSERTING
                ? FARO_OK
@@ -228,7 +231,8 @@ faro_status_t faro_shuffler_insert_finished(faro_shuffler_t *shuffler)
     }
     pthread_mutex_lock(&shuffler->lock);
     status = faro_writers_check_no_open_slot(shuffler);
-    const bool may_seal = status == FARO_OK && shuffler->stage == FARO_STAGE_INSERTING;
+    const bool may_seal =
+        status == FARO_OK && shuffler->stage == FARO_STAGE_INSERTING && !shuffler->has_failed;
     if (may_seal) {
         shuffler->stage = FARO_STAGE_SEALING;
         faro_writers_close(shuffler);

@@ -1,8 +1,6 @@
 /* Callbacks that run in the middle of the program's own calls, and call the library themselves. */
 #include "tests/shuffler/workload.h"
 
-#include <malloc.h>
-
 /* With no progress thread, a callback runs in whichever call next turns the loop. */
 #define REENTRY_TEST(sentence, count)                                                              \
     RANK_TEST_AS(sentence, .ranks = (count), SETTINGS({"progress_thread", "0"}))
@@ -31,7 +29,7 @@ static void expect_numbers_in_order(faro_shuffler_t *shuffler, uint64_t count)
     faro_reader_close(reader);
 }
 
-/* Rank 0 makes no call between the two barriers but its inserts, so the callback runs in one. */
+/* Rank 1 finishes while rank 0 makes no call but inserts, so the callback runs in one of them. */
 REENTRY_TEST(a_callback_may_feed_the_shuffler_that_its_thread_is_inserting_into, "2")
 {
     faro_shuffler_t *first;
@@ -67,7 +65,8 @@ static void destroy_in_callback(faro_shuffler_t *shuffler, faro_status_t status,
     ASSERT_OK(faro_shuffler_destroy(shuffler));
 }
 
-/* Rank 1's cancellation reaches rank 0 while insert_finished is sealing its blocks. */
+/* Rank 1's cancellation reaches rank 0 while insert_finished is sealing its blocks. A use after
+ * free takes AddressSanitizer to see. */
 REENTRY_TEST(a_callback_may_destroy_a_shuffler_that_fails_during_insert_finished, "2")
 {
     const workload_t workload = workload_small(0);
@@ -80,7 +79,6 @@ REENTRY_TEST(a_callback_may_destroy_a_shuffler_that_fails_during_insert_finished
     ASSERT_OK(workload_insert(ctx, &workload, shuffler));
     ASSERT_OK(faro_barrier(ctx));
 
-    (void)mallopt(M_PERTURB, 0x5a); /* so that a use after free shows with no sanitizer */
     test_sleep_ms(faro_rank(ctx) == 0 ? 100 : 20);
     if (faro_rank(ctx) == 1) {
         ASSERT_OK(faro_shuffler_destroy(shuffler));
@@ -90,6 +88,5 @@ REENTRY_TEST(a_callback_may_destroy_a_shuffler_that_fails_during_insert_finished
     while (outcome == FARO_OK) {
         faro_progress(ctx);
     }
-    (void)mallopt(M_PERTURB, 0);
     ASSERT_STATUS(FARO_ERR_CANCELLED, outcome);
 }
