@@ -1,5 +1,5 @@
 /* What a shuffle costs its process, as the kernel counts it: resident memory and CPU time. */
-#include "tests/shuffler/workload.h"
+#include "tests/shuffler/wrapper.h"
 
 #include <malloc.h>
 #include <stdio.h>
@@ -127,6 +127,26 @@ LIMITED_TEST(the_limit_holds_while_all_flood_a_rank_that_has_no_shuffler_yet, .r
     ASSERT_OK(workload_verify(ctx, &workload, shuffler));
     ASSERT_OK(faro_shuffler_destroy(shuffler));
     expect_growth_within(ctx, before, LIMIT, ALLOWANCE);
+}
+
+/* The first shuffle earns the shared memory, and the second has it recalled. */
+RANK_TEST_AS(the_limit_holds_with_blocks_on_loan_and_mapped_from_peers, .ranks = "3",
+             SETTINGS({"mpe", "shm,tag"}, {"memory_limit", "128M"}))
+{
+    const size_t limit = 128 * FARO_MIB;
+    const size_t sizes[] = {limit / 4, test_sanitized() ? limit : 2 * limit, limit / 2};
+    const size_t before = reset_peak(ctx);
+    wrapper_t wrapper;
+    wrapper_init(ctx, &wrapper);
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(sizes); i++) {
+        const workload_t workload = {.partitions = 3,
+                                     .messages = (uint32_t)(sizes[i] / (16 * FARO_KIB)),
+                                     .max_payload = 32 * FARO_KIB};
+        ASSERT_OK(workload_complete(ctx, &workload, wrapper_shuffler(ctx, &workload, &wrapper)));
+        ASSERT_OK(faro_barrier(ctx));
+    }
+    ck_assert_int_gt(wrapper.received[FARO_PATH_IN_PLACE], 0);
+    expect_growth_within(ctx, before, limit, ALLOWANCE);
 }
 
 static bool one_for_each_partition(const workload_t *workload, plan_t *plan)

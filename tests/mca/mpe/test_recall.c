@@ -61,19 +61,43 @@ LENDING_TEST(a_reader_with_room_copies_what_is_recalled)
     verify_and_destroy(ctx, &lent, shuffler);
 }
 
-LENDING_TEST(a_reader_with_no_room_spills_what_is_recalled)
+/* Lends a shuffle of which the reader keeps the first message only. NULL in the writer. */
+static faro_buffer_t *keep_first(faro_context_t *ctx, const workload_t *workload,
+                                 faro_message_t *message)
 {
     wrapper_t wrapper;
+    faro_shuffler_t *shuffler = lend(ctx, workload, &wrapper);
+    faro_buffer_t *hold = NULL;
+    if (faro_rank(ctx) == 1) {
+        faro_reader_t *reader;
+        ASSERT_OK(faro_shuffler_extract(shuffler, 1, &reader));
+        ASSERT_OK(faro_reader_next(reader, message));
+        ASSERT_OK(faro_reader_keep(reader, &hold));
+        faro_reader_close(reader);
+    }
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+    return hold;
+}
+
+/* Copies mostly take the place of their slab. Here a kept message holds the first one back. */
+LENDING_TEST(a_reader_with_no_room_spills_what_is_recalled)
+{
+    workload_t tiny = lent;
+    tiny.messages = 1;
+    faro_message_t message;
+    faro_buffer_t *hold = keep_first(ctx, &tiny, &message);
+    wrapper_t wrapper;
     faro_shuffler_t *shuffler = lend(ctx, &lent, &wrapper);
-    /* Up to where spilling starts, but for one block. */
-    const size_t filler = faro_rank(ctx) == 1 ? LIMIT / 8 * 7 - memory_used(ctx) : 0;
+
     const size_t before = memory_used(ctx);
+    const size_t filler = faro_rank(ctx) == 1 ? LIMIT / 8 * 7 - before : 0; /* up to the headroom */
     reserve(ctx, filler);
     ck_assert_uint_eq(memory_used(ctx), before + filler);
     ASSERT_OK(faro_barrier(ctx));
-    squeeze_writer(ctx, 0);
+    squeeze_writer(ctx, SLAB);
     release(ctx, filler);
     ASSERT(faro_rank(ctx) == 0 || memory_used(ctx) < LENT);
+    faro_buffer_release(hold);
     verify_and_destroy(ctx, &lent, shuffler);
 }
 
@@ -92,21 +116,12 @@ LENDING_TEST(a_reader_under_pressure_spills_borrowed_blocks_and_so_returns_them)
 
 LENDING_TEST(a_kept_message_pins_its_slab_through_a_recall_and_later_shuffles)
 {
-    wrapper_t wrapper;
-    faro_shuffler_t *shuffler = lend(ctx, &lent, &wrapper);
-    faro_buffer_t *hold = NULL;
     faro_message_t message;
-    if (faro_rank(ctx) == 1) {
-        faro_reader_t *reader;
-        ASSERT_OK(faro_shuffler_extract(shuffler, 1, &reader));
-        ASSERT_OK(faro_reader_next(reader, &message));
-        ASSERT_OK(faro_reader_keep(reader, &hold));
-        faro_reader_close(reader);
-    }
-    ASSERT_OK(faro_shuffler_destroy(shuffler));
+    faro_buffer_t *hold = keep_first(ctx, &lent, &message);
     squeeze_writer(ctx, SLAB);
     ck_assert_uint_eq(memory_used(ctx), SLAB);
 
+    wrapper_t wrapper;
     workload_t later = lent;
     later.salt = 1;
     verify_and_destroy(ctx, &later, lend(ctx, &later, &wrapper));
