@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -51,6 +52,20 @@ faro_status_t faro_disk_create(const char *directory, faro_disk_t **disk)
 void faro_disk_destroy(faro_disk_t *disk)
 {
     free(disk);
+}
+
+faro_status_t faro_disk_check(const faro_disk_t *disk)
+{
+    struct stat status;
+    int error = stat(disk->directory, &status) != 0 ? errno : 0;
+    if (error == 0 && !S_ISDIR(status.st_mode)) {
+        error = ENOTDIR;
+    }
+    if (error == 0 && faccessat(AT_FDCWD, disk->directory, W_OK | X_OK, AT_EACCESS) != 0) {
+        error = errno;
+    }
+    return error == 0 ? FARO_OK
+                      : faro_fail_errno(error, "cannot use spill_dir %s", disk->directory);
 }
 
 /* Returns the descriptor, or -1 with errno set. */

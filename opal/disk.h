@@ -33,6 +33,9 @@ faro_status_t faro_disk_create(const char *directory, faro_disk_t **disk);
 /* Every extent has been freed. */
 void faro_disk_destroy(faro_disk_t *disk);
 
+/* Whether the directory is one, and can be written to. It makes no file. */
+faro_status_t faro_disk_check(const faro_disk_t *disk);
+
 /* Stores up to FARO_DISK_MAX_ITEMS items in one sequential write, or none of them. */
 faro_status_t faro_disk_write(faro_disk_t *disk, const faro_disk_item_t *items, size_t count,
                               faro_extent_t *extents);

@@ -214,6 +214,12 @@ faro_status_t faro_shuffler_create(faro_context_t *ctx, uint32_t op_id, uint32_t
         return status;
     }
     faro_range_begin(self->store->meter, FARO_TIMER_SHUFFLE, &self->life);
+    /* A mistake in it should not wait to show until the data has grown. It fails the shuffle, and
+     * not this call, so that the other ranks hear of it. */
+    status = ctx->config.spill_dir[0] != '\0' ? faro_disk_check(ctx->services.disk) : FARO_OK;
+    if (status != FARO_OK) {
+        record_failure(self, status, true);
+    }
     faro_context_track(ctx, &ctx->shufflers, &self->link);
     *shuffler = self;
     faro_loop_start_task(ctx->services.loop, &self->pump);
