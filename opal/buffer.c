@@ -35,10 +35,10 @@ static size_t capacity_for(const faro_budget_t *budget, size_t size)
 
 /* The list that a buffer of this capacity idles in, or NULL if such buffers are not kept. */
 static faro_link_t *idle_list(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
-                              size_t capacity)
+                              size_t capacity, bool is_outgoing)
 {
     return capacity <= largest_pooled(faro_budget_of(manager, kind))
-               ? &manager->pools[kind].idle[class_index(capacity)]
+               ? &manager->pools[kind].idle[2 * class_index(capacity) + is_outgoing]
                : NULL;
 }
 
@@ -66,7 +66,7 @@ static void evict(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_
                   faro_link_t *evicted)
 {
     faro_budget_t *budget = faro_budget_of(manager, kind);
-    for (size_t index = FARO_NUM_CLASSES; index > 0 && budget->used + budget->idle > resident;) {
+    for (size_t index = FARO_NUM_LISTS; index > 0 && budget->used + budget->idle > resident;) {
         faro_link_t *idle = &manager->pools[kind].idle[index - 1];
         if (faro_list_is_empty(idle)) {
             index--;
@@ -110,11 +110,15 @@ void faro_pool_trim(faro_buffer_manager_t *manager, faro_memory_kind_t kind)
 }
 
 static faro_buffer_t *take_idle(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
-                                size_t capacity)
+                                size_t capacity, bool is_outgoing)
 {
-    faro_link_t *idle = idle_list(manager, kind, capacity);
+    faro_link_t *idle = idle_list(manager, kind, capacity, is_outgoing);
+    if (idle == NULL) {
+        return NULL;
+    }
     pthread_mutex_lock(&manager->lock);
-    faro_link_t *link = idle != NULL ? faro_list_pop_front(idle) : NULL;
+    faro_link_t *link = faro_list_pop_front(
+        faro_list_is_empty(idle) ? idle_list(manager, kind, capacity, !is_outgoing) : idle);
     if (link != NULL) {
         faro_budget_of(manager, kind)->idle -= capacity;
         faro_list_push_back(&manager->live, link);
@@ -173,13 +177,19 @@ faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_k
     if (status != FARO_OK) {
         return status;
     }
-    faro_buffer_t *self = take_idle(manager, kind, capacity);
+    const bool is_outgoing = need == FARO_NEED_OUTGOING;
+    faro_buffer_t *self = take_idle(manager, kind, capacity, is_outgoing);
     if (self == NULL) {
-        const faro_buffer_t model = {
-            .size = size, .references = 1, .kind = kind, .manager = manager, .capacity = capacity};
+        const faro_buffer_t model = {.size = size,
+                                     .references = 1,
+                                     .kind = kind,
+                                     .manager = manager,
+                                     .is_outgoing = is_outgoing,
+                                     .capacity = capacity};
         return create(&model, true, buffer);
     }
     self->size = size;
+    self->is_outgoing = is_outgoing;
     atomic_store_explicit(&self->references, 1, memory_order_relaxed);
     *buffer = self;
     return FARO_OK;
@@ -245,7 +255,7 @@ void faro_buffer_release(faro_buffer_t *buffer)
     pthread_mutex_lock(&manager->lock);
     faro_list_remove(&buffer->link);
     if (buffer->source != NULL && buffer->source == manager->pools[buffer->kind].source) {
-        idle = idle_list(manager, buffer->kind, capacity);
+        idle = idle_list(manager, buffer->kind, capacity, buffer->is_outgoing);
     }
     if (idle != NULL) {
         faro_list_insert_after(idle, &buffer->link);
@@ -324,7 +334,7 @@ faro_status_t faro_memory_create(faro_loop_t *loop, size_t host_limit, size_t de
     faro_list_init(&self->live);
     faro_list_init(&self->spill_functions);
     for (size_t kind = 0; kind < FARO_NUM_KINDS; kind++) {
-        for (size_t index = 0; index < FARO_NUM_CLASSES; index++) {
+        for (size_t index = 0; index < FARO_NUM_LISTS; index++) {
             faro_list_init(&self->pools[kind].idle[index]);
         }
     }
@@ -356,7 +366,7 @@ void faro_memory_destroy(faro_buffer_manager_t *manager)
     }
     for (size_t kind = 0; kind < FARO_NUM_KINDS; kind++) {
         faro_pool_t *pool = &manager->pools[kind];
-        for (size_t index = 0; index < FARO_NUM_CLASSES; index++) {
+        for (size_t index = 0; index < FARO_NUM_LISTS; index++) {
             destroy_all(&pool->idle[index]);
         }
         for (faro_pool_source_t *source; (source = pool->source) != NULL; free(source)) {

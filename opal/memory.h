@@ -15,6 +15,9 @@
 typedef enum faro_need {
     /* Spills to keep headroom, and fails rather than pass the limit. */
     FARO_NEED_ORDINARY,
+    /* The same, for a block that will be written, sent and released. Such blocks are reused among
+     * themselves, so that they stay in cache. */
+    FARO_NEED_OUTGOING,
     /* The same, but may use the overdraft: the bytes will soon be gone, or fit to be spilled. */
     FARO_NEED_TRANSIT,
     /* Never spills, so it is allowed under the engine's lock. Something else, such as credits,
@@ -34,6 +37,7 @@ struct faro_buffer {
     /* The rest is the manager's. */
     faro_buffer_manager_t *manager;
     faro_link_t link;
+    bool is_outgoing;
     size_t capacity;                       /* what it counts for */
     const struct faro_pool_source *source; /* NULL if it wraps the caller's memory */
     faro_release_fn release;

@@ -11,7 +11,9 @@
 enum {
     FARO_NUM_KINDS = 3,
     /* Eight sizes for each power of two, from 256 bytes to 64 MiB. */
-    FARO_NUM_CLASSES = 8 * 18 + 1
+    FARO_NUM_CLASSES = 8 * 18 + 1,
+    /* For each class: the buffers that were outgoing, and the others. */
+    FARO_NUM_LISTS = 2 * FARO_NUM_CLASSES
 };
 
 /* An allocator that a pool draws on, or once did. */
@@ -23,7 +25,7 @@ typedef struct faro_pool_source {
 typedef struct faro_pool {
     faro_pool_source_t *source;
     /* Idle buffers, the last released first: it is the likeliest to be in cache. */
-    faro_link_t idle[FARO_NUM_CLASSES];
+    faro_link_t idle[FARO_NUM_LISTS];
 } faro_pool_t;
 
 /* used + idle is what is resident. Idle memory gives way; used memory has to be spilled. */

@@ -7,7 +7,10 @@
 #define SMALLEST_BLOCK ((size_t)256)
 /* A lane starts small and grows fourfold, so that a quiet one holds little memory. */
 #define FIRST_BLOCK (16 * FARO_KIB)
-#define LARGEST_SHARED_BLOCK FARO_MIB
+/* With many lanes, blocks stay small enough to be in cache together, but not so small that the
+ * cost of a chunk shows. */
+#define CACHED_BLOCKS (16 * FARO_MIB)
+#define EFFICIENT_BLOCK (256 * FARO_KIB)
 #define LARGEST_FRAGMENT (8 * FARO_MIB)
 
 static size_t power_of_two_below(size_t size)
@@ -22,14 +25,15 @@ static size_t memory_limit(const faro_writer_t *writer)
 
 /* Open blocks cannot spill, so all of them together are to stay within a quarter of the limit. Each
  * takes a share of what is left of that, which therefore never runs out. */
-static size_t largest_block(const faro_writer_t *writer, bool is_shared)
+static size_t largest_block(const faro_writer_t *writer)
 {
     const faro_context_t *ctx = writer->shuffler->ctx;
     const size_t allowance = memory_limit(writer) / 4;
     const size_t left = allowance - faro_min(allowance, atomic_load(&ctx->open_bytes));
-    const size_t share = left / faro_max(writer->shuffler->routes.num_lanes, 8);
-    return faro_min(power_of_two_below(faro_max(share, SMALLEST_BLOCK)),
-                    faro_min(ctx->config.block_size, is_shared ? LARGEST_SHARED_BLOCK : SIZE_MAX)) &
+    const size_t lanes = writer->shuffler->routes.num_lanes;
+    const size_t by_memory = faro_max(left / faro_max(lanes, 8), SMALLEST_BLOCK);
+    const size_t by_cache = faro_max(CACHED_BLOCKS / lanes, EFFICIENT_BLOCK);
+    return faro_min(power_of_two_below(faro_min(by_memory, by_cache)), ctx->config.block_size) &
            ~(size_t)7;
 }
 
@@ -141,7 +145,7 @@ faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t 
     if (status != FARO_OK) {
         return status;
     }
-    const size_t largest = largest_block(writer, route->width > 1);
+    const size_t largest = largest_block(writer);
     is_private = is_private || size > largest / 2;
     const bool is_shared = route->width > 1 && !is_private;
     const bool stays_here = faro_is_oversize(writer, partition, size);

@@ -34,15 +34,22 @@ static FARO_ALWAYS_INLINE void append(faro_fill_t *fill, uint32_t partition, siz
 {
     char *record = fill->cursor;
     const faro_record_t layout = faro_record_layout(record, metadata_size, payload_size);
-    __builtin_prefetch(record + PREFETCH_DISTANCE, 1);
     fill->cursor = record + layout.size;
     fill->count += FARO_ONE_MESSAGE + metadata_size + payload_size;
     if (FARO_UNLIKELY(fill->is_shared)) {
+        /* Shared lanes are too many for the processor to follow, so it gets every line's address.
+         */
+        for (size_t at = FARO_CACHE_LINE; at < faro_min(layout.size, PREFETCH_DISTANCE);
+             at += FARO_CACHE_LINE) {
+            __builtin_prefetch(record + PREFETCH_DISTANCE - at, 1);
+        }
+        __builtin_prefetch(fill->end - FARO_CACHE_LINE, 1);
         fill->end -= sizeof(faro_note_t);
         *(faro_note_t *)(void *)fill->end = (faro_note_t){
             partition, (uint32_t)(record - fill->start), (uint32_t)(metadata_size + payload_size)};
     }
     faro_store_word(record, faro_record_word(metadata_size, payload_size));
+    __builtin_prefetch(record + PREFETCH_DISTANCE, 1);
     *metadata = record + layout.metadata;
     *payload = record + layout.payload;
 }

@@ -20,7 +20,8 @@ static faro_status_t allocate(faro_exchange_t *exchange, faro_channel_t *channel
             return status;
         }
     }
-    return faro_buffer_allocate(mpe->services->buffers, FARO_MEMORY_HOST, size, block);
+    return faro_memory_allocate(mpe->services->buffers, FARO_MEMORY_HOST, size, FARO_NEED_OUTGOING,
+                                block);
 }
 
 static bool is_peer(const faro_mpe_t *mpe, int rank)
