@@ -72,6 +72,7 @@ include tests/mca/comm/mpi/Makefile.include
 include tests/mca/comm/ucx/Makefile.include
 include tests/mca/mpe/Makefile.include
 include tests/shuffler/Makefile.include
+include tests/shuffler/device/Makefile.include
 include tests/tools/faro_info/Makefile.include
 include tests/tools/faro_shuffle/Makefile.include
 include tests/tools/faro_bench/Makefile.include

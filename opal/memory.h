@@ -71,6 +71,9 @@ void faro_memory_set_supplier(faro_buffer_manager_t *manager, struct faro_accele
 struct faro_accelerator *faro_memory_supplier(const faro_buffer_manager_t *manager);
 bool faro_memory_has_allocator(faro_buffer_manager_t *manager, faro_memory_kind_t kind);
 void faro_memory_lower_limit(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_t limit);
+/* Pinned memory if there is any to be had, or else ordinary host memory. */
+faro_status_t faro_memory_allocate_staging(faro_buffer_manager_t *manager, size_t size,
+                                           faro_need_t need, faro_buffer_t **buffer);
 /* Whether `size` more bytes of `kind` can be used without spilling. */
 bool faro_memory_has_room_in(const faro_buffer_manager_t *manager, faro_memory_kind_t kind,
                              size_t size);

@@ -28,6 +28,18 @@ faro_status_t faro_memory_need_allocator(faro_buffer_manager_t *manager, faro_me
                : manager->start_supplier(manager->supplier);
 }
 
+faro_status_t faro_memory_allocate_staging(faro_buffer_manager_t *manager, size_t size,
+                                           faro_need_t need, faro_buffer_t **buffer)
+{
+    const faro_status_t status =
+        faro_memory_has_allocator(manager, FARO_MEMORY_PINNED)
+            ? faro_memory_allocate(manager, FARO_MEMORY_PINNED, size, need, buffer)
+            : FARO_ERR_NO_MEMORY;
+    return status == FARO_ERR_NO_MEMORY
+               ? faro_memory_allocate(manager, FARO_MEMORY_HOST, size, need, buffer)
+               : status;
+}
+
 void faro_memory_lower_limit(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_t limit)
 {
     faro_budget_t *budget = faro_budget_of(manager, kind);

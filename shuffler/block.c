@@ -1,6 +1,6 @@
 /* A writer's blocks: how large they are, and how they become chunks. */
 #include "opal/memory.h"
-#include "shuffler/writer.h"
+#include "shuffler/device.h"
 
 #include <stdlib.h>
 
@@ -190,6 +190,9 @@ faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t 
 void faro_block_destroy(faro_writer_t *writer, faro_block_t *block)
 {
     atomic_fetch_sub(&writer->shuffler->ctx->open_bytes, block->allowance);
+    if (block->annex_allowance > 0) {
+        atomic_fetch_sub(&writer->shuffler->ctx->open_annex_bytes, block->annex_allowance);
+    }
     faro_list_remove(&block->link);
     faro_buffer_release(block->buffer);
     faro_buffer_release(block->annex);
@@ -221,9 +224,18 @@ static faro_status_t seal_in_fragments(faro_writer_t *writer, const faro_block_t
     const uint64_t word = faro_load_word(block->fill.start);
     const size_t metadata_size = faro_record_metadata_size(word);
     const size_t payload_size = faro_record_payload_size(word);
-    const faro_record_t layout = faro_record_layout(block->fill.start, metadata_size, payload_size);
-    return faro_insert_fragments(writer, block->partition, block->fill.start + layout.metadata,
-                                 metadata_size, block->fill.start + layout.payload, payload_size);
+    const faro_record_t layout =
+        block->annex != NULL ? faro_record_external_layout(metadata_size)
+                             : faro_record_layout(block->fill.start, metadata_size, payload_size);
+    faro_batch_item_t item = {block->partition, block->fill.start + layout.metadata, metadata_size,
+                              block->fill.start + layout.payload, payload_size};
+    if (block->annex == NULL) {
+        return faro_insert_fragments(writer, &item, FARO_MEMORY_HOST);
+    }
+    item.payload = block->annex->data;
+    const faro_status_t status =
+        faro_accelerator_await(writer->shuffler->ctx->services.accelerator, block->annex);
+    return status == FARO_OK ? faro_insert_fragments(writer, &item, block->annex->kind) : status;
 }
 
 faro_status_t faro_block_seal(faro_writer_t *writer, faro_block_t *block)
@@ -241,12 +253,14 @@ faro_status_t faro_block_seal(faro_writer_t *writer, faro_block_t *block)
         /* Its slots were all discarded. */
     } else if (block->fill.is_shared) {
         status = faro_block_index(writer, block, &chunk);
-    } else if (block->annex == NULL &&
-               faro_is_oversize(writer, block->partition, chunk.header.end)) {
+    } else if (faro_is_oversize(writer, block->partition, chunk.header.end + block->annex_size)) {
         status = seal_in_fragments(writer, block);
     } else {
         chunk.body = faro_buffer_retain(block->buffer);
+    }
+    if (chunk.body != NULL && block->annex != NULL) {
         chunk.annex = faro_buffer_retain(block->annex);
+        chunk.header.flags |= block->annex->kind == FARO_MEMORY_DEVICE ? FARO_CHUNK_FROM_DEVICE : 0;
     }
     faro_block_destroy(writer, block);
     if (status != FARO_OK) {
@@ -265,7 +279,7 @@ bool faro_is_oversize(const faro_writer_t *writer, uint32_t partition, size_t si
 
 /* `header` is that of the next fragment. */
 static faro_status_t add_fragments(faro_writer_t *writer, faro_chunk_header_t *header,
-                                   const char *bytes, size_t size)
+                                   const char *bytes, size_t size, faro_memory_kind_t kind)
 {
     faro_shuffler_t *shuffler = writer->shuffler;
     const size_t most = faro_min(LARGEST_FRAGMENT, memory_limit(writer) / 16);
@@ -278,28 +292,37 @@ static faro_status_t add_fragments(faro_writer_t *writer, faro_chunk_header_t *h
 
         status = faro_memory_allocate(shuffler->ctx->services.buffers, FARO_MEMORY_HOST,
                                       chunk.header.end, FARO_NEED_TRANSIT, &chunk.body);
+        if (status == FARO_OK && kind == FARO_MEMORY_DEVICE) {
+            status = faro_accelerator_copy_now(shuffler->ctx->services.accelerator,
+                                               chunk.body->data, bytes + done, chunk.header.end);
+        } else if (status == FARO_OK) {
+            memcpy(chunk.body->data, bytes + done, chunk.header.end);
+        }
         if (status != FARO_OK) {
+            faro_sealed_release(&chunk);
             return faro_shuffler_fail(shuffler, status);
         }
-        memcpy(chunk.body->data, bytes + done, chunk.header.end);
         status = submit(writer, &chunk);
     }
     return status;
 }
 
-faro_status_t faro_insert_fragments(faro_writer_t *writer, uint32_t partition, const void *metadata,
-                                    size_t metadata_size, const void *payload, size_t payload_size)
+faro_status_t faro_insert_fragments(faro_writer_t *writer, const faro_batch_item_t *item,
+                                    faro_memory_kind_t kind)
 {
     faro_chunk_header_t header = {.flags = FARO_CHUNK_FRAGMENT,
-                                  .first = partition,
-                                  .last = partition,
+                                  .first = item->partition,
+                                  .last = item->partition,
                                   .num_runs = 1,
-                                  .fragmented_metadata_size = (uint32_t)metadata_size,
+                                  .fragmented_metadata_size = (uint32_t)item->metadata_size,
                                   .messages = 1,
-                                  .bytes = metadata_size + payload_size};
-    faro_status_t status = retire(writer, faro_writer_lane(writer, partition));
+                                  .bytes = item->metadata_size + item->payload_size};
+    faro_status_t status = retire(writer, faro_writer_lane(writer, item->partition));
     if (status == FARO_OK) {
-        status = add_fragments(writer, &header, metadata, metadata_size);
+        status =
+            add_fragments(writer, &header, item->metadata, item->metadata_size, FARO_MEMORY_HOST);
     }
-    return status == FARO_OK ? add_fragments(writer, &header, payload, payload_size) : status;
+    return status == FARO_OK
+               ? add_fragments(writer, &header, item->payload, item->payload_size, kind)
+               : status;
 }

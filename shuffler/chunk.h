@@ -28,7 +28,9 @@ typedef enum faro_chunk_flag {
     /* The body holds no records, but a stretch of one message's metadata and payload. The first
      * such chunk counts the message and all of its bytes; the others count nothing. */
     FARO_CHUNK_FRAGMENT = 1 << 1,
-    FARO_CHUNK_SCATTERED = 1 << 2
+    FARO_CHUNK_SCATTERED = 1 << 2,
+    /* Its annex was on a device, and is likely to be wanted on one. */
+    FARO_CHUNK_FROM_DEVICE = 1 << 3
 } faro_chunk_flag_t;
 
 typedef struct faro_chunk_header {

@@ -29,6 +29,7 @@ struct faro_context {
 
     /* What all writers' open blocks hold. */
     atomic_size_t open_bytes;
+    atomic_size_t open_annex_bytes;
 
     /* What faro_finalize must clear away. Only the loop's own locks are taken under it. */
     pthread_mutex_t lock;

@@ -1,10 +1,7 @@
 /* The insert path. While a message fits its lane's open block, it takes no lock, allocates nothing
  * and makes no call. */
 #include "opal/memory.h"
-#include "shuffler/writer.h"
-
-/* What a slot keeps in `internal`. */
-enum { SLOT_WRITER, SLOT_WAY, SLOT_BLOCK };
+#include "shuffler/device.h"
 
 /* A store that misses the cache holds up all that follow it, so lines are asked for early. */
 enum { PREFETCH_DISTANCE = 512 };
@@ -28,18 +25,17 @@ static FARO_ALWAYS_INLINE bool find_room(faro_writer_t *writer, uint32_t partiti
                        (uintptr_t)(*fill)->end - (uintptr_t)(*fill)->cursor);
 }
 
-/* Adds a record to a block that has room for it, and says where its parts go. */
-static FARO_ALWAYS_INLINE void append(faro_fill_t *fill, uint32_t partition, size_t metadata_size,
-                                      size_t payload_size, void **metadata, void **payload)
+/* Counts a record, at the cursor, of `size` bytes in all. */
+static FARO_ALWAYS_INLINE void advance(faro_fill_t *fill, uint32_t partition, size_t size,
+                                       size_t metadata_size, size_t payload_size)
 {
     char *record = fill->cursor;
-    const faro_record_t layout = faro_record_layout(record, metadata_size, payload_size);
-    fill->cursor = record + layout.size;
+    fill->cursor = record + size;
     fill->count += FARO_ONE_MESSAGE + metadata_size + payload_size;
     if (FARO_UNLIKELY(fill->is_shared)) {
         /* Shared lanes are too many for the processor to follow, so it gets every line's address.
          */
-        for (size_t at = FARO_CACHE_LINE; at < faro_min(layout.size, PREFETCH_DISTANCE);
+        for (size_t at = FARO_CACHE_LINE; at < faro_min(size, PREFETCH_DISTANCE);
              at += FARO_CACHE_LINE) {
             __builtin_prefetch(record + PREFETCH_DISTANCE - at, 1);
         }
@@ -48,6 +44,15 @@ static FARO_ALWAYS_INLINE void append(faro_fill_t *fill, uint32_t partition, siz
         *(faro_note_t *)(void *)fill->end = (faro_note_t){
             partition, (uint32_t)(record - fill->start), (uint32_t)(metadata_size + payload_size)};
     }
+}
+
+/* Adds a record to a block that has room for it, and says where its parts go. */
+static FARO_ALWAYS_INLINE void append(faro_fill_t *fill, uint32_t partition, size_t metadata_size,
+                                      size_t payload_size, void **metadata, void **payload)
+{
+    char *record = fill->cursor;
+    const faro_record_t layout = faro_record_layout(record, metadata_size, payload_size);
+    advance(fill, partition, layout.size, metadata_size, payload_size);
     faro_store_word(record, faro_record_word(metadata_size, payload_size));
     __builtin_prefetch(record + PREFETCH_DISTANCE, 1);
     *metadata = record + layout.metadata;
@@ -81,8 +86,8 @@ static faro_status_t check_sizes(const faro_context_t *ctx, size_t metadata_size
     return FARO_OK;
 }
 
-static faro_status_t check_message(const faro_writer_t *writer, uint32_t partition,
-                                   size_t metadata_size, size_t payload_size)
+faro_status_t faro_writer_check_message(const faro_writer_t *writer, uint32_t partition,
+                                        size_t metadata_size, size_t payload_size)
 {
     if (writer == NULL) {
         return faro_fail(FARO_ERR_INVALID, "the writer is NULL");
@@ -111,7 +116,8 @@ static FARO_ALWAYS_INLINE bool has_its_bytes(const void *metadata, size_t metada
 static faro_status_t check_item(const faro_writer_t *writer, const faro_batch_item_t *item)
 {
     return has_its_bytes(item->metadata, item->metadata_size, item->payload, item->payload_size)
-               ? check_message(writer, item->partition, item->metadata_size, item->payload_size)
+               ? faro_writer_check_message(writer, item->partition, item->metadata_size,
+                                           item->payload_size)
                : faro_fail(FARO_ERR_INVALID, "the metadata or the payload is NULL, but not empty");
 }
 
@@ -119,8 +125,7 @@ static faro_status_t check_item(const faro_writer_t *writer, const faro_batch_it
 static faro_status_t make_room(faro_writer_t *writer, uint32_t partition, size_t metadata_size,
                                size_t payload_size, faro_fill_t **fill)
 {
-    writer->ways[partition] =
-        (faro_way_t)((char *)writer - (char *)faro_writer_lane(writer, partition)) + FARO_WAY_CLEAR;
+    writer->ways[partition] = faro_writer_distance(writer, partition) + FARO_WAY_CLEAR;
     return find_room(writer, partition, metadata_size, payload_size, fill)
                ? FARO_OK
                : faro_block_open(writer, partition, record_size(metadata_size, payload_size), false,
@@ -134,9 +139,9 @@ static FARO_ALWAYS_INLINE void open_slot(faro_writer_t *writer, faro_fill_t *fil
                                          size_t payload_size, faro_slot_t *slot)
 {
     writer->ways[partition] += FARO_WAY_OPEN - FARO_WAY_CLEAR;
-    slot->internal[SLOT_WRITER] = writer;
-    slot->internal[SLOT_WAY] = &writer->ways[partition];
-    slot->internal[SLOT_BLOCK] = fill->block;
+    slot->internal[FARO_SLOT_WRITER] = writer;
+    slot->internal[FARO_SLOT_WAY] = &writer->ways[partition];
+    slot->internal[FARO_SLOT_BLOCK] = fill->block;
     slot->metadata_size = metadata_size;
     slot->payload_size = payload_size;
     append(fill, partition, metadata_size, payload_size, &slot->metadata, &slot->payload);
@@ -146,9 +151,9 @@ FARO_SLOW_PATH static faro_status_t reserve_slowly(faro_writer_t *writer, uint32
                                                    size_t metadata_size, size_t payload_size,
                                                    faro_slot_t *slot)
 {
-    faro_status_t status = slot != NULL
-                               ? check_message(writer, partition, metadata_size, payload_size)
-                               : faro_fail(FARO_ERR_INVALID, "the slot is NULL");
+    faro_status_t status =
+        slot != NULL ? faro_writer_check_message(writer, partition, metadata_size, payload_size)
+                     : faro_fail(FARO_ERR_INVALID, "the slot is NULL");
     faro_fill_t *fill;
     if (status == FARO_OK) {
         status = make_room(writer, partition, metadata_size, payload_size, &fill);
@@ -206,26 +211,29 @@ faro_status_t faro_shuffler_reserve(faro_shuffler_t *shuffler, uint32_t partitio
 static FARO_ALWAYS_INLINE faro_way_t state_of(const faro_shuffler_t *shuffler,
                                               const faro_slot_t *slot)
 {
-    const faro_writer_t *writer = slot != NULL ? slot->internal[SLOT_WRITER] : NULL;
+    const faro_writer_t *writer = slot != NULL ? slot->internal[FARO_SLOT_WRITER] : NULL;
     return writer != NULL && writer->shuffler == shuffler
-               ? *(const faro_way_t *)slot->internal[SLOT_WAY] & FARO_WAY_STATE
+               ? *(const faro_way_t *)slot->internal[FARO_SLOT_WAY] & FARO_WAY_STATE
                : FARO_WAY_UNUSED;
 }
 
 static FARO_ALWAYS_INLINE void close_slot(faro_slot_t *slot, faro_way_t state)
 {
-    *(faro_way_t *)slot->internal[SLOT_WAY] -= state - FARO_WAY_CLEAR;
-    slot->internal[SLOT_WRITER] = NULL;
+    *(faro_way_t *)slot->internal[FARO_SLOT_WAY] -= state - FARO_WAY_CLEAR;
+    slot->internal[FARO_SLOT_WRITER] = NULL;
 }
 
 FARO_SLOW_PATH static faro_status_t commit_slowly(faro_slot_t *slot, faro_way_t state)
 {
+    if (state == FARO_WAY_ON_STREAM) {
+        return faro_device_close_slot(slot, false);
+    }
     if (state != FARO_WAY_RETIRED) {
         return faro_fail(FARO_ERR_INVALID, "the slot is not open: it was committed or discarded "
                                            "already, or was not reserved from this shuffler");
     }
-    faro_writer_t *writer = slot->internal[SLOT_WRITER];
-    faro_block_t *block = slot->internal[SLOT_BLOCK];
+    faro_writer_t *writer = slot->internal[FARO_SLOT_WRITER];
+    faro_block_t *block = slot->internal[FARO_SLOT_BLOCK];
     close_slot(slot, state);
     return --block->open_slots == 0 ? faro_block_seal(writer, block) : FARO_OK;
 }
@@ -258,9 +266,14 @@ static void remove_record(faro_fill_t *fill, char *record)
 
 faro_status_t faro_shuffler_discard(faro_shuffler_t *shuffler, faro_slot_t *slot)
 {
-    if ((state_of(shuffler, slot) & FARO_WAY_OPEN) != 0) {
-        remove_record(faro_block_fill(slot->internal[SLOT_WRITER], slot->internal[SLOT_BLOCK]),
-                      (char *)slot->metadata - FARO_RECORD_WORD);
+    const faro_way_t state = state_of(shuffler, slot);
+    if (state == FARO_WAY_ON_STREAM) {
+        return faro_device_close_slot(slot, true);
+    }
+    if ((state & FARO_WAY_OPEN) != 0) {
+        remove_record(
+            faro_block_fill(slot->internal[FARO_SLOT_WRITER], slot->internal[FARO_SLOT_BLOCK]),
+            (char *)slot->metadata - FARO_RECORD_WORD);
     }
     return faro_shuffler_commit(shuffler, slot);
 }
@@ -286,8 +299,7 @@ FARO_SLOW_PATH static faro_status_t insert_slowly(faro_writer_t *writer, uint32_
         return status;
     }
     if (faro_is_oversize(writer, partition, record_size(metadata_size, payload_size))) {
-        return faro_insert_fragments(writer, partition, metadata, metadata_size, payload,
-                                     payload_size);
+        return faro_insert_fragments(writer, &item, FARO_MEMORY_HOST);
     }
     faro_fill_t *fill;
     status = make_room(writer, partition, metadata_size, payload_size, &fill);
@@ -334,8 +346,8 @@ faro_status_t faro_shuffler_insert(faro_shuffler_t *shuffler, uint32_t partition
                                         payload_size);
 }
 
-faro_status_t faro_writer_insert_batch(faro_writer_t *writer, const faro_batch_item_t *items,
-                                       size_t count, size_t *inserted)
+faro_status_t faro_writer_check_batch(const faro_writer_t *writer, const faro_batch_item_t *items,
+                                      size_t count)
 {
     faro_status_t status = writer != NULL && (items != NULL || count == 0)
                                ? FARO_OK
@@ -346,6 +358,13 @@ faro_status_t faro_writer_insert_batch(faro_writer_t *writer, const faro_batch_i
             faro_error_prefix("item %zu of the batch", i);
         }
     }
+    return status;
+}
+
+faro_status_t faro_writer_insert_batch(faro_writer_t *writer, const faro_batch_item_t *items,
+                                       size_t count, size_t *inserted)
+{
+    faro_status_t status = faro_writer_check_batch(writer, items, count);
     size_t done = 0;
     while (done < count && status == FARO_OK) {
         const faro_batch_item_t *item = &items[done];
@@ -361,6 +380,33 @@ faro_status_t faro_writer_insert_batch(faro_writer_t *writer, const faro_batch_i
 
 /* Handing over. */
 
+void *faro_fill_append_external(faro_fill_t *fill, const faro_batch_item_t *item, size_t offset)
+{
+    char *record = fill->cursor;
+    const faro_record_t layout = faro_record_external_layout(item->metadata_size);
+    advance(fill, item->partition, layout.size, item->metadata_size, item->payload_size);
+    faro_store_word(record, faro_record_word(item->metadata_size, item->payload_size) |
+                                FARO_RECORD_EXTERNAL);
+    faro_store_word(record + FARO_RECORD_WORD, offset);
+    fill->block->annex_size = offset + item->payload_size;
+    return record + layout.metadata;
+}
+
+faro_status_t faro_writer_hand_over(faro_writer_t *writer, const faro_batch_item_t *item,
+                                    faro_buffer_t *payload)
+{
+    faro_fill_t *fill;
+    const faro_status_t status =
+        faro_block_open(writer, item->partition,
+                        faro_record_external_layout(item->metadata_size).size, true, &fill);
+    if (status != FARO_OK) {
+        return status;
+    }
+    fill->block->annex = faro_buffer_retain(payload);
+    faro_copy(faro_fill_append_external(fill, item, 0), item->metadata, item->metadata_size);
+    return faro_block_seal(writer, fill->block);
+}
+
 faro_status_t faro_writer_insert_buffer(faro_writer_t *writer, uint32_t partition,
                                         const void *metadata, size_t metadata_size,
                                         faro_buffer_t *payload)
@@ -372,9 +418,12 @@ faro_status_t faro_writer_insert_buffer(faro_writer_t *writer, uint32_t partitio
     }
     const faro_batch_item_t item = {partition, metadata, metadata_size, payload->data,
                                     payload->size};
-    faro_status_t status = check_item(writer, &item);
+    const faro_status_t status = check_item(writer, &item);
     if (status != FARO_OK) {
         return status;
+    }
+    if (!faro_buffer_is_plain(payload)) {
+        return faro_device_insert_buffer(writer, &item, payload);
     }
     if (payload->size < FARO_LARGE_PAYLOAD ||
         (uintptr_t)payload->data % FARO_LARGE_ALIGNMENT != 0 ||
@@ -382,21 +431,7 @@ faro_status_t faro_writer_insert_buffer(faro_writer_t *writer, uint32_t partitio
         return faro_writer_insert(writer, partition, metadata, metadata_size, payload->data,
                                   payload->size);
     }
-    const faro_record_t layout = faro_record_external_layout(metadata_size);
-    faro_fill_t *fill;
-    status = faro_block_open(writer, partition, layout.size, true, &fill);
-    if (status != FARO_OK) {
-        return status;
-    }
-    faro_store_word(fill->start,
-                    faro_record_word(metadata_size, payload->size) | FARO_RECORD_EXTERNAL);
-    faro_store_word(fill->start + FARO_RECORD_WORD, 0);
-    faro_copy(fill->start + layout.metadata, metadata, metadata_size);
-    fill->cursor += layout.size;
-    fill->count = FARO_ONE_MESSAGE + metadata_size + payload->size;
-    fill->block->annex = faro_buffer_retain(payload);
-    fill->block->annex_size = payload->size;
-    return faro_block_seal(writer, fill->block);
+    return faro_writer_hand_over(writer, &item, payload);
 }
 
 faro_status_t faro_writer_flush(faro_writer_t *writer)

@@ -1,6 +1,6 @@
 /* The pump: the task that moves a shuffler's chunks between its store and its channel. */
 #include "opal/memory.h"
-#include "shuffler/writer.h"
+#include "shuffler/device.h"
 
 #include <stdlib.h>
 
@@ -17,9 +17,15 @@ static size_t payload_size_of(const faro_chunk_header_t *header)
     return header->annex_size > 0 ? header->annex_size : faro_chunk_body_size(header);
 }
 
-/* Releases the chunk, unless it gives FARO_ERR_AGAIN. */
+/* Releases the chunk, unless it gives FARO_ERR_AGAIN or the device has failed. */
 static faro_status_t send_chunk(faro_shuffler_t *shuffler, int peer, faro_sealed_t *sealed)
 {
+    /* A spill may have started to move the annex since the chunk was found ready. */
+    const faro_status_t readiness =
+        sealed->annex != NULL ? faro_device_check_annex(shuffler, sealed->annex) : FARO_OK;
+    if (readiness != FARO_OK) {
+        return readiness;
+    }
     faro_chunk_header_t *header = &sealed->header;
     faro_chunk_stamp(header, sealed->body->data, sealed->annex != NULL ? sealed->annex->data : NULL,
                      shuffler->ctx->config.checksum);
@@ -80,8 +86,14 @@ static faro_status_t send_to(faro_shuffler_t *shuffler, int peer)
     faro_status_t status = FARO_OK;
     while (status == FARO_OK && faro_store_peek_outgoing(shuffler->store, peer, &next) &&
            can_send(shuffler, peer, &next)) {
-        shuffler->held_peer = peer;
-        status = faro_store_take_outgoing(shuffler->store, peer, &shuffler->held);
+        status = next.annex_size > 0 ? faro_device_prepare_outgoing(shuffler, peer) : FARO_OK;
+        if (status == FARO_ERR_AGAIN) {
+            return FARO_OK;
+        }
+        if (status == FARO_OK) {
+            shuffler->held_peer = peer;
+            status = faro_store_take_outgoing(shuffler->store, peer, &shuffler->held);
+        }
         if (status == FARO_OK) {
             status = send_chunk(shuffler, peer, &shuffler->held);
         }
@@ -137,6 +149,10 @@ static faro_status_t unwrap(const faro_shuffler_t *shuffler, const faro_chunk_t 
     }
     memcpy(&sealed->header, chunk->metadata, sizeof sealed->header);
     const size_t body_size = chunk->metadata_size - sizeof sealed->header;
+    if (chunk->payload->kind == FARO_MEMORY_DEVICE &&
+        (body_size == 0 || (sealed->header.flags & FARO_CHUNK_CHECKSUMMED) != 0)) {
+        return faro_fail(FARO_ERR_CORRUPT, "what the host must read of it is on the device");
+    }
     if (body_size == 0) {
         return faro_chunk_validate(&sealed->header, sealed->body->data, chunk->payload_size, NULL,
                                    0);
@@ -163,6 +179,9 @@ static faro_status_t accept_chunk(faro_shuffler_t *shuffler, const faro_chunk_t 
     if (status == FARO_OK && faro_chunk_source(&sealed.header) != chunk->peer) {
         status = faro_fail(FARO_ERR_CORRUPT, "it is damaged: its id is one of rank %d",
                            faro_chunk_source(&sealed.header));
+    }
+    if (status == FARO_OK && (sealed.header.flags & FARO_CHUNK_FROM_DEVICE) != 0) {
+        status = faro_device_upload(shuffler->ctx, &sealed);
     }
     if (status != FARO_OK) {
         faro_sealed_release(&sealed);

@@ -1,8 +1,8 @@
 /* Readers: from a partition's runs to its messages. No length in a record is believed unchecked. */
 #include "opal/memory.h"
 #include "shuffler/cursor.h"
-#include "shuffler/record.h"
-#include "shuffler/shuffler.h"
+#include "shuffler/delivery.h"
+#include "shuffler/device.h"
 
 #include <faro/reader.h>
 
@@ -28,6 +28,9 @@ struct faro_reader {
     size_t joined_metadata_size;
     size_t joined_bytes;
     size_t bytes_to_join;
+
+    /* A run whose payloads cannot be given as they lie is read to its end first, into this. */
+    faro_delivery_t delivery;
 
     faro_link_t link;
 };
@@ -186,25 +189,25 @@ FARO_SLOW_PATH static faro_status_t next_scattered(faro_reader_t *reader, faro_m
     return status;
 }
 
-FARO_SLOW_PATH static faro_status_t next_run(faro_reader_t *reader, faro_message_t *message)
+static faro_status_t leave_run(faro_reader_t *reader)
 {
-    if (reader->left_in_run > 0 || reader->next != reader->end) {
-        return damaged(reader);
+    if (reader->delivery.count > 0) {
+        const faro_status_t status =
+            faro_delivery_end(&reader->delivery, reader->cursor.store->ctx);
+        if (status != FARO_OK) {
+            return status;
+        }
     }
-    if (reader->has_message) {
-        reader->has_message = false;
-        faro_buffer_release(reader->joined);
-        reader->joined = NULL;
-        faro_cursor_leave(&reader->cursor);
-    }
-    if (reader->left_after_run == 0) {
-        return FARO_END;
-    }
-    const faro_status_t status = reach_run(reader);
-    if (status != FARO_OK) {
-        return status;
-    }
+    reader->has_message = false;
+    faro_buffer_release(reader->joined);
+    reader->joined = NULL;
+    faro_cursor_leave(&reader->cursor);
+    return FARO_OK;
+}
 
+/* Gives the first message of the run that the cursor is at, or the one that is being joined. */
+static faro_status_t enter_run(faro_reader_t *reader, faro_message_t *message)
+{
     const faro_sealed_t *chunk = &reader->cursor.part->chunk;
     const faro_run_t *run = &reader->cursor.run;
     reader->source = faro_chunk_source(&chunk->header);
@@ -224,6 +227,53 @@ FARO_SLOW_PATH static faro_status_t next_run(faro_reader_t *reader, faro_message
     return next_in_run(reader, message);
 }
 
+/* Only damage stops it half-way, and then every later call meets the same damage. */
+FARO_SLOW_PATH static faro_status_t deliver_run(faro_reader_t *reader, faro_message_t *message)
+{
+    faro_delivery_t *delivery = &reader->delivery;
+    const faro_context_t *ctx = reader->cursor.store->ctx;
+    size_t count = 0;
+    faro_status_t status =
+        faro_delivery_reserve(delivery, faro_max(reader->cursor.run.messages, 1));
+    if (status == FARO_OK) {
+        status = enter_run(reader, &delivery->messages[count++]);
+    }
+    while (status == FARO_OK && (reader->left_in_run > 0 || reader->places_left > 0)) {
+        status = faro_reader_next(reader, &delivery->messages[count++]);
+    }
+    if (status != FARO_OK) {
+        return status;
+    }
+    delivery->count = count;
+    delivery->body = reader->joined != NULL ? reader->joined : reader->cursor.part->chunk.body;
+    delivery->annex = reader->joined != NULL ? NULL : reader->cursor.part->chunk.annex;
+    return faro_delivery_next(delivery, ctx, message);
+}
+
+FARO_SLOW_PATH static faro_status_t next_run(faro_reader_t *reader, faro_message_t *message)
+{
+    if (faro_delivery_has_more(&reader->delivery)) {
+        return faro_delivery_next(&reader->delivery, reader->cursor.store->ctx, message);
+    }
+    if (reader->left_in_run > 0 || reader->next != reader->end) {
+        return damaged(reader);
+    }
+    faro_status_t status = reader->has_message ? leave_run(reader) : FARO_OK;
+    if (status == FARO_OK) {
+        status = reader->left_after_run > 0 ? reach_run(reader) : FARO_END;
+    }
+    if (status != FARO_OK) {
+        return status;
+    }
+    /* Once there is a device, even an annex that seems plain may be what a failed copy left. */
+    const faro_buffer_t *annex = reader->cursor.part->chunk.annex;
+    return reader->delivery.kind == FARO_MEMORY_HOST &&
+                   (annex == NULL ||
+                    !faro_accelerator_is_started(reader->cursor.store->ctx->services.accelerator))
+               ? enter_run(reader, message)
+               : deliver_run(reader, message);
+}
+
 FARO_SLOW_PATH static faro_status_t refuse_null(void)
 {
     return faro_fail(FARO_ERR_INVALID, "the reader, or the place for the message, is NULL");
@@ -241,11 +291,28 @@ faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_t *message)
     return next_in_run(reader, message);
 }
 
-static void release_both(void *body, size_t size, void *annex)
+static void release_both(void *first, size_t size, void *second)
 {
     (void)size;
-    faro_buffer_release(body);
-    faro_buffer_release(annex);
+    faro_buffer_release(first);
+    faro_buffer_release(second);
+}
+
+/* One reference that stands for both. `second` may be NULL. */
+static faro_status_t hold_both(const faro_reader_t *reader, faro_buffer_t *first,
+                               faro_buffer_t *second, faro_buffer_t **hold)
+{
+    faro_status_t status = FARO_OK;
+    if (second == NULL) {
+        *hold = first;
+    } else {
+        status = faro_buffer_view(buffers_of(reader), first, 0, release_both, second, hold);
+    }
+    if (status == FARO_OK) {
+        faro_buffer_retain(first);
+        faro_buffer_retain(second);
+    }
+    return status;
 }
 
 faro_status_t faro_reader_keep(faro_reader_t *reader, faro_buffer_t **hold)
@@ -256,21 +323,14 @@ faro_status_t faro_reader_keep(faro_reader_t *reader, faro_buffer_t **hold)
     if (!reader->has_message) {
         return faro_fail(FARO_ERR_STATE, "there is no message to keep: the last call gave none");
     }
-    if (reader->joined != NULL) {
-        *hold = faro_buffer_retain(reader->joined);
-        return FARO_OK;
-    }
-    const faro_sealed_t *chunk = &reader->cursor.part->chunk;
-    faro_status_t status = FARO_OK;
-    if (chunk->annex == NULL) {
-        *hold = chunk->body;
-    } else {
-        status = faro_buffer_wrap(buffers_of(reader), FARO_MEMORY_HOST, chunk->body, 0,
-                                  release_both, chunk->annex, hold);
-    }
+    const faro_part_t *part = reader->cursor.part;
+    faro_buffer_t *run;
+    faro_status_t status = reader->joined != NULL
+                               ? hold_both(reader, reader->joined, NULL, &run)
+                               : hold_both(reader, part->chunk.body, part->chunk.annex, &run);
     if (status == FARO_OK) {
-        faro_buffer_retain(chunk->body);
-        faro_buffer_retain(chunk->annex);
+        status = hold_both(reader, run, reader->delivery.copy, hold);
+        faro_buffer_release(run);
     }
     return status;
 }
@@ -278,7 +338,17 @@ faro_status_t faro_reader_keep(faro_reader_t *reader, faro_buffer_t **hold)
 faro_status_t faro_shuffler_extract(faro_shuffler_t *shuffler, uint32_t partition,
                                     faro_reader_t **reader)
 {
+    return faro_shuffler_extract_in(shuffler, partition, FARO_MEMORY_HOST, NULL, reader);
+}
+
+faro_status_t faro_shuffler_extract_in(faro_shuffler_t *shuffler, uint32_t partition,
+                                       faro_memory_kind_t kind, faro_stream_t stream,
+                                       faro_reader_t **reader)
+{
     faro_status_t status = faro_shuffler_check_readable(shuffler, partition);
+    if (status == FARO_OK && kind != FARO_MEMORY_HOST) {
+        status = faro_accelerator_start_for(shuffler->ctx->services.accelerator, kind);
+    }
     if (status != FARO_OK) {
         return status;
     }
@@ -295,6 +365,8 @@ faro_status_t faro_shuffler_extract(faro_shuffler_t *shuffler, uint32_t partitio
         free(self);
         return status;
     }
+    self->delivery.kind = kind;
+    self->delivery.stream = stream;
     faro_context_track(shuffler->ctx, &shuffler->ctx->readers, &self->link);
     *reader = self;
     return FARO_OK;
@@ -304,6 +376,7 @@ void faro_reader_close(faro_reader_t *reader)
 {
     if (reader != NULL) {
         faro_context_untrack(reader->cursor.store->ctx, &reader->link);
+        faro_delivery_cleanup(&reader->delivery, reader->cursor.store->ctx);
         faro_buffer_release(reader->joined);
         faro_cursor_close(&reader->cursor);
         free(reader);

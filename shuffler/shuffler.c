@@ -1,7 +1,7 @@
 /* A shuffler's life: its creation, the end of its inserts, its failure and its destruction. */
 #include "shuffler/shuffler.h"
 
-#include "shuffler/writer.h"
+#include "shuffler/device.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -340,11 +340,16 @@ faro_status_t faro_shuffler_spill(faro_shuffler_t *shuffler, size_t amount, size
     if (status == FARO_OK && amount > 0) {
         status = faro_writers_flush_own(shuffler);
     }
+    size_t freed_on_device = 0;
+    if (status == FARO_OK) {
+        status = faro_store_spill_device(shuffler->store, amount, &freed_on_device);
+    }
     if (status == FARO_OK) {
         status = faro_store_spill(shuffler->store, amount, &freed);
     }
     if (status == FARO_OK && spilled != NULL) {
-        *spilled = freed;
+        /* What left the device is mostly what then left the host. */
+        *spilled = faro_max(freed, freed_on_device);
     }
     return status;
 }

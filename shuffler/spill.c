@@ -6,7 +6,7 @@
  * read back goes last: it costs no write, but is about to be needed.
  */
 #include "opal/memory.h"
-#include "shuffler/store.h"
+#include "shuffler/device.h"
 
 #include <stdlib.h>
 
@@ -40,7 +40,14 @@ static size_t memory_of(const faro_sealed_t *chunk)
 {
     /* A view has no capacity of its own. */
     return faro_max(chunk->body->capacity, chunk->body->size) +
-           (chunk->annex != NULL ? chunk->annex->capacity : 0);
+           (chunk->annex != NULL && chunk->annex->kind != FARO_MEMORY_DEVICE
+                ? chunk->annex->capacity
+                : 0);
+}
+
+static bool may_spill(const faro_store_t *store, const faro_part_t *part)
+{
+    return part->readers == 0 && faro_part_is_worth_spilling(store, part);
 }
 
 /* Small pieces make reading back cheap, but each costs memory for as long as it is on disk. */
@@ -112,7 +119,6 @@ static void add_chunk(batch_t *batch, faro_part_t *whole, bool may_split)
         batch->items[batch->num_items++] =
             (faro_disk_item_t){.head = chunk->annex->data, .head_size = chunk->header.annex_size};
     }
-    batch->size += memory_of(chunk);
 }
 
 /* Returns the first extent that is not this chunk's. */
@@ -166,22 +172,39 @@ static faro_status_t flush(batch_t *batch)
     return status;
 }
 
+/* An annex on the device passes through host memory that nobody has made room for, so it is written
+ * at once. */
+static faro_status_t spill_part(batch_t *batch, faro_part_t *part, bool may_split)
+{
+    const faro_buffer_t *annex = part->chunk.annex;
+    const bool is_on_device = annex != NULL && annex->kind == FARO_MEMORY_DEVICE;
+    const size_t size = memory_of(&part->chunk);
+    const faro_status_t status = annex != NULL ? faro_part_make_plain(batch->store, part) : FARO_OK;
+    if (status != FARO_OK) {
+        (void)flush(batch); /* the shuffle fails either way, but the batch must be settled */
+        return status;
+    }
+    add_chunk(batch, part, may_split);
+    batch->size += size;
+    return is_on_device || batch->num_items + MOST_PIECES > FARO_DISK_MAX_ITEMS ||
+                   batch->size >= LARGEST_WRITE
+               ? flush(batch)
+               : FARO_OK;
+}
+
 /* Takes the list's newest chunks, and writes them oldest first: that is how they will be read. */
 static faro_status_t spill_list(batch_t *batch, faro_link_t *list, size_t amount, bool may_split)
 {
     faro_link_t *link = list;
     for (size_t planned = batch->freed + batch->size; planned < amount && link->prev != list;) {
         link = link->prev;
-        planned += part_at(link)->readers == 0 ? memory_of(&part_at(link)->chunk) : 0;
+        planned += may_spill(batch->store, part_at(link)) ? memory_of(&part_at(link)->chunk) : 0;
     }
     faro_status_t status = FARO_OK;
     for (faro_link_t *next; link != list && status == FARO_OK; link = next) {
         next = link->next;
-        if (part_at(link)->readers == 0) {
-            add_chunk(batch, part_at(link), may_split);
-        }
-        if (batch->num_items + MOST_PIECES > FARO_DISK_MAX_ITEMS || batch->size >= LARGEST_WRITE) {
-            status = flush(batch);
+        if (may_spill(batch->store, part_at(link))) {
+            status = spill_part(batch, part_at(link), may_split);
         }
     }
     return status;
@@ -262,12 +285,15 @@ bool faro_store_give_back(void *arg)
 }
 
 static faro_status_t read_extent(const faro_store_t *store, const faro_extent_t *extent,
-                                 faro_buffer_t **buffer)
+                                 bool is_for_device, faro_buffer_t **buffer)
 {
+    faro_buffer_manager_t *buffers = store->ctx->services.buffers;
+    const size_t size = extent->head_size + extent->tail_size;
     faro_buffer_t *self;
     faro_status_t status =
-        faro_memory_allocate(store->ctx->services.buffers, FARO_MEMORY_HOST,
-                             extent->head_size + extent->tail_size, FARO_NEED_TRANSIT, &self);
+        is_for_device
+            ? faro_memory_allocate_staging(buffers, size, FARO_NEED_TRANSIT, &self)
+            : faro_memory_allocate(buffers, FARO_MEMORY_HOST, size, FARO_NEED_TRANSIT, &self);
     if (status != FARO_OK) {
         return status;
     }
@@ -285,9 +311,10 @@ faro_status_t faro_part_read(const faro_store_t *store, const faro_part_t *part,
                              faro_sealed_t *chunk)
 {
     *chunk = (faro_sealed_t){.header = part->chunk.header};
-    faro_status_t status = read_extent(store, &part->body_extent, &chunk->body);
+    faro_status_t status = read_extent(store, &part->body_extent, false, &chunk->body);
     if (status == FARO_OK && part->annex_extent.file != NULL) {
-        status = read_extent(store, &part->annex_extent, &chunk->annex);
+        status = read_extent(store, &part->annex_extent,
+                             (chunk->header.flags & FARO_CHUNK_FROM_DEVICE) != 0, &chunk->annex);
     }
     if (status != FARO_OK) {
         faro_sealed_release(chunk);

@@ -2,6 +2,7 @@
 #include "shuffler/store.h"
 
 #include "opal/memory.h"
+#include "shuffler/device.h"
 
 #include <stdlib.h>
 
@@ -14,11 +15,11 @@ static size_t spill_for_manager(faro_memory_kind_t kind, size_t amount, void *ar
 {
     faro_store_t *store = arg;
     size_t freed = 0;
-    if (kind != FARO_MEMORY_DEVICE) {
-        const faro_status_t status = faro_store_spill(store, amount, &freed);
-        if (status != FARO_OK) {
-            faro_memory_spill_failed(store->ctx->services.buffers, status);
-        }
+    const faro_status_t status = kind == FARO_MEMORY_DEVICE
+                                     ? faro_store_spill_device(store, amount, &freed)
+                                     : faro_store_spill(store, amount, &freed);
+    if (status != FARO_OK) {
+        faro_memory_spill_failed(store->ctx->services.buffers, status);
     }
     return freed;
 }
@@ -56,6 +57,7 @@ faro_status_t faro_store_create(faro_context_t *ctx, const faro_routes_t *routes
     }
     faro_list_init(&self->waiting);
     faro_list_init(&self->outgoing_unspilled);
+    faro_list_init(&self->on_device);
     faro_list_init(&self->read_back);
     for (int rank = 0; rank < ctx->size; rank++) {
         faro_list_init(&self->outboxes[rank].chunks);
@@ -90,6 +92,7 @@ void faro_stored_destroy(faro_stored_t *stored)
     for (uint32_t i = 0; i < stored->num_parts; i++) {
         faro_part_drop(&stored->parts[i]);
     }
+    faro_list_remove(&stored->on_device);
     if (stored->parts != &stored->whole) {
         free(stored->parts);
     }
@@ -197,6 +200,7 @@ faro_status_t faro_store_add(faro_store_t *store, const faro_routes_t *routes, f
                               .unread_parts = 1,
                               .whole = {.chunk = *chunk, .unread_runs = chunk->header.num_runs}};
     faro_list_init(&stored->whole.link);
+    faro_list_init(&stored->on_device);
     const uint32_t lane = routes->of[chunk->header.first].lane;
     const int owner = routes->lanes[lane].owner;
     faro_status_t status = FARO_OK;
@@ -209,6 +213,9 @@ faro_status_t faro_store_add(faro_store_t *store, const faro_routes_t *routes, f
             add_to_shelf(store, routes, &store->shelves[lane - routes->first_local_lane], stored);
     } else {
         add_to_outbox(store, &store->outboxes[owner], stored);
+    }
+    if (status == FARO_OK && chunk->annex != NULL && chunk->annex->kind == FARO_MEMORY_DEVICE) {
+        faro_list_push_back(&store->on_device, &stored->on_device);
     }
     pthread_mutex_unlock(&store->lock);
     if (status != FARO_OK) {
@@ -298,6 +305,7 @@ faro_status_t faro_store_take_outgoing(faro_store_t *store, int peer, faro_seale
     pthread_mutex_lock(&store->lock);
     faro_stored_t *stored = stored_at(faro_list_pop_front(&store->outboxes[peer].chunks));
     faro_list_remove(&stored->whole.link);
+    faro_list_remove(&stored->on_device);
     pthread_mutex_unlock(&store->lock);
 
     faro_status_t status = FARO_OK;

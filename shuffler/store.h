@@ -26,6 +26,7 @@ typedef struct faro_part {
  * back does not take the whole of every chunk. */
 typedef struct faro_stored {
     faro_link_t in_outbox;
+    faro_link_t on_device;
     faro_part_t *parts; /* `whole`, or the pieces by ascending partition */
     uint32_t num_parts;
     uint32_t unread_parts;
@@ -72,6 +73,7 @@ typedef struct faro_store {
     faro_shelf_t *shelves;
     uint32_t num_shelves;
     faro_tally_t *tallies; /* by local partition */
+    faro_link_t on_device; /* chunks whose annexes are, oldest first */
     faro_link_t read_back; /* parts in memory that are on disk too, least recently used first */
 
     faro_meter_t *meter; /* the shuffle's, which its readers need too; or NULL */

@@ -45,7 +45,8 @@ typedef struct faro_block {
     size_t allowance; /* what it counts for in the context's `open_bytes` */
     faro_buffer_t *buffer;
     faro_buffer_t *annex;
-    size_t annex_size;
+    size_t annex_size;      /* as far as it is filled */
+    size_t annex_allowance; /* likewise for `open_annex_bytes` */
     faro_link_t link;
 } faro_block_t;
 
@@ -60,10 +61,14 @@ typedef uint32_t faro_way_t;
 enum {
     FARO_WAY_UNUSED = 0, /* and the distance is not filled in */
     FARO_WAY_CLEAR = 1,
-    FARO_WAY_OPEN = 2,    /* a slot is open in the lane's current block */
-    FARO_WAY_RETIRED = 6, /* or in a retired one */
+    FARO_WAY_OPEN = 2,      /* a slot is open in the lane's current block */
+    FARO_WAY_RETIRED = 6,   /* or in a retired one */
+    FARO_WAY_ON_STREAM = 4, /* never a writer's: what a slot shows whose payload a stream writes */
     FARO_WAY_STATE = 7
 };
+
+/* What a slot keeps in `internal`. */
+enum { FARO_SLOT_WRITER, FARO_SLOT_WAY, FARO_SLOT_BLOCK };
 
 struct faro_writer {
     /* The number of partitions, or 0 once the shuffler takes no more: one test covers both. */
@@ -83,6 +88,11 @@ static inline faro_writer_lane_t *faro_writer_lane(const faro_writer_t *writer, 
     return &writer->lanes[writer->shuffler->routes.of[partition].lane];
 }
 
+static inline faro_way_t faro_writer_distance(const faro_writer_t *writer, uint32_t partition)
+{
+    return (faro_way_t)((const char *)writer - (const char *)faro_writer_lane(writer, partition));
+}
+
 static inline bool faro_writer_has_slot(const faro_writer_t *writer, uint32_t partition)
 {
     return (writer->ways[partition] & FARO_WAY_OPEN) != 0;
@@ -95,6 +105,20 @@ static inline faro_note_t *faro_block_notes(const faro_block_t *block, const far
     *count = (size_t)(fill->start + block->size - fill->end) / sizeof(faro_note_t);
     return (void *)fill->end;
 }
+
+/* insert.c */
+
+/* Each says what is wrong, if anything. */
+faro_status_t faro_writer_check_message(const faro_writer_t *writer, uint32_t partition,
+                                        size_t metadata_size, size_t payload_size);
+faro_status_t faro_writer_check_batch(const faro_writer_t *writer, const faro_batch_item_t *items,
+                                      size_t count);
+/* Adds the record of a payload at `offset` in the block's annex, and says where its metadata goes.
+ * There is room for both. */
+void *faro_fill_append_external(faro_fill_t *fill, const faro_batch_item_t *item, size_t offset);
+/* Makes a chunk whose annex is the buffer itself. */
+faro_status_t faro_writer_hand_over(faro_writer_t *writer, const faro_batch_item_t *item,
+                                    faro_buffer_t *payload);
 
 /* writers.c: a shuffler's set of writers. */
 
@@ -148,8 +172,9 @@ faro_status_t faro_blocks_retire(faro_writer_t *writer);
 
 /* Whether a message of this size leaves in fragments. */
 bool faro_is_oversize(const faro_writer_t *writer, uint32_t partition, size_t size);
-faro_status_t faro_insert_fragments(faro_writer_t *writer, uint32_t partition, const void *metadata,
-                                    size_t metadata_size, const void *payload, size_t payload_size);
+/* The payload is ready, in memory of `kind`. */
+faro_status_t faro_insert_fragments(faro_writer_t *writer, const faro_batch_item_t *item,
+                                    faro_memory_kind_t kind);
 
 /* index.c */
 

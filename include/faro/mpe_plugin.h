@@ -90,6 +90,9 @@ typedef struct faro_mpe_ops {
     /* It passes some parcels on. If the `mpe` parameter names only such components, the others are
      * used after them. */
     bool is_partial;
+    /* It never touches a payload in device memory, but hands it to the engine. Only such components
+     * are given one, and only if the engine has FARO_COMM_CAP_DEVICE_MEMORY. */
+    bool carries_device_memory;
 } faro_mpe_ops_t;
 
 /* From any thread. The engine is for regions and transfers; messages go through faro_mpe_post. */

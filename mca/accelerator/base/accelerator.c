@@ -122,6 +122,13 @@ faro_status_t faro_accelerator_start(faro_accelerator_t *accelerator)
     return status;
 }
 
+faro_status_t faro_accelerator_start_for(faro_accelerator_t *accelerator, faro_memory_kind_t kind)
+{
+    return (unsigned)kind <= FARO_MEMORY_DEVICE
+               ? faro_accelerator_start(accelerator)
+               : faro_fail(FARO_ERR_INVALID, "%d is not a kind of memory", (int)kind);
+}
+
 bool faro_accelerator_is_started(const faro_accelerator_t *accelerator)
 {
     return accelerator->is_started;

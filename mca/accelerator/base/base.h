@@ -29,6 +29,8 @@ void faro_accelerator_destroy(faro_accelerator_t *accelerator);
 /* Selects and initialises a component, the first time. On a thread of the program's only, since
  * that is where it may have chosen a device. All that follows `is_started` needs it. */
 faro_status_t faro_accelerator_start(faro_accelerator_t *accelerator);
+/* The same for memory of a kind that a program has named, which may be no kind at all. */
+faro_status_t faro_accelerator_start_for(faro_accelerator_t *accelerator, faro_memory_kind_t kind);
 /* The same, and binds the calling thread to the device. */
 faro_status_t faro_accelerator_adopt_thread(faro_accelerator_t *accelerator);
 bool faro_accelerator_is_started(const faro_accelerator_t *accelerator);
@@ -39,7 +41,7 @@ faro_status_t faro_accelerator_check(faro_accelerator_t *accelerator);
 typedef enum faro_own_stream {
     /* It never waits for another stream, so that no program can hold up what is being sent. */
     FARO_STREAM_PROMPT,
-    FARO_STREAM_INCOMING, /* likewise, for copies to the device */
+    FARO_STREAM_INCOMING,  /* likewise, for copies to the device */
     FARO_STREAM_PATIENT,   /* for spilling, which may have to wait for the program */
     FARO_STREAM_GATHERING, /* for small buffers, which mostly do */
     FARO_NUM_OWN_STREAMS

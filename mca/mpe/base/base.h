@@ -18,6 +18,9 @@ void faro_mpe_leave(faro_exchange_t *exchange);
 /* The engine has been finalized, or will run no callback. */
 void faro_mpe_destroy(faro_exchange_t *exchange);
 
+/* Whether payloads may be in device memory. */
+bool faro_mpe_carries_device_memory(const faro_exchange_t *exchange);
+
 /* Appends ", mpe/shm, mpe/tag". */
 void faro_mpe_append_components(const faro_exchange_t *exchange, size_t size, char *text);
 

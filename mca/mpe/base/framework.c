@@ -204,6 +204,15 @@ void faro_mpe_destroy(faro_exchange_t *exchange)
     free(mpe);
 }
 
+bool faro_mpe_carries_device_memory(const faro_exchange_t *exchange)
+{
+    const faro_mpe_t *mpe = (const faro_mpe_t *)exchange;
+    /* The last component takes what the others pass on. */
+    return (mpe->engine->attributes(mpe->engine)->capabilities & FARO_COMM_CAP_DEVICE_MEMORY) !=
+               0 &&
+           mpe->carriers[mpe->num_carriers - 1].ops->carries_device_memory;
+}
+
 void faro_mpe_append_components(const faro_exchange_t *exchange, size_t size, char *text)
 {
     const faro_mpe_t *mpe = (const faro_mpe_t *)exchange;

@@ -1,4 +1,5 @@
 /* The receiving side of a channel: parcels that components deliver or offer, and fetching them. */
+#include "mca/accelerator/base/base.h"
 #include "mca/mpe/base/exchange.h"
 #include "opal/memory.h"
 
@@ -145,6 +146,25 @@ static faro_mpe_op_t *next_to_fetch(faro_channel_t *channel)
     return NULL;
 }
 
+/* The kind of memory that the sender had, or else the next best. Nothing is spilled from the device
+ * to make room, and a rank that has not used its device yet is not made to. */
+static faro_status_t allocate_target(const faro_mpe_op_t *op, faro_buffer_t **target)
+{
+    const faro_mpe_t *mpe = op->channel->mpe;
+    faro_buffer_manager_t *buffers = mpe->services->buffers;
+    const size_t size = op->chunk.payload_size;
+    if (op->kind != FARO_MEMORY_HOST && faro_accelerator_is_started(mpe->services->accelerator)) {
+        if (op->kind == FARO_MEMORY_DEVICE && faro_mpe_carries_device_memory(&mpe->table) &&
+            faro_memory_has_room_in(buffers, FARO_MEMORY_DEVICE, size) &&
+            faro_memory_allocate(buffers, FARO_MEMORY_DEVICE, size, FARO_NEED_NOW, target) ==
+                FARO_OK) {
+            return FARO_OK;
+        }
+        return faro_memory_allocate_staging(buffers, size, FARO_NEED_TRANSIT, target);
+    }
+    return faro_memory_allocate(buffers, FARO_MEMORY_HOST, size, FARO_NEED_TRANSIT, target);
+}
+
 /* It lets go of the engine's lock to make room, since that may spill. */
 static void fetch(faro_mpe_op_t *op)
 {
@@ -153,8 +173,7 @@ static void fetch(faro_mpe_op_t *op)
 
     faro_buffer_t *target = NULL;
     faro_loop_unlock(services->loop);
-    faro_status_t status = faro_memory_allocate(services->buffers, FARO_MEMORY_HOST,
-                                                op->chunk.payload_size, FARO_NEED_TRANSIT, &target);
+    faro_status_t status = allocate_target(op, &target);
     faro_loop_lock(services->loop);
     faro_mpe_hold_payload(op, target);
 

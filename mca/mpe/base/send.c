@@ -65,7 +65,10 @@ static faro_status_t hand_to_carrier(faro_channel_t *channel, faro_chunk_t *chun
 
     status = FARO_ERR_NOT_SUPPORTED;
     for (size_t i = 0; i < mpe->num_carriers && status == FARO_ERR_NOT_SUPPORTED; i++) {
-        status = mpe->carriers[i].ops->send(mpe->carriers[i].module, &parcel, op);
+        if (label.memory_kind != FARO_MEMORY_DEVICE ||
+            mpe->carriers[i].ops->carries_device_memory) {
+            status = mpe->carriers[i].ops->send(mpe->carriers[i].module, &parcel, op);
+        }
     }
     if (status == FARO_ERR_NOT_SUPPORTED) {
         faro_error_set("no selected mpe component carries this chunk: allow mpe/tag as well");
@@ -87,6 +90,10 @@ static faro_status_t send_chunk(faro_exchange_t *exchange, faro_channel_t *chann
     if (chunk->payload_size > (chunk->payload != NULL ? chunk->payload->size : 0) ||
         (chunk->metadata_size > 0 && chunk->metadata == NULL)) {
         return faro_fail(FARO_ERR_INVALID, "a chunk is larger than the memory that it names");
+    }
+    if (chunk->payload != NULL && chunk->payload->kind == FARO_MEMORY_DEVICE &&
+        !faro_mpe_carries_device_memory(exchange)) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED, "this exchange cannot read device memory");
     }
     faro_loop_lock(mpe->services->loop);
     faro_status_t status = FARO_ERR_AGAIN;

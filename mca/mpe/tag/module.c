@@ -111,4 +111,5 @@ const faro_mpe_ops_t faro_mpe_tag_ops = {.struct_size = sizeof faro_mpe_tag_ops,
                                          .message = tag_message,
                                          .fetch = faro_tag_fetch,
                                          .refuse = faro_tag_refuse,
-                                         .peer_lost = faro_tag_peer_lost};
+                                         .peer_lost = faro_tag_peer_lost,
+                                         .carries_device_memory = true};

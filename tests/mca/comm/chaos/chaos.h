@@ -8,6 +8,8 @@
  *
  * Tiny limits, to make the base split:
  *     comm_chaos_max_packet=64  comm_chaos_max_transfer=100  comm_chaos_one_sided=0 or 1
+ * Reading the memory of accelerator/mock, in gets and puts only:
+ *     comm_chaos_one_sided=1  comm_chaos_device_memory=1
  * Weather that Faro must get through, in packets per thousand:
  *     comm_chaos_delay (which reorders too)  comm_chaos_again
  * Failures that must end in an error on every rank:
@@ -28,6 +30,7 @@ typedef struct chaos_config {
     size_t max_packet;
     size_t max_transfer;
     bool one_sided;
+    bool device_memory;
     int threads;
     int64_t delay, again;
     int64_t fail, corrupt_header, corrupt_data, drop, duplicate, early;

@@ -30,6 +30,7 @@ static faro_status_t chaos_init(faro_plugin_t *plugin, faro_comm_base_t *base,
     }
     info->max_transfer_size = config->max_transfer;
     info->capabilities &= ~(uint64_t)(FARO_COMM_CAP_ONE_SIDED | FARO_COMM_CAP_DEVICE_MEMORY);
+    info->capabilities |= config->device_memory ? FARO_COMM_CAP_DEVICE_MEMORY : 0;
     info->datatype_ops = NULL; /* they would be given this module in place of their own */
     chaos->info = *info;
     chaos->random = (uint64_t)config->seed << 20 ^ (uint64_t)info->rank;
@@ -101,6 +102,7 @@ static const faro_param_t params[] = {
     {ROW(max_packet, FARO_PARAM_SIZE, "0", "The most data in a packet; 0 is the next engine's")},
     {ROW(max_transfer, FARO_PARAM_SIZE, "0", "The most in a one-sided get or put; 0 is no limit")},
     {ROW(one_sided, FARO_PARAM_BOOL, "0", "Do get and put directly, between ranks of one host")},
+    {ROW(device_memory, FARO_PARAM_BOOL, "0", "Get and put the memory of accelerator/mock")},
     {ROW(threads, FARO_PARAM_ENUM, "any", "Which threads may enter"),
      .choices = (const char *const[]){"any", "serialized", "funneled", NULL}},
     {RATE(delay, "that are held back, so that later ones overtake them")},
