@@ -55,6 +55,7 @@ void pages_unmap(unsigned char *pages, size_t size);
 
 /* The commands. */
 faro_status_t bench_shuffle(const options_t *options, report_t *report);
+faro_status_t bench_device_shuffle(const options_t *options, report_t *report);
 faro_status_t bench_engine(const options_t *options, report_t *report);
 faro_status_t bench_scale(const options_t *options, report_t *report);
 faro_status_t bench_spill(const options_t *options, report_t *report);

@@ -34,6 +34,7 @@ static const char usage[] =
     "  --writer WHICH     thread: the thread's own (the default); explicit: a numbered one\n"
     "shuffle:\n"
     "  --bytes N          that each rank writes (128M)\n"
+    "  --memory KIND      host (the default), or device: beside bare copies on the GPU\n"
     "  --baselines NAMES  all (the default), none, or some of local,alltoallv,packed,pairs\n"
     "  --baselines-first  begin with the baselines instead of Faro\n"
     "  --cold             time only the first run, with fresh memory for every method\n"

@@ -58,6 +58,7 @@ enum {
     X(BYTES, "bytes", required_argument, SHUFFLE)                                                  \
     X(BASELINES, "baselines", required_argument, SHUFFLE)                                          \
     X(BASELINES_FIRST, "baselines-first", no_argument, SHUFFLE)                                    \
+    X(MEMORY, "memory", required_argument, SHUFFLE)                                                \
     X(COLD, "cold", no_argument, SHUFFLE)                                                          \
     X(RANKS, "ranks", required_argument, SCALE)                                                    \
     X(LIMIT, "limit", required_argument, SPILL)                                                    \
@@ -102,6 +103,14 @@ static faro_status_t parse_writer(const char *text, bool *explicit_writer)
     return FARO_OK;
 }
 
+static faro_status_t parse_memory(const char *text, bool *on_device)
+{
+    *on_device = strcmp(text, "device") == 0;
+    return *on_device || strcmp(text, "host") == 0
+               ? FARO_OK
+               : faro_fail(FARO_ERR_INVALID, "expected host or device");
+}
+
 static faro_status_t take_spoil(const char *text, options_t *options)
 {
     options->spoil = text;
@@ -138,6 +147,8 @@ static faro_status_t take_value(option_id_t id, const char *text, options_t *opt
         return parse_baselines(text, &options->baselines);
     case OPTION_WRITER:
         return parse_writer(text, &options->explicit_writer);
+    case OPTION_MEMORY:
+        return parse_memory(text, &options->on_device);
     case OPTION_SPOIL:
         return take_spoil(text, options);
     case OPTION_SPILL_DIR:
@@ -188,6 +199,11 @@ static faro_status_t check_together(options_t *options, unsigned given)
     const bool several = options->sizes.count > 1 || options->partitions.count > 1;
     if (options->command == COMMAND_SPILL && several) {
         return faro_fail(FARO_ERR_INVALID, "spill takes one size and one partition count");
+    }
+    if (options->on_device &&
+        given & (1U << OPTION_COLD | 1U << OPTION_WRITER | 1U << OPTION_BASELINES_FIRST)) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "--memory device takes none of --cold, --writer and --baselines-first");
     }
     if (options->cold) {
         if (several || given & (1U << OPTION_REPETITIONS | 1U << OPTION_WARMUPS)) {

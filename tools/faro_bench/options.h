@@ -40,6 +40,7 @@ typedef struct options {
     unsigned baselines; /* 1 << method_id_t */
     bool baselines_first;
     bool cold;
+    bool on_device;
     bool explicit_writer;
     bool single_thread;
     const char *spoil;

@@ -223,5 +223,6 @@ static faro_status_t run_rank(job_t *job, void *arg)
 
 faro_status_t bench_shuffle(const options_t *options, report_t *report)
 {
-    return job_run(options, options->threads, report, run_rank, NULL);
+    return options->on_device ? bench_device_shuffle(options, report)
+                              : job_run(options, options->threads, report, run_rank, NULL);
 }

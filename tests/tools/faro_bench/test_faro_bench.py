@@ -40,6 +40,17 @@ def is_left_out(report: dict[str, Any], what: str) -> bool:
 
 
 @tap.test_each(tap.ENGINES)
+def a_device_shuffle_stands_beside_bare_copies_and_is_checked(engine: str) -> None:
+    path = f"{tap.BUILDDIR}/tests/mca/accelerator/mock/.libs:{tap.BUILDDIR}/.libs/faro"
+    options = [*SMALL["shuffle"], "--memory", "device", "--mca", "mca_base_component_path", path]
+    report = report_of(bench("shuffle", *options, "--json", engine=engine))
+    assert [row["method"] for row in report["results"]] == [
+        "faro", "copy-on-device", "copy-to-host", "copy-to-device"], report
+    spoiled = bench("shuffle", *options, "--spoil", "faro", engine=engine)
+    assert spoiled.returncode != 0 and "checksum" in spoiled.stderr, spoiled
+
+
+@tap.test_each(tap.ENGINES)
 def shuffle_reports_every_method_at_every_size_and_count(engine: str) -> None:
     report = report_of(bench("shuffle", *SMALL["shuffle"], "--sizes", "72,128K", "--partitions",
                              "2,7", "--skew", "0.3", "--json", engine=engine, ranks=3))
