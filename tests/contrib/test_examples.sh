@@ -66,6 +66,19 @@ the_examples_build_with_make_and_run() {
     expect_counts ./counting_exchange "$engine"
 }
 
+the_cuda_example_builds_and_runs_or_says_why_not() {
+    [ -n "$(configured CUDA_LIBS)" ] || skip "there is no CUDA toolkit"
+    cp -R "$PREFIX/share/faro/examples/." .
+    make shuffle_cuda CUDA_CFLAGS="$(configured CUDA_CFLAGS)" CUDA_LIBS="$(configured CUDA_LIBS)"
+    if faro_info --mca accelerator cuda >/dev/null 2>&1; then
+        run_example ./shuffle_cuda 1 self
+        grep -q 'slice 7 of rank 0 has 1048576 bytes of 7$' stdout
+    else
+        ./shuffle_cuda 2>stderr && return 1
+        grep -q 'accelerator/cuda: declines: ' stderr
+    fi
+}
+
 the_examples_build_with_cmake_and_run() {
     command -v cmake || skip "no cmake"
     cmake -S "$PREFIX/share/faro/examples" -B . -DCMAKE_PREFIX_PATH="$PREFIX"
@@ -128,6 +141,7 @@ the_plugin_guide_leads_to_a_passing_faro_conform() {
 }
 
 tap_test the_examples_build_with_make_and_run
+tap_test the_cuda_example_builds_and_runs_or_says_why_not
 tap_test the_examples_build_with_cmake_and_run
 tap_test getting_started_lists_the_program_that_is_installed
 tap_test the_socket_transport_passes_faro_conform
