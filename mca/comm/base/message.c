@@ -160,8 +160,9 @@ static bool is_clear(const faro_comm_base_t *base, int peer)
 }
 
 /* The short way, with no request. FARO_ERR_AGAIN if the message must take the long one. */
-static faro_status_t send_now(faro_comm_base_t *base, int peer, faro_tag_t tag, const void *header,
-                              size_t header_size, const void *data, size_t data_size)
+static FARO_ALWAYS_INLINE faro_status_t send_now(faro_comm_base_t *base, int peer, faro_tag_t tag,
+                                                 const void *header, size_t header_size,
+                                                 const void *data, size_t data_size)
 {
     if (data_size > base->eager_size || peer == base->rank || !base->may_enter ||
         !is_clear(base, peer)) {

@@ -24,12 +24,17 @@ void faro_message_handle(faro_comm_base_t *base, const faro_am_t *message);
 /* Keeps a copy, which progress hands to the handler. */
 void faro_message_keep(faro_comm_base_t *base, const faro_am_t *message);
 
+static inline bool faro_message_is_aligned(const faro_am_t *message)
+{
+    return ((uintptr_t)message->header | (uintptr_t)message->data) % sizeof(uint64_t) == 0;
+}
+
 /* Whether the handler may be given the message, as it lies. */
 static inline bool faro_message_is_welcome(const faro_comm_base_t *base, const faro_am_t *message)
 {
     return base->handlers[message->tag].run != NULL &&
            (!base->disabled || message->tag >= FARO_COMM_NUM_TAGS) &&
-           ((uintptr_t)message->header | (uintptr_t)message->data) % sizeof(uint64_t) == 0;
+           faro_message_is_aligned(message);
 }
 
 static inline void faro_message_run(faro_comm_base_t *base, const faro_am_t *message)

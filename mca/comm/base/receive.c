@@ -5,8 +5,9 @@
 #include <assert.h>
 
 /* Decodes a header. A failure has been dealt with. */
-static inline faro_status_t admit(faro_comm_base_t *base, int source, const void *header,
-                                  size_t header_size, size_t data_size, faro_wire_t *wire)
+static FARO_ALWAYS_INLINE faro_status_t admit(faro_comm_base_t *base, int source,
+                                              const void *header, size_t header_size,
+                                              size_t data_size, faro_wire_t *wire)
 {
     if (FARO_UNLIKELY(source < 0 || source >= base->size || source == base->rank)) {
         faro_error_set("a packet came from rank %d, which is no peer", source);
@@ -76,7 +77,18 @@ FARO_SLOW_PATH static void deliver_by_copy(faro_comm_base_t *base, int source,
     faro_op_free(op);
 }
 
-/* UCX's shared memory, for one, never aligns a small message. This saves it an allocation. */
+static inline void run_or_keep(faro_comm_base_t *base, const faro_am_t *message)
+{
+    if (FARO_LIKELY(base->may_call && faro_message_is_welcome(base, message))) {
+        base->may_call = false;
+        faro_message_run(base, message);
+        base->may_call = true;
+    } else {
+        faro_message_keep(base, message);
+    }
+}
+
+/* UCX's shared memory, for one, seldom aligns a message. This saves it an allocation. */
 typedef struct aligned_copy {
     uint64_t header[FARO_COMM_MAX_HEADER / sizeof(uint64_t)];
     uint64_t data[8 * FARO_KIB / sizeof(uint64_t)];
@@ -91,6 +103,17 @@ static inline const void *aligned(const void *bytes, size_t size, uint64_t *room
     return room;
 }
 
+FARO_SLOW_PATH static void deliver_aligned(faro_comm_base_t *base, const faro_am_t *message)
+{
+    aligned_copy_t copy;
+    faro_am_t moved = *message;
+    if (message->data_size <= sizeof copy.data) {
+        moved.header = aligned(message->header, message->header_size, copy.header);
+        moved.data = aligned(message->data, message->data_size, copy.data);
+    }
+    run_or_keep(base, &moved);
+}
+
 void faro_comm_deliver(faro_comm_base_t *base, int source, const void *header, size_t header_size,
                        const void *data, size_t data_size)
 {
@@ -103,19 +126,12 @@ void faro_comm_deliver(faro_comm_base_t *base, int source, const void *header, s
         deliver_by_copy(base, source, &wire, data, data_size);
         return;
     }
-    faro_am_t message = {
+    const faro_am_t message = {
         source, wire.tag, wire.header, wire.header_size, data_size > 0 ? data : NULL, data_size};
-    aligned_copy_t copy;
-    if (data_size <= sizeof copy.data) {
-        message.header = aligned(message.header, message.header_size, copy.header);
-        message.data = aligned(message.data, data_size, copy.data);
-    }
-    if (FARO_LIKELY(base->may_call && faro_message_is_welcome(base, &message))) {
-        base->may_call = false;
-        faro_message_run(base, &message);
-        base->may_call = true;
+    if (FARO_LIKELY(faro_message_is_aligned(&message))) {
+        run_or_keep(base, &message);
     } else {
-        faro_message_keep(base, &message);
+        deliver_aligned(base, &message);
     }
 }
 

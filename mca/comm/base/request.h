@@ -121,8 +121,9 @@ static inline bool faro_wire_is_counted(const faro_wire_t *wire)
 }
 
 /* Sends a packet that the component copies at once, and returns as its `send` does. */
-static inline faro_status_t faro_packet_send(faro_comm_base_t *base, int peer,
-                                             const faro_wire_t *wire, const void *data, size_t size)
+static FARO_ALWAYS_INLINE faro_status_t faro_packet_send(faro_comm_base_t *base, int peer,
+                                                         const faro_wire_t *wire, const void *data,
+                                                         size_t size)
 {
     faro_wire_bytes_t header;
     const faro_packet_t packet = {.peer = peer,

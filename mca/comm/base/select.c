@@ -179,7 +179,6 @@ faro_status_t faro_comm_select(faro_mca_t *mca, faro_comm_base_t *base, faro_com
     if (status == FARO_OK && (status = check_info(info)) != FARO_OK) {
         faro_saved_error_t saved;
         faro_error_save(&saved);
-        (void)base->ops.halt(base->module); /* no operation has started */
         (void)base->ops.finalize(base->module, false);
         faro_error_restore(&saved);
     }

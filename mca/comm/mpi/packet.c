@@ -81,6 +81,9 @@ bool faro_mpi_halt(void *module)
 
 faro_status_t faro_mpi_packets_close(faro_mpi_t *mpi, bool orderly)
 {
+    if (!orderly) {
+        (void)faro_mpi_halt(mpi); /* a component in front may not have passed it on */
+    }
     const faro_status_t sent = faro_mpi_requests_close(&mpi->requests);
     const faro_status_t withdrawn = faro_mpi_ring_close(&mpi->ring, orderly);
     while (mpi->spares != NULL) {

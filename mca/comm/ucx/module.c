@@ -63,7 +63,6 @@ faro_status_t faro_ucx_init(faro_plugin_t *plugin, faro_comm_base_t *base, faro_
     }
     status = faro_ucx_connect(ucx, status);
     if (status != FARO_OK) {
-        (void)faro_ucx_halt(ucx);
         (void)faro_ucx_finalize(ucx, false);
         return status;
     }
@@ -98,9 +97,7 @@ faro_status_t faro_ucx_finalize(void *module, bool orderly)
     faro_ucx_t *ucx = module;
     faro_ucx_drop_idle_keys(ucx);
     const faro_status_t status = orderly ? faro_ucx_disconnect(ucx) : FARO_OK;
-    if (orderly) {
-        (void)faro_ucx_halt(ucx); /* for the endpoints that a failure has left */
-    }
+    (void)faro_ucx_halt(ucx); /* twice does no harm */
     faro_ucx_worker_close(ucx);
     faro_ucx_requests_free(ucx);
     faro_bootstrap_close(ucx->bootstrap);
