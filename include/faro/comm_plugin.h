@@ -93,10 +93,10 @@ typedef struct faro_comm_ops {
                           void **module);
     /* Required. Frees the module, whatever it returns. If `orderly`, every rank is here or about
      * to be, and every packet has completed and every one for this rank has been delivered. If not,
-     * a peer was lost or the context could not be made: wait for nobody, and
-     * drop what is pending without completing it. Even if `orderly`, a peer may still be in
-     * `progress`: if it would take a closed connection for a loss, fence before closing. The
-     * bootstrap that `init` opened may be kept for that. */
+     * a peer was lost or the context could not be made: wait for nobody, and drop what is pending
+     * without completing it.
+     * Even if `orderly`, a peer may still be in `progress`: if it would take a closed connection
+     * for a loss, fence before closing. The bootstrap that `init` opened may be kept for that. */
     faro_status_t (*finalize)(void *module, bool orderly);
     /* Required. Packets arrive exactly once, in any order. Returns
      *   FARO_OK         taken: faro_comm_complete(op) follows once the header and data, which stay
