@@ -9,6 +9,9 @@
 
 /* How long an allocation waits for room that is held by data in transit. */
 enum { TRANSIT_PATIENCE_MS = 5000 };
+/* How often in a row spilling may claim to have freed memory while no less is used. A few times are
+ * usual, since a slab comes free only with its last block. */
+enum { MOST_FRUITLESS_SPILLS = 1024 };
 
 typedef struct transit_watch {
     const faro_buffer_manager_t *manager;
@@ -118,9 +121,12 @@ FARO_SLOW_PATH static faro_status_t charge_under_pressure(faro_buffer_manager_t 
 {
     faro_budget_t *budget = faro_budget_of(manager, kind);
     const int64_t deadline_ns = faro_deadline_ns(TRANSIT_PATIENCE_MS);
-    for (;;) {
+    for (unsigned fruitless = 0;;) {
         transit_watch_t watch = {manager, atomic_load(&manager->transit_ends)};
-        const faro_status_t status = spill_for(manager, kind, size);
+        const size_t before = atomic_load(&budget->used);
+        const faro_status_t status =
+            fruitless < MOST_FRUITLESS_SPILLS ? spill_for(manager, kind, size) : FARO_END;
+        fruitless = atomic_load(&budget->used) < before ? 0 : fruitless + 1;
         const size_t transit = atomic_load(&manager->transit);
         if (faro_budget_try_charge(manager, kind, size, budget->limit - headroom(budget))) {
             return FARO_OK;
