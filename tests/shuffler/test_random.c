@@ -141,8 +141,7 @@ static faro_status_t feed(faro_context_t *ctx, const shuffle_t *shuffle, faro_sh
 
 static void expect_outcome(const round_t *round, const shuffle_t *shuffle, faro_status_t status)
 {
-    if (round->harmed && (status == FARO_ERR_TRANSPORT || status == FARO_ERR_CORRUPT ||
-                          status == FARO_ERR_PEER_LOST)) {
+    if (round->harmed && test_is_harm(status)) {
         ASSERT_CONTAINS(faro_error_message(), "rank ");
     } else if (shuffle->quitter >= 0) {
         ASSERT_FAILS(FARO_ERR_CANCELLED, status, rank_name(shuffle->quitter));

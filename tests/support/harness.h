@@ -160,6 +160,13 @@ typedef void (*test_rank_fn)(faro_context_t *ctx, void *arg);
 void test_run_ranks(const faro_setting_t *settings, test_rank_fn body, void *arg);
 void test_run_finalizing_ranks(const faro_setting_t *settings, test_rank_fn body, void *arg);
 
+/* As the second, for ranks that harm their packets. What a quick rank does may fail a slow process
+ * that is still in faro_init, which then runs no `body`. */
+void test_run_harmed_ranks(const faro_setting_t *settings, test_rank_fn body, void *arg);
+
+/* Whether a damaged or failed packet may end in this status. */
+bool test_is_harm(faro_status_t status);
+
 /* What the macros call. */
 
 void test_register(test_case_t *test);

@@ -36,20 +36,40 @@ static void finalizing_rank(int index, void *arg)
     rank_main(job->contexts[index], job);
 }
 
-void test_run_finalizing_ranks(const faro_setting_t *settings, test_rank_fn body, void *arg)
+static void run_finalizing(const faro_setting_t *settings, bool harmed, test_rank_fn body,
+                           void *arg)
 {
     const faro_options_t options = test_options(settings);
     const int count = test_local_ranks();
     job_t job = {.body = body, .arg = arg, .contexts = calloc((size_t)count, sizeof *job.contexts)};
     ASSERT(job.contexts != NULL);
     if (test_launched()) {
-        ASSERT_OK(faro_init(&options, &job.contexts[0]));
-        finalizing_rank(0, &job);
+        const faro_status_t status = faro_init(&options, &job.contexts[0]);
+        if (!harmed || !test_is_harm(status)) {
+            ASSERT_OK(status);
+            finalizing_rank(0, &job);
+        }
     } else {
         ASSERT_OK(faro_init_threads(&options, count, job.contexts));
         test_run_threads(count, finalizing_rank, &job);
     }
     free(job.contexts);
+}
+
+void test_run_finalizing_ranks(const faro_setting_t *settings, test_rank_fn body, void *arg)
+{
+    run_finalizing(settings, false, body, arg);
+}
+
+void test_run_harmed_ranks(const faro_setting_t *settings, test_rank_fn body, void *arg)
+{
+    run_finalizing(settings, true, body, arg);
+}
+
+bool test_is_harm(faro_status_t status)
+{
+    return status == FARO_ERR_TRANSPORT || status == FARO_ERR_CORRUPT ||
+           status == FARO_ERR_PEER_LOST;
 }
 
 static void call_rank_body(faro_context_t *ctx, void *arg)

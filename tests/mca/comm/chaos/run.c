@@ -40,5 +40,5 @@ void test_run_chaos(const faro_setting_t *settings, test_rank_fn body, void *arg
 
 void test_run_finalizing_chaos(const faro_setting_t *settings, test_rank_fn body, void *arg)
 {
-    run_with(test_run_finalizing_ranks, settings, body, arg);
+    run_with(test_run_harmed_ranks, settings, body, arg);
 }
