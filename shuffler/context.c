@@ -49,6 +49,13 @@ static void on_events_fired(void *arg)
     pthread_mutex_unlock(&ctx->lock);
 }
 
+static void on_accelerator_started(void *arg, const char *name)
+{
+    faro_context_t *ctx = arg;
+    faro_text_append(ctx->components_with_device, sizeof ctx->components_with_device, "%s, %s",
+                     ctx->components, name);
+}
+
 static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
 {
     size_t limit = ctx->config.memory_limit;
@@ -80,7 +87,7 @@ static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
     }
     if (status == FARO_OK) {
         const faro_accelerator_config_t config = {device_limit > 0, local_ranks, on_events_fired,
-                                                  ctx};
+                                                  on_accelerator_started, ctx};
         status = faro_accelerator_create(ctx->mca, &config, &ctx->services.accelerator);
     }
     return status;
@@ -293,5 +300,9 @@ faro_status_t faro_accelerator(faro_context_t *ctx, faro_accelerator_t **acceler
 
 const char *faro_components(const faro_context_t *ctx)
 {
-    return ctx != NULL ? ctx->components : "";
+    if (ctx == NULL) {
+        return "";
+    }
+    return faro_accelerator_is_started(ctx->services.accelerator) ? ctx->components_with_device
+                                                                  : ctx->components;
 }

@@ -23,6 +23,7 @@ struct faro_context {
     int rank;
     int size;
     char components[256];
+    char components_with_device[320]; /* once the accelerator has started */
     /* Both are NULL while statistics are off. */
     faro_meter_t *meter;
     faro_report_t *report;

@@ -93,7 +93,7 @@ static size_t next_offset(const faro_block_t *block, size_t payload_size)
 
 static bool takes_record(const faro_fill_t *fill, size_t size)
 {
-    return size + sizeof(faro_note_t) <= (uintptr_t)fill->end - (uintptr_t)fill->cursor;
+    return fill->block != NULL && size + sizeof(faro_note_t) <= (size_t)(fill->end - fill->cursor);
 }
 
 static bool takes_payload(const faro_block_t *block, faro_memory_kind_t kind, size_t size)

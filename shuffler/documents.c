@@ -61,7 +61,7 @@ static bool table_piece(const faro_report_t *report, const faro_document_t *docu
     identity_t identity;
     identify(ctx, &identity);
     (void)fprintf(out, "  rank %d on %s: %s; ", ctx->rank, identity.system.nodename,
-                  ctx->components);
+                  faro_components(ctx));
     if (identity.transports[0] != '\0') {
         (void)fprintf(out, "transports: %s; ", identity.transports);
     }
@@ -94,7 +94,7 @@ static bool json_piece(const faro_report_t *report, const faro_document_t *docum
     identify(ctx, &identity);
     (void)fprintf(out, ",\n{\"rank\":%d,", ctx->rank);
     write_member("host", identity.system.nodename, out);
-    write_member("components", ctx->components, out);
+    write_member("components", faro_components(ctx), out);
     write_member("transports", identity.transports, out);
     write_member("binding", identity.binding, out);
     (void)fputc('\n', out);

@@ -15,6 +15,8 @@ typedef struct faro_accelerator_config {
     int local_ranks;
     /* Called after events have fired, with any lock held. */
     void (*on_fired)(void *arg);
+    /* Called once, with "accelerator/cuda", just before it counts as started. */
+    void (*on_started)(void *arg, const char *name);
     void *arg;
 } faro_accelerator_config_t;
 

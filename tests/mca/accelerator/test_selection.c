@@ -45,6 +45,7 @@ SERIAL_TEST(no_accelerator_is_loaded_until_its_memory_is_asked_for)
     faro_buffer_t *buffer;
     ASSERT_OK(faro_buffer_allocate(faro_buffer_manager(ctx), FARO_MEMORY_DEVICE, 8, &buffer));
     ASSERT(has_loaded("mca_accelerator_mock"));
+    ASSERT_CONTAINS(faro_components(ctx), "comm/self", "accelerator/mock");
     /* The kernel cannot read it either. */
     ASSERT(syscall(SYS_faccessat, AT_FDCWD, faro_buffer_data(buffer), F_OK) != 0 &&
            errno == EFAULT);

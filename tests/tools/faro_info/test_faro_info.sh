@@ -24,6 +24,19 @@ components_are_listed_with_versions_and_priorities() {
     done
 }
 
+an_accelerator_says_why_it_declines_and_is_an_error_by_name() {
+    [ -e "$FARO_TEST_BUILDDIR/.libs/faro/mca_accelerator_cuda.so" ] || skip "there is no CUDA toolkit"
+    export CUDA_VISIBLE_DEVICES=
+    info
+    expect_success
+    expect_in stdout accelerator/cuda "declines on this host: no "
+    info --parsable
+    expect_in stdout "mca:accelerator:cuda:declines:no "
+    info --mca accelerator cuda
+    expect_failure
+    expect_in stderr "accelerator/cuda: declines: no "
+}
+
 param_selects_by_framework_and_component() {
     info --param comm self
     expect_success
@@ -124,6 +137,7 @@ a_job_warns_once_however_many_ranks_it_has() {
 }
 
 tap_test components_are_listed_with_versions_and_priorities
+tap_test an_accelerator_says_why_it_declines_and_is_an_error_by_name
 tap_test param_selects_by_framework_and_component
 tap_test level_hides_what_is_above_it
 tap_test each_value_comes_with_its_source
