@@ -95,6 +95,22 @@ bool csv_next_run(csv_value_t *value, text_t *run)
     return true;
 }
 
+size_t csv_find_untidy(char delimiter, text_t text)
+{
+    for (size_t at = 0; at < text.size;) {
+        const size_t end =
+            at + csv_field_end(&(csv_state_t){CSV_OPEN}, delimiter, text_from(text, at));
+        csv_value_t value = csv_value(text_slice(text, at, end));
+        for (text_t run; value.quoted && csv_next_run(&value, &run);) {
+            if (!value.quoted && value.rest.size > 0) {
+                return at;
+            }
+        }
+        at = end + 1;
+    }
+    return text.size;
+}
+
 size_t csv_guess_record_start(char delimiter, text_t text)
 {
     csv_state_t state = CSV_QUOTED;

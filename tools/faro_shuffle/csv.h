@@ -12,6 +12,8 @@
 
 #include <stdint.h>
 
+#define CSV_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 typedef enum csv_state {
     /* At the start of a field, or just past a closing quote: a quote opens here. */
     CSV_OPEN,
@@ -60,6 +62,10 @@ typedef struct csv_value {
 csv_value_t csv_value(text_t field);
 /* False after the last run. A run may be empty. */
 bool csv_next_run(csv_value_t *value, text_t *run);
+
+/* The offset of the first field that has text after its closing quote, or text.size. `text` is
+ * whole fields. */
+size_t csv_find_untidy(char delimiter, text_t text);
 
 /*
  * Where a record probably starts in `text`, which follows a line end that may have been quoted. The

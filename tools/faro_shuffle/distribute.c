@@ -13,6 +13,7 @@
 
 #include "feed.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 typedef struct round {
@@ -51,15 +52,40 @@ static uint64_t lines_before(const round_t *round, int rank, uint64_t input)
     return lines;
 }
 
+/* A rank's line numbers are known only if all before it have read their shares. */
+static void note_doubts(const round_t *round)
+{
+    job_t *job = round->job;
+    for (doubt_t doubt = 0; doubt < NUM_DOUBTS; doubt++) {
+        for (int rank = 0; rank < job->team.size && !job->noted[doubt]; rank++) {
+            const place_t place = round->positions[rank].doubts[doubt];
+            if (place.line != 0) {
+                progress_clear(&job->progress);
+                report_note(&job->team, "%s:%" PRIu64 ": %s", job->inputs.items[place.input].path,
+                            lines_before(round, rank, place.input) + place.line,
+                            doubt_describe(doubt));
+                job->noted[doubt] = true;
+            }
+            if (round->positions[rank].outcome != FEED_DONE) {
+                break;
+            }
+        }
+    }
+}
+
 /* Returns FARO_ERR_AGAIN for a wrong guess. */
 static faro_status_t judge(round_t *round, feed_t *feed)
 {
     team_t *team = &round->job->team;
     faro_status_t status =
         team_gather(team, &feed->position, sizeof feed->position, round->positions);
-    int troubled = first_troubled(round);
-    if (status != FARO_OK || troubled == team->size) {
+    if (status != FARO_OK) {
         return status;
+    }
+    int troubled = first_troubled(round);
+    note_doubts(round);
+    if (troubled == team->size) {
+        return FARO_OK;
     }
     /* The ranks before it that were halted may have an earlier fault. */
     if (round->positions[troubled].outcome != FEED_INTERRUPTED) {
@@ -71,6 +97,7 @@ static faro_status_t judge(round_t *round, feed_t *feed)
             return status;
         }
         troubled = first_troubled(round);
+        note_doubts(round);
     }
     if (round->positions[troubled].outcome == FEED_OVERRAN && !round->exact) {
         return FARO_ERR_AGAIN;

@@ -88,6 +88,23 @@ static faro_status_t open_input(feed_t *feed)
     return status;
 }
 
+static void look_for_doubts(feed_t *feed, text_t text)
+{
+    const job_t *job = feed->job;
+    const text_t header = {job->header, job->header_size};
+    feed_position_t *position = &feed->position;
+    for (doubt_t doubt = 0; doubt < NUM_DOUBTS; doubt++) {
+        if (job->noted[doubt] || position->doubts[doubt].line != 0) {
+            continue;
+        }
+        const size_t at = doubt_find(doubt, job->format.delimiter, header, text, feed->batch);
+        if (at < feed->batch->consumed) {
+            const uint64_t lines = position->lines + csv_count_lines(text_slice(text, 0, at));
+            position->doubts[doubt] = (place_t){position->input, lines + 1};
+        }
+    }
+}
+
 /* Takes the complete records of `text`, and leaves in it what remains. */
 static feed_outcome_t take_records(feed_t *feed, scatter_t *scatter, text_t *text, bool last)
 {
@@ -96,6 +113,7 @@ static feed_outcome_t take_records(feed_t *feed, scatter_t *scatter, text_t *tex
     const char *line_end = job->surveys[feed->position.input].head.line_end;
     while (text->size > 0) {
         const split_fault_t fault = records_split(&job->format, feed->scan, *text, last, batch);
+        look_for_doubts(feed, *text);
         feed->position.lines += batch->lines;
         if (fault != SPLIT_OK) {
             return fail_at_record(feed, fault, *text);

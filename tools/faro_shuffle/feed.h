@@ -2,6 +2,7 @@
 #ifndef FARO_SHUFFLE_FEED_H
 #define FARO_SHUFFLE_FEED_H
 
+#include "doubts.h"
 #include "scatter.h"
 #include "shares.h"
 
@@ -15,6 +16,12 @@ typedef enum feed_outcome {
     FEED_FAILED
 } feed_outcome_t;
 
+typedef struct place {
+    uint64_t input;
+    /* From 1, in this rank's part of that input. 0 is no place. */
+    uint64_t line;
+} place_t;
+
 /* Where a feed has got to. */
 typedef struct feed_position {
     feed_outcome_t outcome;
@@ -22,6 +29,8 @@ typedef struct feed_position {
     /* Line ends in this rank's part of that input. */
     uint64_t lines;
     uint64_t records;
+    /* The first of each kind, unless the job has noted one already. */
+    place_t doubts[NUM_DOUBTS];
 } feed_position_t;
 
 typedef struct feed {

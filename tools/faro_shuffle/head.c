@@ -71,11 +71,11 @@ static char read_sep_line(text_t text)
     return '\0';
 }
 
-/* Drops a byte-order mark, and then the lines that the user has counted or a sep= line. */
+/* Drops byte-order marks, and then the lines that the user has counted or a sep= line. */
 static text_t skip_preamble(const head_hints_t *hints, text_t text, head_t *head)
 {
-    const text_t mark = text_of("\xef\xbb\xbf");
-    if (text_starts_with(text, mark)) {
+    const text_t mark = TEXT_LITERAL(CSV_BYTE_ORDER_MARK);
+    while (text_starts_with(text, mark)) {
         text = text_from(text, mark.size);
     }
     const char announced = read_sep_line(text);
@@ -187,6 +187,7 @@ static faro_status_t take_header(const sample_t *sample, text_t text, const read
                          head->likelier_line - 1, head->likelier_line);
     }
     head->title_lines = head->header_line - line_of(sample, text);
+    head->outgrown = table_outgrows(table, choice->row);
     head->header_offset = offset_of(sample, header);
     head->header_size = header.size;
     head->data_offset = take_line_end(sample->text, head->header_offset + header.size, head);
@@ -225,7 +226,6 @@ static faro_status_t read_text(const head_hints_t *hints, const sample_t *sample
 {
     const text_t text = skip_preamble(hints, sample->text, head);
     const size_t first_end = csv_line_end(text);
-    head->line_end[0] = '\n';
     head->data_offset = offset_of(sample, text);
     if (first_end + 1 >= text.size && sample->extent == SAMPLE_PARTIAL) {
         return FARO_ERR_AGAIN;
@@ -243,6 +243,14 @@ static faro_status_t read_text(const head_hints_t *hints, const sample_t *sample
     return FARO_OK;
 }
 
+/* For a header or a lone record that has no line end: that of the lines above it, or else LF. */
+static void borrow_line_end(text_t sample, head_t *head)
+{
+    const text_t above = text_slice(sample, 0, (size_t)head->data_offset - head->header_size);
+    head->line_end[0] = '\n';
+    take_line_end(above, csv_line_end(above), head);
+}
+
 faro_status_t head_read(const head_hints_t *hints, const char *name, text_t sample,
                         sample_extent_t extent, head_t *head)
 {
@@ -251,6 +259,9 @@ faro_status_t head_read(const head_hints_t *hints, const char *name, text_t samp
         const faro_status_t status = read_text(hints, &(sample_t){name, sample, extent}, &found);
         if (status != FARO_OK) {
             return status;
+        }
+        if (found.line_end[0] == '\0') {
+            borrow_line_end(sample, &found);
         }
         found.data_lines = csv_count_lines(text_slice(sample, 0, found.data_offset));
     }

@@ -36,6 +36,8 @@ typedef struct head {
     size_t header_size;
     /* If not 0, the line of a row below that fits the key, as the header does not. */
     uint64_t likelier_line;
+    /* The rows have more fields than the header has names. */
+    bool outgrown;
     /* Where the records start, and the line ends before that. */
     uint64_t data_offset;
     uint64_t data_lines;

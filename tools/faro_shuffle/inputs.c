@@ -208,6 +208,27 @@ faro_status_t inputs_list(team_t *team, char *const *arguments, size_t count, in
     return status == FARO_OK ? compare_with_rank_0(team, inputs) : status;
 }
 
+faro_status_t inputs_check_unchanged(team_t *team, const inputs_t *inputs)
+{
+    for (size_t i = (size_t)team->rank; i < inputs->count; i += (size_t)team->size) {
+        const input_t *input = &inputs->items[i];
+        struct stat info;
+        /* One that is gone has been read by now. */
+        if (!input->is_pipe && stat(input->path, &info) == 0 &&
+            (uint64_t)info.st_size != input->size) {
+            return team_first_failure(
+                team,
+                faro_fail(FARO_ERR_INVALID,
+                          "%s: it went from %" PRIu64 " to %" PRIu64
+                          " bytes while it was being read; "
+                          "wait until it is complete, or give it on standard input",
+                          input->path, input->size, (uint64_t)info.st_size),
+                i);
+        }
+    }
+    return team_agree(team, FARO_OK);
+}
+
 void inputs_free(inputs_t *inputs)
 {
     for (size_t i = 0; i < inputs->count; i++) {

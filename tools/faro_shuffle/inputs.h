@@ -27,6 +27,8 @@ typedef struct inputs {
 /* Collective. A folder stands for its files, in the byte order of their names, but for those that
  * start with a dot or an underscore. Free `inputs` after a failure too. */
 faro_status_t inputs_list(team_t *team, char *const *arguments, size_t count, inputs_t *inputs);
+/* Collective. Fails if a file has changed size since, for its last record may have been cut. */
+faro_status_t inputs_check_unchanged(team_t *team, const inputs_t *inputs);
 void inputs_free(inputs_t *inputs);
 
 /* Puts the input's name before the message of a failure. */

@@ -92,6 +92,9 @@ static faro_status_t run_steps(job_t *job, folder_t *folder)
         status = distribute(job, &parts, &summary.records);
     }
     if (status == FARO_OK) {
+        status = inputs_check_unchanged(&job->team, &job->inputs);
+    }
+    if (status == FARO_OK) {
         status = finish(job, folder, &parts, &summary);
     }
     free(parts.staging);
@@ -104,11 +107,14 @@ faro_status_t job_run(faro_context_t *ctx, const options_t *options, folder_t *f
     job_t job = {.options = options,
                  .team = {.ctx = ctx, .rank = faro_rank(ctx), .size = faro_size(ctx)}};
     const faro_status_t status = run_steps(&job, folder);
-    if (status != FARO_OK && (job.team.rank == 0 || job.team.broken)) {
-        (void)fprintf(stderr, "faro_shuffle: %s\n", faro_error_message());
-    }
+    failure_t failure;
+    failure_keep(status, &failure);
+    /* Whoever sees the message may end the job at once, so the cleaning comes first. */
     if (status != FARO_OK && job.team.rank == 0) {
         folder_abandon(folder);
+    }
+    if (status != FARO_OK && (job.team.rank == 0 || job.team.broken)) {
+        (void)fprintf(stderr, "faro_shuffle: %s\n", failure.message);
     }
     /* A launcher kills the job as soon as one rank fails, so none leaves before rank 0 is done. */
     if (status != FARO_OK && !job.team.broken) {

@@ -2,6 +2,7 @@
 #ifndef FARO_SHUFFLE_JOB_H
 #define FARO_SHUFFLE_JOB_H
 
+#include "doubts.h"
 #include "folder.h"
 #include "inputs.h"
 #include "options.h"
@@ -25,6 +26,8 @@ typedef struct job {
     /* With its line end. Empty if there is none. */
     char *header;
     size_t header_size;
+    /* Only the first doubt of each kind gets a note. */
+    bool noted[NUM_DOUBTS];
     progress_t progress;
 } job_t;
 

@@ -127,7 +127,19 @@ static faro_status_t add_items(const char *key, text_t header, format_t *format,
 
 faro_status_t key_from_header(const char *key, text_t header, format_t *format)
 {
-    return add_items(key, header, format, add_item);
+    const faro_status_t status = add_items(key, header, format, add_item);
+    if (status == FARO_OK) {
+        return FARO_OK;
+    }
+    const lookup_t whole = look_up(text_of(key), header, format->delimiter);
+    if (whole.by_name != 0 && strchr(key, ',') != NULL) {
+        faro_error_set("%s (a name with a comma needs quotes: -k '\"%s\"')", faro_error_message(),
+                       key);
+    } else if (whole.columns == 1) {
+        faro_error_set("%s (if there should be several, -d names their delimiter)",
+                       faro_error_message());
+    }
+    return status;
 }
 
 static faro_status_t add_number(text_t item, text_t header, format_t *format)

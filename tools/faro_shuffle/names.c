@@ -49,15 +49,17 @@ static text_t trim(text_t text)
     return text;
 }
 
+enum { BEYOND_UNICODE = 0x110000 };
+
 /* Takes a letter, in one case. A byte that is no character stands for itself, beyond Unicode. */
 static wint_t take_letter(text_t *text)
 {
     mbstate_t state = {0};
     wchar_t letter;
     const size_t size = mbrtowc(&letter, text->data, text->size, &state);
-    const bool valid = size > 0 && size <= text->size;
-    const wint_t folded =
-        valid ? towlower(towupper((wint_t)letter)) : 0x110000U + (unsigned char)text->data[0];
+    const bool valid = size > 0 && size <= text->size && letter < BEYOND_UNICODE;
+    const wint_t folded = valid ? towlower(towupper((wint_t)letter))
+                                : (wint_t)BEYOND_UNICODE + (unsigned char)text->data[0];
     *text = text_from(*text, valid ? size : 1);
     return folded;
 }
@@ -100,12 +102,13 @@ static char *show_name(text_t field, char *out)
         size--;
     }
     *out++ = '\'';
-    for (size_t i = 0; i < size; i++) {
-        const unsigned char byte = (unsigned char)value.data[i];
-        if (byte < ' ' || byte == 0x7f) {
+    for (text_t rest = text_slice(value, 0, size); rest.size > 0;) {
+        const char *letter = rest.data;
+        const unsigned char byte = (unsigned char)*letter;
+        if (take_letter(&rest) >= BEYOND_UNICODE || byte < ' ' || byte == 0x7f) {
             out += snprintf(out, sizeof "\\x00", "\\x%02x", byte);
         } else {
-            *out++ = (char)byte;
+            out = mempcpy(out, letter, (size_t)(rest.data - letter));
         }
     }
     return stpcpy(out, size < value.size ? "...'" : "'");

@@ -21,7 +21,7 @@ typedef struct shown {
     char text[1536];
 } shown_t;
 
-/* A row's fields for a message, as 'a', 'b', with control characters escaped. */
+/* A row's fields for a message, as 'a', 'b', with control characters and stray bytes escaped. */
 const char *names_show(text_t row, char delimiter, shown_t *shown);
 
 #endif

@@ -102,6 +102,7 @@ static void split_scanned(const format_t *format, scan_fn scan, text_t text, bat
     }
     batch->count = (size_t)(record - batch->records);
     batch->consumed = start;
+    batch->may_be_untidy = found->untidy;
     if (start > 0) {
         batch->lines =
             found->lines - csv_count_lines(text_from(window, MIN_OF(start, window.size)));
@@ -170,6 +171,7 @@ static split_fault_t split_one(const format_t *format, text_t text, bool last, b
     }
     batch->unterminated = batch->count > 0 && end == text.size;
     batch->consumed = next;
+    batch->may_be_untidy = csv;
     batch->lines = csv_count_lines(text_slice(text, 0, next));
     return SPLIT_OK;
 }
@@ -198,6 +200,7 @@ split_fault_t records_split(const format_t *format, scan_fn scan, text_t text, b
 {
     batch->lines = 0;
     batch->unterminated = false;
+    batch->may_be_untidy = false;
     if (format->kind == FORMAT_FIXED) {
         return split_fixed(format, text, last, batch);
     }

@@ -32,6 +32,8 @@ typedef struct batch {
     uint64_t lines;
     /* The batch is the text's last record, which has no line end. */
     bool unterminated;
+    /* If not, no field has text after its closing quote. */
+    bool may_be_untidy;
     /* Of a row that is too short. */
     size_t fields;
     size_t count;

@@ -93,11 +93,17 @@ void progress_add(progress_t *progress, uint64_t bytes)
                   (int)(part * BAR_WIDTH), BAR, 100 * part);
 }
 
-void progress_end(progress_t *progress)
+void progress_clear(progress_t *progress)
 {
     if (progress->drawn) {
         (void)fputs("\r\033[K", stderr);
     }
+    progress->drawn = false;
+}
+
+void progress_end(progress_t *progress)
+{
+    progress_clear(progress);
     *progress = (progress_t){0};
 }
 

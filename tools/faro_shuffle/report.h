@@ -24,7 +24,8 @@ typedef struct progress {
 void progress_start(const team_t *team, bool quiet, const char *label, uint64_t total,
                     progress_t *progress);
 void progress_add(progress_t *progress, uint64_t bytes);
-/* Erases the bar. */
+/* Erases the bar until it is next drawn, to make way for a note. */
+void progress_clear(progress_t *progress);
 void progress_end(progress_t *progress);
 
 typedef struct summary {

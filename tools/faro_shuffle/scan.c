@@ -37,6 +37,10 @@ typedef struct cursor {
     uint64_t quoted;
     /* 1 where a quote may open. */
     uint64_t may_open;
+    /* 1 after a closing quote. */
+    uint64_t after_closing;
+    /* Not 0 once text has followed one. */
+    uint64_t untidy;
     /* 1 after a CR. */
     uint64_t after_cr;
     size_t num_marks;
@@ -73,6 +77,9 @@ static ALWAYS_INLINE uint64_t find_quoted(primitives_t with, cursor_t *cursor, u
         const uint64_t before_opening = separators | quotes;
         const uint64_t stray = quotes & quoted & ~(before_opening << 1 | cursor->may_open);
         if (__builtin_expect(stray == 0, 1)) {
+            const uint64_t closing = quotes & ~quoted;
+            cursor->untidy |= (closing << 1 | cursor->after_closing) & ~before_opening;
+            cursor->after_closing = closing >> 63;
             cursor->quoted = 0 - (quoted >> 63);
             cursor->may_open = before_opening >> 63;
             return quoted;
@@ -118,7 +125,7 @@ static ALWAYS_INLINE void scan_block(primitives_t with, const char *block, size_
     if (delimiter != SCAN_NO_FIELDS) {
         const uint64_t delimiters = with.match(block, delimiter) & valid;
         const uint64_t quoted =
-            find_quoted(with, cursor, with.match(block, '"'), delimiters | cr | lf);
+            find_quoted(with, cursor, with.match(block, '"'), delimiters | cr | lf | ~valid);
         ends &= ~quoted;
         marks = ends | (delimiters & ~quoted);
     }
@@ -143,6 +150,7 @@ static ALWAYS_INLINE void scan_with(primitives_t with, text_t text, char delimit
     }
     scan->num_ends = cursor.num_ends;
     scan->lines = cursor.lines;
+    scan->untidy = cursor.untidy != 0;
 }
 
 /* Eight bytes to a word: sets the top bit of each that matches, then gathers those bits. */

@@ -24,6 +24,8 @@ typedef struct scan {
     size_t num_ends;
     /* As csv_count_lines gives. */
     size_t lines;
+    /* Some field has text after its closing quote. */
+    bool untidy;
 } scan_t;
 
 /* `text` starts where a record does, and has at most SCAN_WINDOW bytes. */

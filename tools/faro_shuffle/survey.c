@@ -122,6 +122,10 @@ static faro_status_t adopt(job_t *job, size_t index, text_t header)
         return faro_fail_while(status, "%s:%" PRIu64, path, head->header_line);
     }
     note_spaces(job, path, header);
+    if (csv_find_untidy(head->delimiter, header) < header.size) {
+        report_note(&job->team, "%s:%" PRIu64 ": %s", path, head->header_line,
+                    doubt_describe(DOUBT_QUOTE));
+    }
     job->header_size = header.size + strlen(head->line_end);
     job->header = malloc(job->header_size);
     if (job->header == NULL) {
@@ -144,6 +148,14 @@ static bool same_columns(text_t a, text_t b, char delimiter)
     return fields_b.done;
 }
 
+/* Names that are only alike may be two columns that have changed places, as x and X. */
+static bool same_key(const job_t *job, text_t header)
+{
+    format_t format = job->format;
+    return key_from_header(job->options->hints.key, header, &format) != FARO_OK ||
+           memcmp(format.key, job->format.key, sizeof format.key) == 0;
+}
+
 static faro_status_t hold_to_model(const job_t *job, size_t index, text_t header,
                                    const model_t *model)
 {
@@ -163,7 +175,7 @@ static faro_status_t hold_to_model(const job_t *job, size_t index, text_t header
     }
     text_t expected = {job->header, job->header_size};
     expected.size = csv_record_end(&(csv_state_t){CSV_OPEN}, delimiter, expected);
-    if (!same_columns(header, expected, delimiter)) {
+    if (!same_columns(header, expected, delimiter) || !same_key(job, header)) {
         shown_t these;
         shown_t those;
         return faro_fail(FARO_ERR_INVALID,
@@ -254,6 +266,14 @@ static void note_findings(const job_t *job, size_t index)
     }
     if (head->sep_line) {
         report_note(&job->team, "%s:1: dropped the sep= line", path);
+    }
+    const head_hints_t *hints = &job->options->hints;
+    if (head->outgrown && key_has_names(hints->key)) {
+        report_note(
+            &job->team,
+            "%s:%" PRIu64 ": every row has more fields than this header has names, which "
+            "are matched from the left; if that is wrong, give -k a number, or -d or --skip",
+            path, head->header_line);
     }
     if (head->title_lines > 0) {
         report_note(&job->team,

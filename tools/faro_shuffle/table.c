@@ -18,8 +18,8 @@ static row_t describe_row(text_t text, char delimiter, bool after_gap)
         const bool filled = !names_is_blank(field);
         row.filled += filled;
         row.first_filled |= filled && row.fields == 0;
-        row.untidy |= field.size > 0 && field.data[0] == '"' && field.data[field.size - 1] != '"';
     }
+    row.untidy = csv_find_untidy(delimiter, text) < text.size;
     return row;
 }
 
@@ -65,7 +65,6 @@ void table_read(text_t sample, bool last, char delimiter, table_t *table)
         after_gap = end == 0;
         sample = text_from(sample, end < sample.size ? csv_past_line_end(sample, end) : end);
     }
-    table->rest = sample;
     table->width = commonest_width(table);
 }
 
@@ -118,6 +117,19 @@ static size_t find_fit(const table_t *table, const char *key, size_t begin, size
     return begin;
 }
 
+/* A title such as "Region,North" can fit the key as well as the fuller header below it. */
+static header_choice_t choose_fit(const table_t *table, const char *key, size_t fit)
+{
+    size_t next = find_fit(table, key, fit + 1, table->num_rows);
+    for (size_t at = fit; at < next && next < table->num_rows; at++) {
+        if (table->rows[at].filled >= table->rows[next].filled) {
+            next = table->num_rows;
+        }
+    }
+    return (header_choice_t){
+        .row = fit, .fits_key = true, .rival = next < table->num_rows ? next : 0};
+}
+
 static header_choice_t choose_by_name(const table_t *table, const char *key, size_t first)
 {
     const size_t fit = find_fit(table, key, first, table->num_rows);
@@ -128,11 +140,11 @@ static header_choice_t choose_by_name(const table_t *table, const char *key, siz
         at++;
     }
     if (found && at == fit) {
-        return (header_choice_t){.row = fit, .fits_key = true};
+        return choose_fit(table, key, fit);
     }
     const size_t title = find_fit(table, key, 0, first);
     if (title < first) {
-        return (header_choice_t){.row = title, .fits_key = true};
+        return choose_fit(table, key, title);
     }
     return (header_choice_t){.row = first, .rival = found ? fit : 0};
 }
@@ -156,6 +168,19 @@ static header_choice_t choose_by_shape(const table_t *table, const char *key, si
     return (header_choice_t){.row = first,
                              .fits_key = key_fits(key, widest, table->delimiter),
                              .rival = in_doubt ? wide : 0};
+}
+
+bool table_outgrows(const table_t *table, size_t header)
+{
+    const size_t names = table->rows[header].fields;
+    bool filled = false;
+    for (size_t at = header + 1; at < table->num_rows; at++) {
+        if (table->rows[at].fields <= names) {
+            return false;
+        }
+        filled |= table->rows[at].filled > names;
+    }
+    return filled;
 }
 
 header_choice_t table_choose_header(const table_t *table, const char *key)

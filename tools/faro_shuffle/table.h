@@ -25,8 +25,6 @@ typedef struct table {
     row_t rows[TABLE_MAX_ROWS];
     /* The commonest number of fields. */
     size_t width;
-    /* What follows the rows. */
-    text_t rest;
 } table_t;
 
 /* Takes the complete rows of `sample` that are not blank. `last` says that no text follows. */
@@ -34,6 +32,9 @@ void table_read(text_t sample, bool last, char delimiter, table_t *table);
 
 /* How many rows are tidy and have this many fields. */
 size_t table_count_rows(const table_t *table, size_t fields);
+
+/* Whether every row below the header has more fields than it, and not only blank ones. */
+bool table_outgrows(const table_t *table, size_t header);
 
 typedef struct header_choice {
     size_t row;

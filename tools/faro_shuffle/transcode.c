@@ -7,11 +7,12 @@
 #include <stdlib.h>
 
 /* Enough to recognise an input by. */
-enum { START_SIZE = 32, LONGEST_CHARACTER = 4 };
+enum { START_SIZE = 512, UTF16_SAMPLE_SIZE = 32, LONGEST_CHARACTER = 4 };
 
 typedef struct signature {
     text_t magic;
     const char *name;
+    size_t offset;
 } signature_t;
 
 typedef struct transcoder {
@@ -23,25 +24,32 @@ typedef struct transcoder {
 
 /* UTF-32LE's mark starts like UTF-16LE's, so it comes first. */
 static const signature_t encodings[] = {
-    {TEXT_LITERAL("\xff\xfe\0\0"), "UTF-32LE"},
-    {TEXT_LITERAL("\0\0\xfe\xff"), "UTF-32BE"},
-    {TEXT_LITERAL("\xff\xfe"), "UTF-16LE"},
-    {TEXT_LITERAL("\xfe\xff"), "UTF-16BE"},
+    {TEXT_LITERAL("\xff\xfe\0\0"), .name = "UTF-32LE"},
+    {TEXT_LITERAL("\0\0\xfe\xff"), .name = "UTF-32BE"},
+    {TEXT_LITERAL("\xff\xfe"), .name = "UTF-16LE"},
+    {TEXT_LITERAL("\xfe\xff"), .name = "UTF-16BE"},
 };
 
 static const signature_t foreign[] = {
-    {TEXT_LITERAL("PK\3\4"), "a zip archive or a workbook"},
-    {TEXT_LITERAL("\xd0\xcf\x11\xe0\xa1\xb1"), "an Excel workbook"},
-    {TEXT_LITERAL("\xfd\x37zXZ\0"), "compressed with xz"},
-    {TEXT_LITERAL("BZh91AY&SY"), "compressed with bzip2"},
-    {TEXT_LITERAL("\x04\x22\x4d\x18"), "compressed with lz4"},
-    {TEXT_LITERAL("PAR1\x15"), "a Parquet file"},
+    {TEXT_LITERAL("PK\3\4"), .name = "a zip archive or a workbook"},
+    {TEXT_LITERAL("\xd0\xcf\x11\xe0\xa1\xb1"), .name = "an Excel workbook"},
+    {TEXT_LITERAL("\xfd\x37zXZ\0"), .name = "compressed with xz"},
+    {TEXT_LITERAL("1AY&SY"), .name = "compressed with bzip2", .offset = sizeof "BZh9" - 1},
+    {TEXT_LITERAL("7z\xbc\xaf\x27\x1c"), .name = "a 7z archive"},
+    {TEXT_LITERAL("ustar\0"), .name = "a tar archive", .offset = 257},
+    {TEXT_LITERAL("ustar  \0"), .name = "a tar archive", .offset = 257},
+    /* The outer layer has been removed by now. */
+    {TEXT_LITERAL("\x1f\x8b\x08"), .name = "compressed twice"},
+    {TEXT_LITERAL("\x28\xb5\x2f\xfd"), .name = "compressed twice"},
+    {TEXT_LITERAL("\x04\x22\x4d\x18"), .name = "compressed with lz4"},
+    {TEXT_LITERAL("PAR1\x15"), .name = "a Parquet file"},
 };
 
 static const char *recognise(text_t start, const signature_t *signatures, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (text_starts_with(start, signatures[i].magic)) {
+        const text_t there = text_from(start, MIN_OF(signatures[i].offset, start.size));
+        if (text_starts_with(there, signatures[i].magic)) {
             return signatures[i].name;
         }
     }
@@ -51,7 +59,7 @@ static const char *recognise(text_t start, const signature_t *signatures, size_t
 /* In UTF-16, every other byte of ASCII is zero. */
 static bool looks_like_utf16(text_t start)
 {
-    const size_t size = MIN_OF(start.size, (size_t)START_SIZE);
+    const size_t size = MIN_OF(start.size, (size_t)UTF16_SAMPLE_SIZE);
     size_t zeros[2] = {0, 0};
     for (size_t i = 0; i < size; i++) {
         zeros[i % 2] += start.data[i] == '\0';

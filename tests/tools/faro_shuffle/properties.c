@@ -131,6 +131,9 @@ static const char *compare_marks(text_t text, char delimiter, const scan_t *scan
             return "a record's end is missing";
         }
     }
+    if (scan->untidy != (csv_find_untidy(delimiter, text) < text.size)) {
+        return "text after a closing quote is missed or invented";
+    }
     return ends == scan->num_ends && scan->lines == csv_count_lines(text) ? NULL
                                                                           : "a count is wrong";
 }

@@ -14,6 +14,7 @@ from typing import Any, Iterator, Sequence
 import tap
 
 TOOL = str(tap.BUILDDIR / "faro_shuffle")
+LIBS = tap.BUILDDIR / ".libs"
 LAUNCHED_ENGINES = [engine for engine in tap.ENGINES if engine != "self"]
 OUT = Path("out")
 
@@ -80,7 +81,11 @@ def command(*arguments: object) -> list[str]:
 
 def run(*arguments: object, **job: Any) -> subprocess.CompletedProcess[str]:
     """Takes the keywords of tap.run."""
-    return tap.run(command(*arguments), **job)
+    if job:
+        return tap.run(command(*arguments), **job)
+    # Libtool's wrapper costs more than a small run does, and there are hundreds of those.
+    path = os.pathsep.join(filter(None, [str(LIBS), os.environ.get("LD_LIBRARY_PATH")]))
+    return tap.run([LIBS / "faro_shuffle", *command(*arguments)[1:]], env={"LD_LIBRARY_PATH": path})
 
 
 def run_in_shell(script: str, *arguments: object, **job: Any) -> subprocess.CompletedProcess[str]:
@@ -102,6 +107,10 @@ def take_parts(done: subprocess.CompletedProcess[str], extension: str = "csv") -
     parts = read_parts(extension)
     shutil.rmtree(OUT)
     return parts
+
+
+def notes_of(done: subprocess.CompletedProcess[str]) -> list[str]:
+    return re.findall(r"^faro_shuffle: note: (.*)", done.stderr, re.MULTILINE)
 
 
 def assert_says(done: subprocess.CompletedProcess[str], *words: str) -> None:

@@ -10,10 +10,11 @@ import subprocess
 from typing import Callable
 
 import tap
-from shuffling import (LAUNCHED_ENGINES, assert_refused, expected_parts, partition_of, rows_of, run,
-                       run_in_shell, table, take_parts, write)
+from shuffling import (LAUNCHED_ENGINES, assert_refused, expected_parts, notes_of, partition_of,
+                       rows_of, run, run_in_shell, table, take_parts, write)
 
-CLEAN = table(20000) + "1,Zürich,𝄞\n".encode()
+# More than one buffer.
+CLEAN = table(6000) + "1,Zürich,𝄞\n".encode()
 PARTS = expected_parts(CLEAN, [2], 4)
 BY_CITY = ("-j", 3, "-k", "city", "-p", 4)
 
@@ -30,6 +31,7 @@ def in_members(compress: Callable[[bytes], bytes]) -> bytes:
 
 SPELLINGS: dict[str, Callable[[], bytes]] = {
     "byte-order mark": lambda: b"\xef\xbb\xbf" + CLEAN,
+    "two byte-order marks": lambda: b"\xef\xbb\xbf" * 2 + CLEAN,
     "blank lines": lambda: b"\n" + CLEAN.replace(b"\n", b"\n\r\n\r") + b"\n",
     "lines of spaces": lambda: CLEAN.replace(b'9"\n', b'9"\n \t \n') + b" ",
     "no last line end": lambda: CLEAN[:-1],
@@ -94,6 +96,33 @@ def a_header_below_a_full_row_is_pointed_out() -> None:
     assert_refused(run(*BY_CITY, write("in.csv", b"x,y,z\n" + CLEAN)), "in.csv:1: ", "--skip 1")
 
 
+@tap.test_each([("-j1",), ("-j5",), ("-j3", "--round=9K")])
+def the_first_lost_quote_and_repeated_header_get_a_note(*sharing: str) -> None:
+    doubtful = b'1,"Oslo,a\n2,Rome,"b"\n' + b"\xef\xbb\xbf" * len(sharing[1:]) + table(900)
+    data = table(2000) + doubtful * 2
+    done = run(*sharing, "-kcity", "-p4", write("a.csv", table(9)), write("b.csv", data))
+    assert take_parts(done) == expected_parts(table(9) + rows_of(data), [2], 4)
+    quote, header = notes_of(done)
+    assert quote.startswith("b.csv:2002: ") and "closing quote" in quote, done
+    assert header.startswith("b.csv:2004: ") and "repeats the header" in header, done
+
+
+@tap.test
+def a_lost_quote_is_noted_before_the_fault_that_it_causes() -> None:
+    done = run(*BY_CITY, write("in.csv", CLEAN + b'1,"Oslo\n2,Rome,"two\nlines"\n'))
+    assert_refused(done, "in.csv:6005: ", "too short")
+    assert [note.split()[0] for note in notes_of(done)] == ["in.csv:6003:"], done
+
+
+@tap.test_each([(b'city,"note\n1,"a"\n2,b\n', "closing quote"),
+                (b"city,n\nrow 1,Oslo,2\nrow 2,Rome,3\n", "more fields"),
+                (b"city,n\nOslo,2,\nRome,3,\n", ""), (b"city,n\nOslo,2,x\nRome,3\n", "")])
+def a_header_that_does_not_suit_its_rows_gets_a_note(data: bytes, words: str) -> None:
+    done = run(*BY_CITY, write("in.csv", data))
+    assert take_parts(done) == expected_parts(data, [1], 4)
+    assert [words in note for note in notes_of(done)] == ([True] if words else []), done
+
+
 @tap.test
 def a_byte_order_mark_may_precede_a_quoted_header() -> None:
     data = b'"i,d",x\n1,2\n3,4\n'
@@ -102,7 +131,7 @@ def a_byte_order_mark_may_precede_a_quoted_header() -> None:
 
 
 @tap.test_each([(b"id,city", b"id,city\n"), (b"id,city\r\n", b"id,city\r\n"), (b"", b""),
-                (b"\xef\xbb\xbf\n", b"")])
+                (b"\xef\xbb\xbf\n", b""), (b"Title\r\nid,city", b"id,city\r\n")])
 def a_file_with_no_rows_gives_parts_with_none(data: bytes, part: bytes) -> None:
     assert take_parts(run(*BY_CITY, write("in.csv", data))) == [part] * 4
 

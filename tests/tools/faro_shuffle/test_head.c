@@ -76,7 +76,7 @@ SERIAL_TEST(a_header_that_looks_unusual_is_not_taken_for_a_title)
         {",a\r\r\n0,x\r\r\n", "2", ',', 1},   {"id,,\n1,x,y\n", "id", ',', 1},
         {"id,,\n1,,\n", "1", ',', 1},         {"a,b\n\n1,2\n\n3,4\n", "1", ',', 1},
         {"a,b\n1,2,3\n4,5,6\n", "a", ',', 1}, {"a,b\n1,2,3\n4,5\n6,7,8\n9,10,11\n", "1", ',', 1},
-        {"\n\r\na,b\n1,2\n", "a", ',', 3},
+        {"\n\r\na,b\n1,2\n", "a", ',', 3},    {"id,word\n1,word\n", "word", ',', 1},
     };
     check_examples(examples, COUNT_OF(examples));
 }
@@ -98,6 +98,24 @@ SERIAL_TEST(what_is_ambiguous_names_the_flag_that_settles_it)
                  "in.csv:1:", "--skip 0", "--skip 1");
     ASSERT_FAILS(FARO_ERR_INVALID, read_whole("Who,,What,\na,b,c,d\n1,2,3,4\n", "2", &head),
                  "--skip 1");
+}
+
+SERIAL_TEST(a_title_that_has_the_name_of_the_key_is_not_taken_for_the_header)
+{
+    head_t head;
+    ASSERT_FAILS(FARO_ERR_INVALID, read_whole("Area,North\nid,area,n\n1,x,2\n", "area", &head),
+                 "--skip 0", "--skip 1");
+    ASSERT_FAILS(FARO_ERR_INVALID,
+                 read_whole("Area,North,\nYear,2020,\n,,\nid,area,n\n1,x,2\n", "area", &head),
+                 "--skip 3");
+}
+
+SERIAL_TEST(a_missing_column_comes_with_the_likely_cure)
+{
+    format_t format = {.delimiter = ','};
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("a, b", text_of("id,\"a, b\""), &format),
+                 "-k '\"a, b\"'");
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("b", text_of("a:b:c"), &format), "-d");
 }
 
 SERIAL_TEST(a_sample_that_ends_too_early_asks_for_more)
@@ -135,9 +153,9 @@ SERIAL_TEST(a_key_that_fits_two_columns_is_refused)
     ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("1", text_of("id,1"), &format), "+1", "+2");
 }
 
-SERIAL_TEST(columns_are_listed_with_control_characters_escaped)
+SERIAL_TEST(columns_are_listed_with_control_characters_and_stray_bytes_escaped)
 {
     format_t format = {.delimiter = ','};
-    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("x", text_of("\"a\nb\",\033c"), &format),
-                 "'a\\x0ab', '\\x1bc'");
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("x", text_of("\"a\nb\",\033c,\xf6"), &format),
+                 "'a\\x0ab', '\\x1bc', '\\xf6'");
 }

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Iterator
 
 import tap
-from shuffling import (LAUNCHED_ENGINES, OUT, TOOL, assert_refused, assert_says, command,
-                       expected_parts, read_parts, rows_of, run, run_in_shell, table, take_parts,
-                       write)
+from shuffling import (LAUNCHED_ENGINES, LIBS, OUT, assert_refused, assert_says, command,
+                       expected_parts, partition_of, read_parts, rows_of, run, run_in_shell, table,
+                       take_parts, write)
 
 DATA = table(3000)
 BY_CITY = ("-j", 3, "-k", "city", "-p", 4)
@@ -41,7 +41,8 @@ def stalled_run(*launch: str) -> Iterator[subprocess.Popen[str]]:
             with open(os.open("fifo", os.O_RDWR), "wb", buffering=0) as fifo:
                 with subprocess.Popen(["cat", write("start", table(9000))], stdout=fifo) as feeder:
                     deadline = time.monotonic() + tap.TIMEOUT_S
-                    while not list(OUT.glob(".*")) and time.monotonic() < deadline:
+                    while (not list(OUT.glob(".*")) and process.poll() is None
+                           and time.monotonic() < deadline):
                         time.sleep(0.01)
                     feeder.kill()
                 yield process
@@ -118,24 +119,30 @@ def sync_flushes_every_part_before_the_marker() -> None:
     if not shutil.which("strace") or tap.run(["strace", "true"]).returncode != 0:
         raise tap.Skip("strace is missing, or may not trace")
     script = 'ASAN_OPTIONS=detect_leaks=0 strace -f -y -e trace=fsync,openat -o trace "$@"'
-    done = run_in_shell(script, *BY_CITY, "--sync", "--round", "1K", write("in.csv", DATA))
+    done = run_in_shell(script, *BY_CITY, "--sync", "--round", "10K", write("in.csv", DATA))
     assert take_parts(done) == expected_parts(DATA, [2], 4)
     before, after = Path("trace").read_text().split('"_SUCCESS", O_WRONLY')
     assert len(set(re.findall(r"fsync\(\d+<.*/(new-\d+)>", before))) == 4, before
     assert all(re.search(r"fsync\(\d+<.*/out>", side) for side in (before, after)), after
 
 
+def rows_for_part_1(size: int) -> bytes:
+    """Of two, by id. Long rows are quick to read under a sanitizer."""
+    key = next(n for n in range(99) if partition_of(b"%d" % n, 2) == 1)
+    return table(0) + b"%d,Oslo,%s\n" % (key, b"x" * 1000) * (size // 1000)
+
+
 @tap.test
 def a_file_size_limit_is_an_error_that_names_the_part() -> None:
-    done = run_in_shell('ulimit -f 20000 && exec "$@"', "-j2", "-kid", "-p1",
-                        write("in.csv", DATA + rows_of(DATA) * 300))
+    done = run_in_shell('ulimit -f 50 && exec "$@"', "-j2", "-kid", "-p1", write("in.csv", DATA))
     assert_refused(done, "rank 0: ", "out/part-00000.csv", "File too large")
 
 
 @tap.test_each(LAUNCHED_ENGINES)
 def a_file_size_limit_on_one_rank_fails_them_all(engine: str) -> None:
+    """The limit, in blocks of 512 or 1024 bytes, leaves room for the transport's own files."""
     script = '[ "${PMIX_RANK-$PMI_RANK}" != 1 ] || ulimit -f 20000; exec "$@"'
-    done = run_in_shell(script, "-kid", "-p2", write("in.csv", DATA + rows_of(DATA) * 600),
+    done = run_in_shell(script, "-kid", "-p2", write("in.csv", rows_for_part_1(21_000_000)),
                         engine=engine, ranks=2)
     assert_refused(done, "rank 1: ", "out/part-00001.csv", "File too large")
 
@@ -154,7 +161,7 @@ def a_full_disk_is_an_error_that_names_the_part() -> None:
 
 @tap.test
 def a_spill_folder_that_is_no_folder_is_named() -> None:
-    name = write("in.csv", DATA + rows_of(DATA) * 400)
+    name = write("in.csv", rows_for_part_1(12_000_000))
     done = run("-j2", "-kid", "-p4", "--round", "1G", "--mca", "memory_limit", "8M", "--mca",
                "spill_dir", name, name)
     assert_refused(done, "in.csv", "Not a directory")
@@ -203,7 +210,7 @@ def peak_kib(*arguments: object) -> int:
 def memory_stays_within_the_limit_at_ten_times_the_data(round_size: str) -> None:
     if not os.path.exists("/usr/bin/time"):
         raise tap.Skip("GNU time is missing")
-    if re.search(rb"__[at]san_init", Path(TOOL).with_name(".libs").joinpath("faro_shuffle").read_bytes()):
+    if re.search(rb"__[at]san_init", (LIBS / "faro_shuffle").read_bytes()):
         raise tap.Skip("a sanitizer's memory is not ours")
     block = rows_of(table(1000)) + b"0,skewed,%s\n" % (b"x" * 90) * 2700
     repeats = 160 * 2**20 // len(block)

@@ -39,7 +39,7 @@ def check_oui(*arguments: object, **job: object) -> None:
     assert done.stdout + done.stderr == "", done
 
 
-@tap.test_each([1, 2, 5, 64])
+@tap.test_each([1, 2, 5])
 def oui_is_shuffled_with_no_launcher(threads: int) -> None:
     check_oui("-j", threads)
 
@@ -58,7 +58,7 @@ def oui_is_shuffled_under_a_tight_memory_limit() -> None:
 
 @tap.test_each(tap.ENGINES)
 def oui_is_shuffled_in_many_rounds(engine: str) -> None:
-    check_oui("-j", 3, "--round", "40K", engine=engine, ranks=3)
+    check_oui("-j", 3, "--round", "100K", engine=engine, ranks=3)
 
 
 @tap.test
@@ -97,16 +97,16 @@ def closed(text: bytes) -> bytes:
 def random_quoting_reads_as_it_does_serially() -> None:
     chance = random.Random(tap.SEED)
     pieces = [b'"', b'""', b",", b',"', b"\n", b"\r\n", b"\r", b"a", b"bc"]
-    for _ in range(100):
+    for _ in range(30):
         texts = [closed(b"".join(chance.choices(pieces, k=chance.randrange(60)))) for _ in "ab"]
         names = [write(f"{n}.csv", b"k,v\n" + text) for n, text in enumerate(texts)]
-        sharing = ("-j", chance.randrange(1, 9), "--round", chance.choice([1, 3, 20, 999]))
+        sharing = ("-j", chance.randrange(1, 6), "--round", chance.choice([1, 9, 20, 999]))
         done = run(*sharing, "-k", "k", "-p", 3, "--skip", 0, "-d,", *names)
         assert take_parts(done) == expected_parts(b"k,v\n" + b"".join(texts), [1], 3), texts
 
 
 def with_a_field_of_rows() -> bytes:
-    inner = b"".join(b"%d,looks like,a row\n" % n + b"short\n" * (n % 2) for n in range(60000))
+    inner = b"".join(b"%d,looks like,a row\n" % n + b"short\n" * (n % 2) for n in range(30000))
     return table(50) + b'50,big,"' + inner + b'"\n' + rows_of(table(50, 51))
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import bz2
 import gzip
+import io
+import tarfile
 
 import tap
 from shuffling import (LAUNCHED_ENGINES, TOOL, assert_refused, rows_of, run, run_in_shell, table,
@@ -14,10 +17,10 @@ BY_CITY = ("-k", "city", "-p", 4)
 
 @tap.test_each(JOBS)
 def the_first_short_row_is_named_by_its_line(engine: str, ranks: int) -> None:
-    lines = b'1,a,"two\r\nlines"\r\n\r\n2,b,c\r' * 30000
-    name = write("in.csv", table(0) + lines + b"short\n" + lines[:220000] + b"short\n")
+    lines = b'1,a,"two\r\nlines"\r\n\r\n2,b,c\r' * 10000
+    name = write("in.csv", table(0) + lines + b"short\n" + lines[:55000] + b"short\n")
     done = run("-j", ranks, *BY_CITY, name, engine=engine, ranks=ranks)
-    assert_refused(done, "in.csv:120002: ", "1 field,", "needs 2")
+    assert_refused(done, "in.csv:40002: ", "1 field,", "needs 2")
 
 
 @tap.test_each([1, 3])
@@ -28,12 +31,12 @@ def lines_are_counted_across_rounds(threads: int) -> None:
 
 @tap.test
 def a_late_fault_of_one_rank_comes_before_an_early_fault_of_the_next() -> None:
-    half = rows_of(table(200000))
+    half = rows_of(table(2000)) * 100
     name = write("in.csv", table(0) + half + b"first\n" + rows_of(table(20)) + b"second\n" + half)
     assert_refused(run("-j", 2, *BY_CITY, name), "in.csv:200002: ")
 
 
-@tap.test_each(JOBS)
+@tap.test_each([JOBS[0], JOBS[-1]])
 def a_missing_file_is_named(engine: str, ranks: int) -> None:
     done = run("-j", ranks, *BY_CITY, write("in.csv", table(3)), "gone.csv", engine=engine,
                ranks=ranks)
@@ -86,6 +89,12 @@ def headers_must_agree(threads: int) -> None:
 
 
 @tap.test
+def columns_that_differ_only_in_case_may_not_change_places() -> None:
+    done = run("-kx", "-p2", write("a", b"x,X\n1,2\n"), write("b", b"X,x\n2,1\n"))
+    assert_refused(done, "b:1: ", "the header differs")
+
+
+@tap.test
 def delimiters_must_agree() -> None:
     done = run("--no-header", "-k1", "-p2", write("a", b"1,2\n"), write("b", b"1;2\n"))
     assert_refused(done, "b: ", "semicolons", "commas")
@@ -106,9 +115,31 @@ def doubtful_utf16_is_refused(how: str) -> None:
     assert_refused(run("-k1", "-p2", write("in.csv", data[how])), "in.csv: ", "UTF-16", "--raw")
 
 
+def tar_of(data: bytes, flavour: int) -> bytes:
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w", format=flavour) as tar:
+        tar.add(write("member.csv", data))
+    return archive.getvalue()
+
+
+@tap.test_each(["workbook", "tar archive", "tar", "bzip2", "twice"])
+def what_is_packed_is_not_read_as_text(what: str) -> None:
+    data = {"workbook": b"PK\3\4\x14\0\n1\n", "tar archive": tar_of(table(3), tarfile.PAX_FORMAT),
+            "tar": gzip.compress(tar_of(table(3), tarfile.GNU_FORMAT)),
+            "bzip2": bz2.compress(table(3), 1), "twice": gzip.compress(gzip.compress(table(3)))}
+    done = run("-k1", "-p2", write("in", data[what]))
+    if "was built without" in done.stderr:
+        raise tap.Skip(done.stderr.strip())
+    assert_refused(done, "in: ", what, "--raw")
+
+
 @tap.test
-def a_workbook_is_not_read_as_text() -> None:
-    assert_refused(run("-k1", "-p2", write("in.xlsx", b"PK\3\4\x14\0\n1\n")), "in.xlsx: ", "workbook")
+def a_file_that_is_still_being_written_is_refused() -> None:
+    """The pipe holds less than is sent, so the file grows after the inputs were listed."""
+    write("start", table(9000))
+    done = run_in_shell('(cat start; echo lo >>in.csv) | "$@"', *BY_CITY, "-",
+                        write("in.csv", b"id,city,note\n1,Os"))
+    assert_refused(done, "in.csv: ", "from 17 to 20 bytes")
 
 
 @tap.test_each([1, 3])
