@@ -14,8 +14,10 @@ static FARO_ALWAYS_INLINE faro_status_t admit(faro_comm_base_t *base, int source
         faro_loss_withdraw(base, FARO_ERR_CORRUPT);
         return FARO_ERR_CORRUPT;
     }
-    if (FARO_UNLIKELY(base->peers[source].status != FARO_OK)) {
-        return faro_loss_raise(base, source);
+    const faro_status_t status = base->peers[source].status;
+    if (FARO_UNLIKELY(status != FARO_OK)) {
+        (void)faro_loss_raise(base, source);
+        return status;
     }
     const char *defect = faro_wire_decode(header, header_size, data_size, wire);
     if (FARO_UNLIKELY(defect != NULL)) {

@@ -37,6 +37,7 @@ static faro_status_t barrier_within(MPI_Comm comm, int64_t timeout_s)
 
 /* A rank whose faro_init failed before it reached MPI cannot say so, and MPI_Comm_dup would wait
  * for it for ever. One that gives up leaves its vote behind, for a rank that comes after all. */
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): waiting for that vote could hang */
 static faro_status_t await_all(const faro_mpi_t *mpi, MPI_Comm parent)
 {
     static const int no = 0;
@@ -50,7 +51,7 @@ static faro_status_t await_all(const faro_mpi_t *mpi, MPI_Comm parent)
         (void)MPI_Iallreduce(&no, &unread, 1, MPI_INT, MPI_LAND, parent, &vote);
     }
     if (status != FARO_OK) {
-        return status; /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): waiting could hang */
+        return status;
     }
     int error = MPI_Iallreduce(&yes, &all_stay, 1, MPI_INT, MPI_LAND, parent, &vote);
     if (error == MPI_SUCCESS) {
@@ -62,6 +63,7 @@ static faro_status_t await_all(const faro_mpi_t *mpi, MPI_Comm parent)
     }
     return faro_mpi_check(error, "MPI_Iallreduce");
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 /* With no hints, since the parent's may forbid wildcard receives. */
 static faro_status_t duplicate(faro_mpi_t *mpi, MPI_Comm parent)
