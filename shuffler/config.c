@@ -7,6 +7,8 @@
 #include "mca/mpe/base/base.h"
 #include "opal/util.h"
 
+#define SMALLEST_MEMORY_LIMIT (64 * FARO_KIB)
+
 const faro_framework_t *const faro_frameworks[] = {&faro_accelerator_framework,
                                                    &faro_bootstrap_framework, &faro_comm_framework,
                                                    &faro_mpe_framework, NULL};
@@ -113,6 +115,13 @@ static const faro_param_t params[] = {
      .offset = offsetof(faro_config_t, statistics_collect)},
     {0}};
 
+static faro_status_t check_limit(const faro_mca_t *mca, const char *name, size_t limit)
+{
+    return limit == 0 || limit >= SMALLEST_MEMORY_LIMIT
+               ? FARO_OK
+               : faro_mca_refuse(mca, name, "a size of at least 64K, or 0 for the default");
+}
+
 faro_status_t faro_config_load(faro_services_t *services, const faro_options_t *options,
                                faro_config_t *config, faro_mca_t **mca)
 {
@@ -122,6 +131,12 @@ faro_status_t faro_config_load(faro_services_t *services, const faro_options_t *
         return status;
     }
     status = faro_mca_register(self, params, config);
+    if (status == FARO_OK) {
+        status = check_limit(self, "memory_limit", config->memory_limit);
+    }
+    if (status == FARO_OK) {
+        status = check_limit(self, "device_memory_limit", config->device_memory_limit);
+    }
     if (status != FARO_OK) {
         faro_mca_destroy(self);
         return status;

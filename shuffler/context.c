@@ -12,14 +12,13 @@
 #include "shuffler/neighbours.h"
 #include "shuffler/report.h"
 #include "shuffler/shuffler.h"
+#include "shuffler/warnings.h"
 
 #include <faro/collective.h>
 #include <faro/comm_plugin.h>
 
 #include <stdlib.h>
 #include <unistd.h>
-
-#define SMALLEST_MEMORY_LIMIT (64 * FARO_KIB)
 
 static faro_status_t check_context(const faro_context_t *ctx)
 {
@@ -61,18 +60,14 @@ static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
     size_t limit = ctx->config.memory_limit;
     if (limit == 0) {
         limit = faro_topology_default_memory_limit(local_ranks);
-    } else if (limit < SMALLEST_MEMORY_LIMIT) {
-        return faro_fail(FARO_ERR_INVALID, "memory_limit is %zu bytes, but must be at least 64K",
-                         limit);
     }
     const size_t device_limit = ctx->config.device_memory_limit;
-    if (device_limit > 0 && device_limit < SMALLEST_MEMORY_LIMIT) {
-        return faro_fail(FARO_ERR_INVALID,
-                         "device_memory_limit is %zu bytes, but must be at least 64K",
-                         device_limit);
-    }
     faro_status_t status =
         faro_placement_create(ctx->config.progress_thread_cpus, &ctx->services.placement);
+    if (status == FARO_ERR_INVALID) {
+        return faro_fail_while(status, "bad value (from %s)",
+                               faro_mca_source(ctx->mca, "progress_thread_cpus"));
+    }
     if (status == FARO_OK) {
         status = faro_loop_create(&ctx->services.loop);
     }
@@ -118,7 +113,8 @@ static faro_status_t create_layers(faro_context_t *ctx)
     faro_text_append(ctx->components, sizeof ctx->components, "%s",
                      ctx->engine->attributes(ctx->engine)->component);
     faro_mpe_append_components(ctx->exchange, sizeof ctx->components, ctx->components);
-    return faro_report_create(ctx);
+    status = faro_report_create(ctx);
+    return status == FARO_OK ? faro_warnings_share(ctx) : status;
 }
 
 faro_status_t faro_context_create(const faro_options_t *options,
@@ -162,9 +158,6 @@ faro_status_t faro_context_create(const faro_options_t *options,
         faro_error_restore(&saved);
         return status;
     }
-    if (self->rank == 0) {
-        faro_mca_warn_unknown(self->mca);
-    }
     *ctx = self;
     return FARO_OK;
 }
@@ -182,6 +175,7 @@ faro_status_t faro_context_destroy(faro_context_t *ctx)
         faro_mca_destroy(ctx->mca);
     }
     faro_report_destroy(ctx->report);
+    faro_warnings_destroy(ctx->warnings);
     faro_disk_destroy(ctx->services.disk);
     faro_loop_destroy(ctx->services.loop);
     faro_placement_destroy(ctx->services.placement);
@@ -195,6 +189,20 @@ faro_status_t faro_init(const faro_options_t *options, faro_context_t **ctx)
         return faro_fail(FARO_ERR_INVALID, "the place for the context is NULL");
     }
     return faro_context_create(options, NULL, false, ctx);
+}
+
+faro_status_t faro_init_adopting(const faro_options_t *options, const char *adopt_kind,
+                                 const void *adopt, faro_context_t **ctx)
+{
+    faro_options_t adopting = FARO_OPTIONS_INIT;
+    if (options != NULL) {
+        faro_copy_sized(&adopting, sizeof adopting, options);
+    }
+    /* Options with no size stay so, and are refused. */
+    adopting.struct_size = adopting.struct_size < sizeof(size_t) ? 0 : sizeof adopting;
+    adopting.adopt_kind = adopt_kind;
+    adopting.adopt = adopt;
+    return faro_init(&adopting, ctx);
 }
 
 faro_status_t faro_finalize(faro_context_t *ctx)

@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 
 typedef struct faro_report faro_report_t;
+typedef struct faro_warning faro_warning_t;
 
 struct faro_context {
     faro_services_t services;
@@ -27,6 +28,8 @@ struct faro_context {
     /* Both are NULL while statistics are off. */
     faro_meter_t *meter;
     faro_report_t *report;
+    /* Those that rank 0 has printed. */
+    faro_warning_t *warnings;
 
     /* What all writers' open blocks hold. */
     atomic_size_t open_bytes;

@@ -54,7 +54,7 @@ faro_status_t faro_info_check(faro_info_t *info)
     faro_mca_t *mca = FARO_CONTAINER_OF(info, report_t, info)->mca;
     const faro_status_t status = faro_mca_check_named(mca);
     if (status == FARO_OK) {
-        faro_mca_warn_unknown(mca);
+        faro_mca_print_warnings(mca);
     }
     return status;
 }

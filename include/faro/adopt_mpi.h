@@ -37,13 +37,7 @@ static inline faro_status_t faro_init_mpi(MPI_Comm comm, const faro_options_t *o
                                           faro_context_t **ctx)
 {
     const faro_adopt_mpi_t adopt = {sizeof(faro_adopt_mpi_t), FARO_MPI_FAMILY, &comm};
-    faro_options_t adopting = FARO_OPTIONS_INIT;
-    if (options != NULL) {
-        adopting = *options;
-    }
-    adopting.adopt_kind = FARO_ADOPT_MPI;
-    adopting.adopt = &adopt;
-    return faro_init(&adopting, ctx);
+    return faro_init_adopting(options, FARO_ADOPT_MPI, &adopt, ctx);
 }
 
 FARO_END_DECLS

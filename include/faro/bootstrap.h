@@ -25,6 +25,7 @@ typedef struct faro_launcher {
     int rank;         /* or -1 if it does not say */
     int size;         /* or -1 */
     int local_size;   /* ranks on this host, or -1 */
+    int reserved[9];
 } faro_launcher_t;
 
 /* Whether a launcher started this process. It only reads the environment, so a `query` may call it.

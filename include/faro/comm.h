@@ -70,7 +70,8 @@ typedef struct faro_comm_attributes {
     size_t eager_size;
 } faro_comm_attributes_t;
 
-/* An active message. Its bytes are 8-byte aligned, and valid until the handler returns. */
+/* An active message. Its bytes are 8-byte aligned, and valid until the handler returns. The
+ * library makes it, and may append fields. */
 typedef struct faro_am {
     int source;
     faro_tag_t tag;
@@ -130,7 +131,7 @@ typedef struct faro_double_loc {
 } faro_double_loc_t;
 
 /* The result of an allgather: rank r gave bytes offsets[r] up to offsets[r + 1] of `data`. Free it
- * with faro_gathered_free. */
+ * with faro_gathered_free. The library makes it, and may append fields. */
 typedef struct faro_gathered {
     const void *data;
     const size_t *offsets;

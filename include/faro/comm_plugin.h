@@ -200,7 +200,9 @@ FARO_API faro_status_t faro_comm_op_create(faro_comm_base_t *base, int peer, far
                                            void *arg, faro_comm_op_t **op);
 
 /* What is adopted under the kind FARO_ADOPT_THREADS: a job whose ranks are threads. Its ranks are
- * initialised one after another on one thread, from rank 0, so `init` must not wait for a peer. */
+ * initialised one after another on one thread, from rank 0, so `init` must not wait for a peer.
+ * A job of several is refused unless the component has FARO_COMM_CAP_ONE_PROCESS, and `threads`
+ * lets another thread than that one enter. */
 #define FARO_ADOPT_THREADS "threads"
 typedef struct faro_adopt_threads {
     size_t struct_size;

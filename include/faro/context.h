@@ -14,6 +14,10 @@ typedef struct faro_context faro_context_t;
  * the job has one rank. `options` may be NULL. */
 FARO_API faro_status_t faro_init(const faro_options_t *options, faro_context_t **ctx);
 
+/* As faro_init, with these in place of the options' `adopt_kind` and `adopt`. */
+FARO_API faro_status_t faro_init_adopting(const faro_options_t *options, const char *adopt_kind,
+                                          const void *adopt, faro_context_t **ctx);
+
 /* Makes a job of `count` ranks inside this process. contexts[i] is rank i; give each to a thread
  * of its own, which finalizes it. */
 FARO_API faro_status_t faro_init_threads(const faro_options_t *options, int count,

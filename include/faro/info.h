@@ -64,8 +64,8 @@ typedef struct faro_info {
     const faro_info_param_t *const *params;
 } faro_info_t;
 
-/* Reads the parameters as faro_init would, and loads every component. It opens none, and joins no
- * job. A bad value is an error. `options` may be NULL. */
+/* Reads the parameters as faro_init would, and loads every component. It opens none but the
+ * accelerators, and joins no job. A bad value is an error. `options` may be NULL. */
 FARO_API faro_status_t faro_info_create(const faro_options_t *options, faro_info_t **info);
 FARO_API void faro_info_destroy(faro_info_t *info);
 

@@ -13,11 +13,11 @@
 #define FARO_SHUFFLER_H
 
 #include <faro/context.h>
+#include <faro/mpe.h>
 
 FARO_BEGIN_DECLS
 
 typedef struct faro_shuffler faro_shuffler_t;
-typedef struct faro_exchange faro_exchange_t;
 
 /* The rank that owns a partition. It must give the same answers on every rank. */
 typedef int (*faro_owner_fn)(uint32_t partition, uint32_t num_partitions, int num_ranks, void *arg);

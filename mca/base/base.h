@@ -38,15 +38,25 @@ faro_services_t *faro_mca_services(const faro_mca_t *mca);
 
 /* Registers a table of parameters by their full names, and stores their values in `config`. */
 faro_status_t faro_mca_register(faro_mca_t *mca, const faro_param_t *params, void *config);
+/* Where a parameter's value came from, in words. */
+const char *faro_mca_source(const faro_mca_t *mca, const char *name);
+/* FARO_ERR_INVALID, for a value that was set and that breaks a rule which its row cannot state. */
+faro_status_t faro_mca_refuse(const faro_mca_t *mca, const char *name, const char *allowed);
 /* The values of a framework's own parameters. */
 const void *faro_mca_config(const faro_mca_t *mca, const faro_framework_t *framework);
 /* The value of <framework>_base_verbose. */
 int64_t faro_mca_verbosity(const faro_mca_t *mca, const faro_framework_t *framework);
 /* Whether the framework's parameter is a list of names to choose from. */
 bool faro_mca_names_components(const faro_mca_t *mca, const faro_framework_t *framework);
-/* Prints all warnings: of names that were set and that nothing knows, of plugins and folders that
- * were skipped, and of named components that declined. Call it last, on one rank of the job. */
-void faro_mca_warn_unknown(faro_mca_t *mca);
+
+/* Tells `on_warning` of names that were set and that nothing knows, of plugins and folders that
+ * were skipped, and of named components that declined. Call it after the selections. */
+typedef void (*faro_warn_fn)(void *arg, const char *text);
+void faro_mca_visit_warnings(faro_mca_t *mca, faro_warn_fn on_warning, void *arg);
+/* Prints them all. */
+void faro_mca_print_warnings(faro_mca_t *mca);
+/* Adds to this thread's message a line for each of the framework's plugins that was skipped. */
+void faro_mca_mention_skipped(const faro_mca_t *mca, const faro_framework_t *framework);
 
 /* Loads, opens and queries, the first time, what the framework's filter allows. Gives those that
  * accept, highest priority first, in an array that is the mca's. FARO_ERR_NOT_FOUND if there are
@@ -66,6 +76,14 @@ faro_mca_t *faro_plugin_mca(const faro_plugin_t *plugin);
 const char *faro_plugin_name(const faro_plugin_t *plugin);
 /* The component's table, copied into one of the library's size. */
 const void *faro_plugin_ops(const faro_plugin_t *plugin);
+/* Around a call that sets a component up, so that its failure has a reason even if the component
+ * gives none, and never an older one:
+ *
+ *     faro_plugin_begin_call();
+ *     status = faro_plugin_end_call(ops->init(...));
+ */
+void faro_plugin_begin_call(void);
+faro_status_t faro_plugin_end_call(faro_status_t status);
 /* Logs "selected comm/ucx". Call it once the component is initialised. */
 void faro_plugin_selected(faro_plugin_t *plugin);
 

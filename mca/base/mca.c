@@ -75,9 +75,9 @@ static faro_status_t register_framework(faro_framework_state_t *home)
         return status;
     }
     if (!faro_filter_parse(home->filter_text, &home->filter)) {
-        return faro_registry_refuse(faro_sources_find(&registry->sources, framework->name),
-                                    "component names separated by commas, with one ^ before the "
-                                    "whole list to leave them out");
+        return faro_mca_refuse(home->mca, framework->name,
+                               "component names separated by commas, with one ^ before the "
+                               "whole list to leave them out");
     }
     home->config = faro_arena_allocate(&home->mca->arena, framework->config_size);
     if (home->config == NULL) {
@@ -142,6 +142,17 @@ faro_status_t faro_mca_register(faro_mca_t *mca, const faro_param_t *params, voi
 {
     return faro_registry_add(&mca->registry, (faro_param_owner_t){"faro", "base"}, "", params,
                              config);
+}
+
+const char *faro_mca_source(const faro_mca_t *mca, const char *name)
+{
+    const faro_assignment_t *assignment = faro_sources_find(&mca->registry.sources, name);
+    return assignment != NULL ? assignment->source : "default";
+}
+
+faro_status_t faro_mca_refuse(const faro_mca_t *mca, const char *name, const char *allowed)
+{
+    return faro_registry_refuse(faro_sources_find(&mca->registry.sources, name), allowed);
 }
 
 size_t faro_mca_index(const faro_mca_t *mca, const faro_framework_t *framework)

@@ -64,6 +64,20 @@ faro_status_t faro_plugin_set_aside(faro_plugin_t *plugin, faro_plugin_stage_t s
     return FARO_OK;
 }
 
+void faro_plugin_begin_call(void)
+{
+    faro_error_set("%s", "");
+}
+
+faro_status_t faro_plugin_end_call(faro_status_t status)
+{
+    if (status != FARO_OK && faro_error_message()[0] == '\0') {
+        faro_error_set("%s", faro_status_string(status < 0 ? status : FARO_ERR_PLUGIN));
+    }
+    /* Callers may take any positive status for a success. */
+    return status > 0 ? FARO_ERR_PLUGIN : status;
+}
+
 void faro_plugin_close(faro_plugin_t *plugin)
 {
     if (plugin->component.close != NULL) {

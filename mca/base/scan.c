@@ -156,8 +156,7 @@ static faro_status_t not_installed(const faro_framework_state_t *home, faro_span
     return faro_fail(FARO_ERR_PLUGIN,
                      "%s=%s (from %s) names %s/%.*s, but mca_base_component_path (%s) has no "
                      "mca_%s_%.*s.so. It has %s",
-                     framework, home->filter_text,
-                     faro_sources_find(&home->mca->registry.sources, framework)->source, framework,
+                     framework, home->filter_text, faro_mca_source(home->mca, framework), framework,
                      FARO_SPAN_ARGS(name), home->mca->searched, framework, FARO_SPAN_ARGS(name),
                      guess.nearest != NULL ? known : "none of this framework");
 }

@@ -7,9 +7,6 @@ static faro_status_t decline(faro_plugin_t *plugin, faro_status_t status)
     if (status == FARO_ERR_NO_MEMORY) {
         return status;
     }
-    if (faro_error_message()[0] == '\0') {
-        faro_error_set("%s", faro_status_string(status));
-    }
     return faro_plugin_set_aside(plugin, FARO_PLUGIN_DECLINED);
 }
 
@@ -29,16 +26,15 @@ static void accept_plugin(faro_plugin_t *plugin, int priority)
 static faro_status_t open_and_query(faro_plugin_t *plugin)
 {
     const faro_component_t *component = &plugin->component;
-    /* Cleared, so that an older message cannot pass for a reason that the component left out. */
-    faro_error_set("%s", "");
+    faro_plugin_begin_call();
     faro_status_t status = component->open != NULL ? component->open(plugin) : FARO_OK;
     if (status != FARO_OK) {
-        return decline(plugin, status);
+        return decline(plugin, faro_plugin_end_call(status));
     }
     int priority = (int)plugin->priority;
     status = component->query != NULL ? component->query(plugin, &priority) : FARO_OK;
     if (status != FARO_OK) {
-        status = decline(plugin, status);
+        status = decline(plugin, faro_plugin_end_call(status));
         faro_plugin_close(plugin);
         return status;
     }

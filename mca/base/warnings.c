@@ -1,39 +1,59 @@
 /*
  * What the user should hear of, though the job goes on. Nothing warns at the moment it is seen,
- * because every rank sees the same; one rank calls this once the ranks are known.
+ * because most ranks see the same, and the job is to say it once.
  */
 #include "mca/base/state.h"
 
 #include "mca/base/spelling.h"
 #include "opal/log.h"
 
-#define warn(mca, ...) faro_log((mca)->services, "warning", __VA_ARGS__)
+#include <stdio.h>
 
 /* How far the start of a mistyped name may be from a component's prefix for us to look inside. */
 enum { NEAR_PREFIX = 2 };
 
-static void warn_of_plugin(const faro_plugin_t *plugin)
+typedef struct listener {
+    faro_warn_fn warn;
+    void *arg;
+} listener_t;
+
+FARO_PRINTF(2, 3) static void warn(const listener_t *listener, const char *format, ...)
+{
+    char text[FARO_ERROR_SIZE];
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(text, sizeof text, format, args); /* what does not fit is cut */
+    va_end(args);
+    listener->warn(listener->arg, text);
+}
+
+static bool was_skipped(const faro_plugin_t *plugin)
+{
+    return plugin->stage == FARO_PLUGIN_BROKEN && plugin->home->tried &&
+           faro_filter_allows(&plugin->home->filter, plugin->name);
+}
+
+static void warn_of_plugin(const listener_t *listener, const faro_plugin_t *plugin)
 {
     const faro_framework_state_t *home = plugin->home;
     if (plugin->replacement != NULL) {
-        warn(home->mca, "using %s in place of %s, which %s=%s names too but which declines: %s",
+        warn(listener, "using %s in place of %s, which %s=%s names too but which declines: %s",
              plugin->replacement->full_name, plugin->full_name, home->framework->name,
              home->filter_text, plugin->reason);
     } else if (plugin->stage == FARO_PLUGIN_MISCONFIGURED) {
-        warn(home->mca, "%s", plugin->reason);
-    } else if (plugin->stage == FARO_PLUGIN_BROKEN && home->tried &&
-               faro_filter_allows(&home->filter, plugin->name)) {
-        warn(home->mca, "skipping %s: %s", plugin->full_name, plugin->reason);
+        warn(listener, "%s", plugin->reason);
+    } else if (was_skipped(plugin)) {
+        warn(listener, "skipping %s: %s", plugin->full_name, plugin->reason);
     }
 }
 
-static void warn_of_framework(const faro_framework_state_t *home)
+static void warn_of_framework(const listener_t *listener, const faro_framework_state_t *home)
 {
     if (faro_framework_check_names(home) != FARO_OK) {
-        warn(home->mca, "%s", faro_error_message());
+        warn(listener, "%s", faro_error_message());
     }
     FARO_LIST_FOR_EACH (link, &home->plugins) {
-        warn_of_plugin(faro_plugin_at(link));
+        warn_of_plugin(listener, faro_plugin_at(link));
     }
 }
 
@@ -56,7 +76,8 @@ static bool load_possible_owners(faro_mca_t *mca, const char *name, size_t dista
     return can_judge;
 }
 
-static void warn_if_unknown(faro_mca_t *mca, const faro_assignment_t *assignment)
+static void warn_if_unknown(const listener_t *listener, faro_mca_t *mca,
+                            const faro_assignment_t *assignment)
 {
     const char *name = assignment->name;
     if (faro_registry_find(&mca->registry, name) != NULL || !load_possible_owners(mca, name, 0) ||
@@ -68,27 +89,49 @@ static void warn_if_unknown(faro_mca_t *mca, const faro_assignment_t *assignment
     FARO_LIST_FOR_EACH (link, &mca->registry.params) {
         faro_guess_offer(&guess, FARO_CONTAINER_OF(link, faro_registered_t, link)->row.name);
     }
-    warn(mca, "unknown parameter '%s' (from %s) is ignored; the nearest known name is '%s'", name,
-         assignment->source, guess.nearest);
+    warn(listener, "unknown parameter '%s' (from %s) is ignored; the nearest known name is '%s'",
+         name, assignment->source, guess.nearest);
 }
 
-void faro_mca_warn_unknown(faro_mca_t *mca)
+void faro_mca_visit_warnings(faro_mca_t *mca, faro_warn_fn on_warning, void *arg)
 {
+    const listener_t *listener = &(listener_t){on_warning, arg};
     if (faro_mca_scan(mca) != FARO_OK) {
-        warn(mca, "cannot check the names of parameters: %s", faro_error_message());
+        warn(listener, "cannot check the names of parameters: %s", faro_error_message());
         return;
     }
     FARO_LIST_FOR_EACH (link, &mca->bad_folders) {
-        warn(mca, "%s", FARO_CONTAINER_OF(link, faro_bad_folder_t, link)->reason);
+        warn(listener, "%s", FARO_CONTAINER_OF(link, faro_bad_folder_t, link)->reason);
     }
     const faro_sources_t *sources = &mca->registry.sources;
     FARO_LIST_FOR_EACH (link, &sources->assignments) {
         const faro_assignment_t *assignment = FARO_CONTAINER_OF(link, faro_assignment_t, link);
         if (faro_sources_find(sources, assignment->name) == assignment) {
-            warn_if_unknown(mca, assignment);
+            warn_if_unknown(listener, mca, assignment);
         }
     }
     for (size_t i = 0; i < mca->num_frameworks; i++) {
-        warn_of_framework(&mca->frameworks[i]);
+        warn_of_framework(listener, &mca->frameworks[i]);
+    }
+}
+
+static void print_warning(void *services, const char *text)
+{
+    faro_log(services, "warning", "%s", text);
+}
+
+void faro_mca_print_warnings(faro_mca_t *mca)
+{
+    faro_mca_visit_warnings(mca, print_warning, mca->services);
+}
+
+void faro_mca_mention_skipped(const faro_mca_t *mca, const faro_framework_t *framework)
+{
+    FARO_LIST_FOR_EACH (link, &mca->frameworks[faro_mca_index(mca, framework)].plugins) {
+        const faro_plugin_t *plugin = faro_plugin_at(link);
+        if (was_skipped(plugin)) {
+            faro_error_set("%s\n  this rank skipped %s: %s", faro_error_message(),
+                           plugin->full_name, plugin->reason);
+        }
     }
 }

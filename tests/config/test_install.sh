@@ -145,6 +145,7 @@ unset MAKEFLAGS
 tap_test the_library_exports_just_what_the_headers_declare
 tap_test the_library_has_a_versioned_soname_and_links_no_transport
 tap_test a_plugin_exports_only_its_descriptor
+tap_test each_header_compiles_alone cc -std=c99
 tap_test each_header_compiles_alone cc -std=c11
 tap_test each_header_compiles_alone c++ -std=c++11 -x c++
 tap_test the_main_header_needs_no_other_library

@@ -130,6 +130,17 @@ the_socket_transport_is_not_the_default() {
     expect_in stdout 'Checking comm/self'
 }
 
+# an_init_that_fails_in_silence_gets_a_reason STATUS WORDS
+an_init_that_fails_in_silence_gets_a_reason() {
+    cp "$PREFIX"/share/faro/examples/comm_socket/* .
+    sed -i "s/faro_bootstrap_open(plugin, &bootstrap)/$1/" comm_socket.c
+    make
+    run launch faro_conform -j 1 --mca mca_base_component_path "$PWD:SYSTEM_DEFAULT" \
+        --mca comm_socket_priority 99
+    expect_failure
+    expect_in stderr "cannot initialise comm/socket: $2"
+}
+
 # The guide's commands, to the letter.
 the_plugin_guide_leads_to_a_passing_faro_conform() {
     need_bootstrap
@@ -147,5 +158,7 @@ tap_test getting_started_lists_the_program_that_is_installed
 tap_test the_socket_transport_passes_faro_conform
 tap_test the_socket_transport_shuffles_a_real_file_to_the_same_bytes
 tap_test the_socket_transport_is_not_the_default
+tap_test an_init_that_fails_in_silence_gets_a_reason FARO_ERR_TRANSPORT "the transport failed"
+tap_test an_init_that_fails_in_silence_gets_a_reason FARO_END "a plugin cannot be used"
 tap_test the_plugin_guide_leads_to_a_passing_faro_conform
 tap_done

@@ -53,7 +53,45 @@ every_function_is_still_exported_with_the_headers_of() {
     expect_empty gone
 }
 
+# Writes a program that prints where each field of these headers lies, each enumerator's value, and
+# the size of each struct that cannot grow at its end: see faro.h.
+write_layout_printer() {
+    for header; do echo "#include <faro/${header##*/}>"; done
+    echo '#include <stdio.h>'
+    printf '%s\n' '#define SHOW(x) printf("%s %lld\n", #x, (long long)(x));' 'int main(void) {'
+    awk '
+        /^(typedef )?struct [a-z0-9_]+ \{$/ {
+            type = "struct " $(NF - 1)
+            grows = type ~ /faro_(info|am$|gathered|parcel)/
+        }
+        /^}/ && type { if (!grows) print "SHOW(sizeof(" type "))"; type = "" }
+        /^    FARO_[A-Z0-9_]+ = / { print "SHOW(" $1 ")" }
+        /^    X\(FARO_/ { print "SHOW(" substr($1, 3, length($1) - 3) ")" }
+        type && /^    [a-z]/ && match($0, /\(\*[a-z_]+\)|[a-z_0-9]+[;[]/) {
+            field = substr($0, RSTART, RLENGTH)
+            gsub(/[^a-z_0-9]/, "", field)
+            grows = grows || field == "struct_size"
+            if (field != "reserved") print "SHOW(offsetof(" type ", " field "))"
+        }' "$@"
+    echo '}'
+}
+
+no_field_or_number_has_moved_since() {
+    release=$1
+    set --
+    for header in "$frozen/$release"/faro/*.h; do
+        case $header in */adopt_*) ;; *) set -- "$@" "$header" ;; esac
+    done
+    write_layout_printer "$@" >layout.c
+    compile -I"$frozen/$release" -o released layout.c
+    compile -I"$FARO_TEST_SRCDIR/include" -I"$FARO_TEST_BUILDDIR/include" -o current layout.c
+    ./released >expected
+    expect_in expected 'sizeof(struct faro_packet)' 'faro_comm_ops, send)' 'FARO_END 1'
+    ./current | diff expected -
+}
+
 for release in "$frozen"/*; do
+    tap_test no_field_or_number_has_moved_since "${release##*/}"
     tap_test a_program_runs_on_every_engine_with_the_headers_of "${release##*/}"
     tap_test an_exchange_carries_a_shuffle_with_the_headers_of "${release##*/}"
     tap_test a_plugin_passes_faro_conform_with_the_headers_of "${release##*/}"

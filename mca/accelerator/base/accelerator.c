@@ -62,7 +62,8 @@ static faro_status_t init_module(faro_accelerator_t *self)
     }
     self->ops = faro_plugin_ops(plugins[0]);
     self->info = (faro_accelerator_info_t){.struct_size = sizeof self->info};
-    status = self->ops->init(plugins[0], self, &self->info, &self->module);
+    faro_plugin_begin_call();
+    status = faro_plugin_end_call(self->ops->init(plugins[0], self, &self->info, &self->module));
     for (size_t i = 0; i < FARO_NUM_OWN_STREAMS && status == FARO_OK; i++) {
         status = self->ops->stream_create(self->module, &self->streams[i]);
         if (status != FARO_OK) {

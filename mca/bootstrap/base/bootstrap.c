@@ -69,8 +69,9 @@ static faro_status_t start_module(faro_bootstrap_t *bootstrap, faro_plugin_t *pr
     }
     atomic_store(&has_started, true);
     bootstrap->ops = faro_plugin_ops(provider);
-    const faro_status_t status =
-        bootstrap->ops->init(provider, bootstrap, &bootstrap->info, &bootstrap->module);
+    faro_plugin_begin_call();
+    const faro_status_t status = faro_plugin_end_call(
+        bootstrap->ops->init(provider, bootstrap, &bootstrap->info, &bootstrap->module));
     if (status != FARO_OK) {
         return faro_fail_while(status, "%s cannot join the job", faro_plugin_name(provider));
     }

@@ -150,7 +150,29 @@ faro_status_t faro_comm_next(faro_plugin_t *plugin, faro_plugin_t **next, faro_c
     return status;
 }
 
-static faro_status_t check_info(const faro_comm_info_t *info)
+static faro_status_t check_thread_ranks(const faro_plugin_t *plugin, const faro_comm_info_t *info)
+{
+    const faro_adopt_threads_t *threads = faro_comm_adopted(plugin, FARO_ADOPT_THREADS);
+    if (threads == NULL || threads->size == 1) {
+        return FARO_OK;
+    }
+    if ((info->capabilities & FARO_COMM_CAP_ONE_PROCESS) == 0) {
+        return faro_comm_must_adopt(plugin)
+                   ? faro_fail(FARO_ERR_PLUGIN, "it adopts a job of threads, but lacks "
+                                                "FARO_COMM_CAP_ONE_PROCESS")
+                   : FARO_OK;
+    }
+    if (info->threads == FARO_THREADS_FUNNELED) {
+        const char *hint = info->threads_hint;
+        return faro_fail(FARO_ERR_NOT_SUPPORTED,
+                         "only the thread that makes it may enter it (FARO_THREADS_FUNNELED), so "
+                         "it cannot serve %d ranks that are threads: use one rank%s%s",
+                         threads->size, hint != NULL ? ", or " : "", hint != NULL ? hint : "");
+    }
+    return FARO_OK;
+}
+
+static faro_status_t check_info(const faro_plugin_t *plugin, const faro_comm_info_t *info)
 {
     if (info->rank < 0 || info->rank >= info->size) {
         return faro_fail(FARO_ERR_PLUGIN, "it claims to be rank %d of %d", info->rank, info->size);
@@ -162,7 +184,7 @@ static faro_status_t check_info(const faro_comm_info_t *info)
     if ((unsigned)info->threads > FARO_THREADS_FUNNELED) {
         return faro_fail(FARO_ERR_PLUGIN, "its `threads` is %d", (int)info->threads);
     }
-    return FARO_OK;
+    return check_thread_ranks(plugin, info);
 }
 
 faro_status_t faro_comm_select(faro_mca_t *mca, faro_comm_base_t *base, faro_comm_info_t *info,
@@ -175,14 +197,17 @@ faro_status_t faro_comm_select(faro_mca_t *mca, faro_comm_base_t *base, faro_com
     }
     /* Another rank may be past its own init, so a failure here must not fall to the next. */
     base->ops = completed_ops(plugin);
-    status = base->ops.init(plugin, base, info, &base->module);
-    if (status == FARO_OK && (status = check_info(info)) != FARO_OK) {
+    faro_plugin_begin_call();
+    status = faro_plugin_end_call(base->ops.init(plugin, base, info, &base->module));
+    if (status == FARO_OK && (status = check_info(plugin, info)) != FARO_OK) {
         faro_saved_error_t saved;
         faro_error_save(&saved);
         (void)base->ops.finalize(base->module, false);
         faro_error_restore(&saved);
     }
     if (status != FARO_OK) {
+        /* It may be why this rank chose otherwise than its peers. */
+        faro_mca_mention_skipped(mca, &faro_comm_framework);
         return faro_fail_while(status, "cannot initialise %s", faro_plugin_name(plugin));
     }
     *selected = plugin;

@@ -117,7 +117,8 @@ static faro_status_t start_carriers(faro_mpe_t *mpe, faro_mca_t *mca)
                                      .route = faro_mpe_route(faro_plugin_name(plugins[i])),
                                      .task.run = run_carrier};
         faro_loop_lock(mpe->services->loop);
-        status = carrier->ops->init(plugins[i], carrier, &carrier->module);
+        faro_plugin_begin_call();
+        status = faro_plugin_end_call(carrier->ops->init(plugins[i], carrier, &carrier->module));
         faro_loop_unlock(mpe->services->loop);
         if (status != FARO_OK) {
             faro_loop_retire(mpe->services->loop, &carrier->task);

@@ -157,7 +157,7 @@ const char *toy_captured(void)
 const char *toy_warnings(size_t lines)
 {
     toy_capture();
-    faro_mca_warn_unknown(toy.mca);
+    faro_mca_print_warnings(toy.mca);
     const char *text = toy_captured();
     size_t count = 0;
     for (const char *c = text; *c != '\0'; c++) {

@@ -36,7 +36,7 @@ const char *toy_journal(void);
 void toy_capture(void);
 const char *toy_captured(void);
 
-/* What faro_mca_warn_unknown prints, which must be this many lines. */
+/* What faro_mca_print_warnings prints, which must be this many lines. */
 const char *toy_warnings(size_t lines);
 
 #endif

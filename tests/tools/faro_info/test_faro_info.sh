@@ -136,6 +136,33 @@ a_job_warns_once_however_many_ranks_it_has() {
     [ "$(grep -c "skipping mpe/junk" stderr)" -eq 1 ]
 }
 
+# on_ranks PATTERN SETTINGS OPTION...: a shuffle on 3 ranks, of which some have more variables set.
+on_ranks() {
+    pattern=$1 settings=$2
+    shift 2
+    run launch -n 3 "$@" sh -c "case \${PMIX_RANK-\$PMI_RANK} in $pattern) export $settings ;; esac"'
+        exec "$@"' sh "$bin/faro_shuffle" -k country -p 2 -o out "$FARO_TEST_SRCDIR/contrib/sample.csv"
+}
+
+what_is_wrong_only_on_other_ranks_is_warned_of_once() {
+    echo junk >mca_mpe_junk.so
+    export FARO_MCA_spill_dri=x
+    on_ranks '1 | 2' "FARO_MCA_memory_limt=1G FARO_MCA_mca_base_component_path=.:SYSTEM_DEFAULT" -e "$1"
+    expect_success
+    [ "$(grep -c "rank [12]: warning: unknown parameter 'memory_limt'" stderr)" -eq 1 ]
+    [ "$(grep -c "rank [12]: warning: skipping mpe/junk" stderr)" -eq 1 ]
+    [ "$(grep -c "unknown parameter 'spill_dri'" stderr)" -eq 1 ]
+}
+
+a_rank_that_lost_its_first_choice_to_a_bad_file_names_the_file() {
+    needs_engine mpi
+    needs_engine ucx
+    echo junk >mca_comm_mpi.so
+    on_ranks 1 "FARO_MCA_mca_base_component_path=$PWD:SYSTEM_DEFAULT"
+    expect_failure
+    expect_in stderr comm/ucx "skipped comm/mpi: cannot load $PWD/mca_comm_mpi.so"
+}
+
 tap_test components_are_listed_with_versions_and_priorities
 tap_test an_accelerator_says_why_it_declines_and_is_an_error_by_name
 tap_test param_selects_by_framework_and_component
@@ -145,6 +172,7 @@ tap_test a_value_cannot_forge_a_parsable_line
 tap_test a_plugin_that_cannot_load_is_explained_and_is_an_error_only_if_named
 tap_test a_mistyped_name_is_a_warning
 tap_test a_mistake_is_explained 1 "for memory_limit" --mca memory_limit lots
+tap_test a_mistake_is_explained 1 "'1K' for memory_limit (from --mca" --mca memory_limit 1K
 tap_test a_mistake_is_explained 1 "for comm_self_priority" --mca comm_self_priority top
 tap_test a_mistake_is_explained 1 "Did you mean 'self'?" --mca comm slef
 tap_test a_mistake_is_explained 1 "comm self" --param comm slef
@@ -159,5 +187,7 @@ tap_test output_that_is_lost_is_a_failure
 tap_test the_parameter_page_is_current
 for engine in $FARO_TEST_ENGINES; do
     tap_test a_job_warns_once_however_many_ranks_it_has "$engine"
+    [ "$engine" = self ] || tap_test what_is_wrong_only_on_other_ranks_is_warned_of_once "$engine"
 done
+tap_test a_rank_that_lost_its_first_choice_to_a_bad_file_names_the_file
 tap_done

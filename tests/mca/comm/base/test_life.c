@@ -33,6 +33,40 @@ SERIAL_TEST(loading_the_components_leaves_the_signals_to_the_program)
     ASSERT(sigaltstack(NULL, &stacks[1]) == 0 && stacks[1].ss_sp == stacks[0].ss_sp);
 }
 
+#define WITH_CHAOS TEST_BUILDDIR "/tests/mca/comm/chaos/.libs:" TEST_BUILDDIR "/.libs/faro"
+
+static faro_status_t meet(faro_context_t *ctx, void *arg)
+{
+    (void)arg;
+    return faro_barrier(ctx);
+}
+
+SERIAL_TEST(a_funneled_engine_serves_one_thread_rank_and_refuses_more)
+{
+    const faro_options_t options =
+        test_options(SETTING_LIST({"mca_base_component_path", WITH_CHAOS}, {"comm", "chaos,self"},
+                                  {"comm_chaos_threads", "funneled"}));
+    faro_context_t *contexts[2];
+    ASSERT_FAILS(FARO_ERR_NOT_SUPPORTED, faro_init_threads(&options, 2, contexts), "comm/chaos",
+                 "FARO_THREADS_FUNNELED", "comm_chaos_threads=any");
+    ASSERT_FAILS(FARO_ERR_NOT_SUPPORTED, faro_run(&options, 3, meet, NULL), "3 ranks");
+    ASSERT_OK(faro_run(&options, 1, meet, NULL));
+}
+
+/* faro_init_mpi and its like are compiled with one release's headers, their options perhaps with
+ * another's. */
+SERIAL_TEST(adoption_reads_no_more_of_the_options_than_their_size)
+{
+    const faro_setting_t bad = {"memory_limit", "lots"};
+    faro_options_t options = {.settings = &bad, .num_settings = 1};
+    faro_context_t *ctx = NULL;
+    ASSERT_FAILS(FARO_ERR_INVALID, faro_init_adopting(&options, "x", &bad, &ctx), "no size");
+    options.struct_size = offsetof(faro_options_t, settings);
+    ASSERT_FAILS(FARO_ERR_NOT_FOUND, faro_init_adopting(&options, "x", &bad, &ctx), "\"x\"");
+    options.struct_size = sizeof options + 64;
+    ASSERT_FAILS(FARO_ERR_INVALID, faro_init_adopting(&options, "x", &bad, &ctx), "'lots'");
+}
+
 JOB_TEST_AS(init_gives_up_on_ranks_that_are_not_heard_from, .engines = "ucx", .ranks = "2",
             .alone = true)
 {
@@ -41,10 +75,9 @@ JOB_TEST_AS(init_gives_up_on_ranks_that_are_not_heard_from, .engines = "ucx", .r
     faro_context_t *first = NULL;
     ASSERT_OK(faro_init(NULL, &first));
     ASSERT_OK(faro_barrier(first));
-    const faro_options_t options = test_options(SETTING_LIST(
-        {"mca_base_component_path",
-         TEST_BUILDDIR "/tests/mca/comm/chaos/.libs:" TEST_BUILDDIR "/.libs/faro"},
-        {"comm", "chaos,ucx"}, {"comm_chaos_drop", "1000"}, {"bootstrap_base_timeout", "3"}));
+    const faro_options_t options =
+        test_options(SETTING_LIST({"mca_base_component_path", WITH_CHAOS}, {"comm", "chaos,ucx"},
+                                  {"comm_chaos_drop", "1000"}, {"bootstrap_base_timeout", "3"}));
     ASSERT_FAILS(FARO_ERR_TIMEOUT, faro_init(&options, &ctx), "bootstrap_base_timeout");
     ASSERT_OK(faro_finalize(first));
 }

@@ -42,13 +42,7 @@ static inline faro_status_t faro_init_ucx(ucp_context_h context, ucp_worker_h wo
                                           faro_context_t **ctx)
 {
     const faro_adopt_ucx_t adopt = {sizeof(faro_adopt_ucx_t), context, worker, features};
-    faro_options_t adopting = FARO_OPTIONS_INIT;
-    if (options != NULL) {
-        adopting = *options;
-    }
-    adopting.adopt_kind = FARO_ADOPT_UCX;
-    adopting.adopt = &adopt;
-    return faro_init(&adopting, ctx);
+    return faro_init_adopting(options, FARO_ADOPT_UCX, &adopt, ctx);
 }
 
 FARO_END_DECLS

@@ -25,6 +25,7 @@ typedef struct faro_launcher {
     int rank;         /* or -1 if it does not say */
     int size;         /* or -1 */
     int local_size;   /* ranks on this host, or -1 */
+    int reserved[9];
 } faro_launcher_t;
 
 /* Whether a launcher started this process. It only reads the environment, so a `query` may call it.
@@ -33,6 +34,9 @@ FARO_API bool faro_launcher_detect(faro_launcher_t *launcher);
 
 /* Whether faro_bootstrap_open may succeed, or else the reasons. For a `query`. */
 FARO_API faro_status_t faro_bootstrap_query(faro_plugin_t *plugin);
+
+/* `bootstrap_base_timeout`: how long a rank waits for the others, with a bootstrap or without. */
+FARO_API int64_t faro_bootstrap_timeout_s(const faro_plugin_t *plugin);
 
 /* Every rank opens its bootstraps in the same order. */
 FARO_API faro_status_t faro_bootstrap_open(faro_plugin_t *plugin, faro_bootstrap_t **bootstrap);

@@ -82,7 +82,8 @@ FARO_API faro_status_t faro_memory_set_allocator(faro_buffer_manager_t *manager,
 
 /* Asked to give up `amount` bytes of `kind`, by releasing buffers or reservations. Returns the
  * bytes that it gave up, 0 if it has none. It runs on the thread that needs the room, never beside
- * another spill function of the same manager. */
+ * another spill function of the same manager. That thread may be in the middle of an insert, so it
+ * must not insert, wait, or destroy a shuffler. */
 typedef size_t (*faro_spill_fn)(faro_memory_kind_t kind, size_t amount, void *arg);
 
 /* Functions of higher priority are asked first; shufflers have priority 0. */

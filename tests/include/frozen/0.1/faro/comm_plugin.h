@@ -137,6 +137,12 @@ typedef struct faro_comm_ops {
     faro_status_t (*get)(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
     faro_status_t (*put)(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
     faro_status_t (*mem_allocate)(void *module, size_t size, void **address, void **registration);
+
+    /* Begins an end that is not orderly, waiting for nobody; only remote_release, mem_unregister
+     * and finalize follow. Returns whether the bytes of the pending operations will never be
+     * touched again. If they may, as in a library that lives on, they are never freed. A component
+     * that touches them only in `send`, `get`, `put` and `progress` needs no slot. */
+    bool (*halt)(void *module);
 } faro_comm_ops_t;
 
 /* A whole packet has arrived. The bytes may lie anywhere, and are the component's again on return;
@@ -180,7 +186,7 @@ FARO_API bool faro_comm_must_adopt(const faro_plugin_t *plugin);
 #define FARO_ADOPT_AS_NEXT "*"
 
 /* The component that would have been selected but for `plugin`, and its table, in which `arm`,
- * `is_busy` and `abort` are never empty. `ops->struct_size` must be set. Valid in init. */
+ * `is_busy`, `abort` and `halt` are never empty. `ops->struct_size` must be set. Valid in init. */
 FARO_API faro_status_t faro_comm_next(faro_plugin_t *plugin, faro_plugin_t **next,
                                       faro_comm_ops_t *ops);
 
@@ -194,7 +200,9 @@ FARO_API faro_status_t faro_comm_op_create(faro_comm_base_t *base, int peer, far
                                            void *arg, faro_comm_op_t **op);
 
 /* What is adopted under the kind FARO_ADOPT_THREADS: a job whose ranks are threads. Its ranks are
- * initialised one after another on one thread, from rank 0, so `init` must not wait for a peer. */
+ * initialised one after another on one thread, from rank 0, so `init` must not wait for a peer.
+ * A job of several is refused unless the component has FARO_COMM_CAP_ONE_PROCESS, and `threads`
+ * lets another thread than that one enter. */
 #define FARO_ADOPT_THREADS "threads"
 typedef struct faro_adopt_threads {
     size_t struct_size;

@@ -33,6 +33,9 @@ typedef struct faro_info_component {
     uint32_t framework_major, framework_minor;
     /* The parameter's value, which the component's query may still change. */
     int priority;
+    /* Why it declines on this host, or NULL. Only accelerators are asked: whether the others accept
+     * depends on the job. */
+    const char *declines;
 } faro_info_component_t;
 
 typedef struct faro_info_param {
@@ -61,8 +64,8 @@ typedef struct faro_info {
     const faro_info_param_t *const *params;
 } faro_info_t;
 
-/* Reads the parameters as faro_init would, and loads every component. It opens none, and joins no
- * job. A bad value is an error. `options` may be NULL. */
+/* Reads the parameters as faro_init would, and loads every component. It opens none but the
+ * accelerators, and joins no job. A bad value is an error. `options` may be NULL. */
 FARO_API faro_status_t faro_info_create(const faro_options_t *options, faro_info_t **info);
 FARO_API void faro_info_destroy(faro_info_t *info);
 

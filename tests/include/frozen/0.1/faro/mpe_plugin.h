@@ -90,6 +90,9 @@ typedef struct faro_mpe_ops {
     /* It passes some parcels on. If the `mpe` parameter names only such components, the others are
      * used after them. */
     bool is_partial;
+    /* It never touches a payload in device memory, but hands it to the engine. Only such components
+     * are given one, and only if the engine has FARO_COMM_CAP_DEVICE_MEMORY. */
+    bool carries_device_memory;
 } faro_mpe_ops_t;
 
 /* From any thread. The engine is for regions and transfers; messages go through faro_mpe_post. */
@@ -104,6 +107,11 @@ FARO_API faro_status_t faro_mpe_post(faro_mpe_base_t *base, int peer, const void
 /* As the engine's `get`, with `notice` going to this component's `message` on the peer. */
 FARO_API faro_status_t faro_mpe_get(faro_mpe_base_t *base, const faro_transfer_t *transfer,
                                     const void *notice, size_t notice_size);
+
+/* As the engine's `mem_unregister`, for a region that lies in `buffer`. The transport may still be
+ * reading it for a peer that was lost, so the base holds a reference until it has let go. */
+FARO_API void faro_mpe_unregister(faro_mpe_base_t *base, faro_region_t *region,
+                                  faro_buffer_t *buffer);
 
 /* Ends a `send`. Describe a failure first, with faro_fail. */
 FARO_API void faro_mpe_complete(faro_mpe_op_t *op, faro_status_t status);

@@ -2,7 +2,7 @@
  * What every component has in common: its descriptor, its parameters, and the services it is given.
  *
  * The file mca_<framework>_<name>.so exports one faro_component_t, named
- * faro_mca_<framework>_<name>_component. In each context the component lives through
+ * faro_mca_<framework>_<name>_component (extern "C" in C++). In each context it lives through
  *
  *     register parameters -> open -> query -> initialise (in the framework's table) -> close
  *
@@ -48,7 +48,8 @@ typedef struct faro_param {
     int level;
     /* Where the value goes in the configuration struct. */
     size_t offset;
-    /* The range of an integer or a size; both zero is no limit. */
+    /* The range of an integer or a size; both zero is no limit, and a `max` below `min` is no
+     * upper one. */
     int64_t min;
     int64_t max;
     /* An enumeration's names, ending with NULL. */

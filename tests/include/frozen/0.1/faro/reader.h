@@ -27,11 +27,20 @@ typedef struct faro_message {
 FARO_API faro_status_t faro_shuffler_extract(faro_shuffler_t *shuffler, uint32_t partition,
                                              faro_reader_t **reader);
 
+/* The same with payloads in memory of `kind`, however they were inserted; metadata is on the host.
+ * Unless that is FARO_MEMORY_HOST, a payload is for work that is queued on `stream` before the next
+ * call on the reader, and its memory stays until the stream has done that work. The stream must
+ * last until the reader is closed. */
+FARO_API faro_status_t faro_shuffler_extract_in(faro_shuffler_t *shuffler, uint32_t partition,
+                                                faro_memory_kind_t kind, faro_stream_t stream,
+                                                faro_reader_t **reader);
+
 /* FARO_OK, FARO_END or an error. After an error the same message is tried again. */
-FARO_API faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_t *message);
+FARO_HOT_API faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_t *message);
 
 /* Keeps the last message's bytes valid until faro_buffer_release(*hold). The whole block that they
- * lie in counts against the limit meanwhile. */
+ * lie in counts against the limit meanwhile. If a stream may still be using them, let go with
+ * faro_buffer_release_after. */
 FARO_API faro_status_t faro_reader_keep(faro_reader_t *reader, faro_buffer_t **hold);
 
 /* Drops whatever was not read. NULL is ignored. */

@@ -15,6 +15,12 @@
 #endif
 
 #define FARO_API __attribute__((visibility("default")))
+/* For a call that is made once for each message: it skips the procedure linkage table. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define FARO_HOT_API FARO_API __attribute__((noplt))
+#else
+#define FARO_HOT_API FARO_API
+#endif
 #define FARO_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 /* A timeout that never expires. */
@@ -67,15 +73,29 @@ FARO_API const char *faro_error_message(void);
  *     return faro_fail_errno(errno, "cannot open %s", path);      // appends the system's reason
  *     return faro_fail_while(status, "cannot reach rank %d", peer);  // prefixes the last message
  *
- * faro_error_message() may be among the arguments.
+ * faro_error_message() may be among the arguments. The first argument is evaluated before the
+ * others and before the message is touched, so it may be the call that fails.
  */
 FARO_API void faro_error_set(const char *format, ...) FARO_PRINTF(1, 2);
 FARO_API void faro_error_set_errno(int error, const char *format, ...) FARO_PRINTF(2, 3);
 FARO_API void faro_error_prefix(const char *format, ...) FARO_PRINTF(1, 2);
 
-#define faro_fail(status, ...) (faro_error_set(__VA_ARGS__), (status))
-#define faro_fail_errno(error, ...) (faro_error_set_errno(error, __VA_ARGS__), FARO_ERR_SYSTEM)
-#define faro_fail_while(status, ...) (faro_error_prefix(__VA_ARGS__), (status))
+#define FARO_FAIL_THEN(name, status, description)                                                  \
+    __extension__({                                                                                \
+        faro_status_t name = (status);                                                             \
+        description;                                                                               \
+        name;                                                                                      \
+    })
+
+#define faro_fail(status, ...) FARO_FAIL_THEN(faro_failed, status, faro_error_set(__VA_ARGS__))
+#define faro_fail_while(status, ...)                                                               \
+    FARO_FAIL_THEN(faro_failed_while, status, faro_error_prefix(__VA_ARGS__))
+#define faro_fail_errno(error, ...)                                                                \
+    __extension__({                                                                                \
+        const int faro_failed_errno = (error);                                                     \
+        faro_error_set_errno(faro_failed_errno, __VA_ARGS__);                                      \
+        FARO_ERR_SYSTEM;                                                                           \
+    })
 #define faro_fail_no_memory(what) faro_fail(FARO_ERR_NO_MEMORY, "out of memory for %s", what)
 
 FARO_END_DECLS

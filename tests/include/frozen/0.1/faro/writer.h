@@ -43,17 +43,17 @@ typedef struct faro_batch_item {
 } faro_batch_item_t;
 
 /* Copies a message in. */
-FARO_API faro_status_t faro_shuffler_insert(faro_shuffler_t *shuffler, uint32_t partition,
-                                            const void *metadata, size_t metadata_size,
-                                            const void *payload, size_t payload_size);
+FARO_HOT_API faro_status_t faro_shuffler_insert(faro_shuffler_t *shuffler, uint32_t partition,
+                                                const void *metadata, size_t metadata_size,
+                                                const void *payload, size_t payload_size);
 
 /* Or write it in place: fill slot->metadata and slot->payload, then commit. A writer may hold one
  * open slot for each partition. */
-FARO_API faro_status_t faro_shuffler_reserve(faro_shuffler_t *shuffler, uint32_t partition,
-                                             size_t metadata_size, size_t payload_size,
-                                             faro_slot_t *slot);
+FARO_HOT_API faro_status_t faro_shuffler_reserve(faro_shuffler_t *shuffler, uint32_t partition,
+                                                 size_t metadata_size, size_t payload_size,
+                                                 faro_slot_t *slot);
 /* These two take a slot of any of the shuffler's writers, and count as a use of that writer. */
-FARO_API faro_status_t faro_shuffler_commit(faro_shuffler_t *shuffler, faro_slot_t *slot);
+FARO_HOT_API faro_status_t faro_shuffler_commit(faro_shuffler_t *shuffler, faro_slot_t *slot);
 FARO_API faro_status_t faro_shuffler_discard(faro_shuffler_t *shuffler, faro_slot_t *slot);
 
 /* The writer with this number, made on first use, or the calling thread's own. The shuffler owns
@@ -63,12 +63,12 @@ FARO_API faro_status_t faro_shuffler_writer(faro_shuffler_t *shuffler, uint32_t 
 FARO_API faro_status_t faro_shuffler_thread_writer(faro_shuffler_t *shuffler,
                                                    faro_writer_t **writer);
 
-FARO_API faro_status_t faro_writer_insert(faro_writer_t *writer, uint32_t partition,
-                                          const void *metadata, size_t metadata_size,
-                                          const void *payload, size_t payload_size);
-FARO_API faro_status_t faro_writer_reserve(faro_writer_t *writer, uint32_t partition,
-                                           size_t metadata_size, size_t payload_size,
-                                           faro_slot_t *slot);
+FARO_HOT_API faro_status_t faro_writer_insert(faro_writer_t *writer, uint32_t partition,
+                                              const void *metadata, size_t metadata_size,
+                                              const void *payload, size_t payload_size);
+FARO_HOT_API faro_status_t faro_writer_reserve(faro_writer_t *writer, uint32_t partition,
+                                               size_t metadata_size, size_t payload_size,
+                                               faro_slot_t *slot);
 
 /* Checks every item, then copies them in, in order. `inserted` (or NULL) is always written: only a
  * lack of memory or a failed shuffle stops a batch half-way. */
@@ -77,10 +77,26 @@ FARO_API faro_status_t faro_writer_insert_batch(faro_writer_t *writer,
                                                 size_t *inserted);
 
 /* Hands over a payload: the shuffler takes a reference of its own, and the bytes must not change
- * from then on. A payload of 4 KiB or more, 64-byte aligned, is not copied. */
+ * from then on. A payload of 4 KiB or more, 64-byte aligned, is not copied. It may be of any kind,
+ * and a stream may still be writing it (faro_buffer_set_ready); such a buffer, or one on the
+ * device, is copied below 64 KiB. */
 FARO_API faro_status_t faro_writer_insert_buffer(faro_writer_t *writer, uint32_t partition,
                                                  const void *metadata, size_t metadata_size,
                                                  faro_buffer_t *payload);
+
+/* As faro_writer_insert_batch, for payloads in device memory; metadata is on the host. The copies
+ * are queued on `stream` in batches, so work queued on it earlier may write the payloads, and work
+ * queued later may reuse their memory. */
+FARO_API faro_status_t faro_writer_insert_device(faro_writer_t *writer,
+                                                 const faro_batch_item_t *items, size_t count,
+                                                 faro_stream_t stream, size_t *inserted);
+
+/* As faro_writer_reserve, with the payload in memory of `kind`. Unless that is FARO_MEMORY_HOST,
+ * the payload may be written by work that is queued on `stream` before the commit. */
+FARO_API faro_status_t faro_writer_reserve_in(faro_writer_t *writer, uint32_t partition,
+                                              size_t metadata_size, size_t payload_size,
+                                              faro_memory_kind_t kind, faro_stream_t stream,
+                                              faro_slot_t *slot);
 
 /* Seals what the writer has committed, so that it can be sent or spilled now. */
 FARO_API faro_status_t faro_writer_flush(faro_writer_t *writer);
