@@ -110,7 +110,7 @@ SERIAL_TEST(a_bad_list_of_cpus_is_refused_by_name)
     faro_placement_t *placement;
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
         ASSERT_FAILS(FARO_ERR_INVALID, faro_placement_create(bad[i], &placement),
-                     "progress_thread_cpus", "auto, rank, or a list", "(from --mca");
+                     "progress_thread_cpus", "auto, rank, or a list");
     }
     ASSERT_FAILS(FARO_ERR_INVALID, faro_placement_create("99999", &placement),
                  "progress_thread_cpus", "may run only on CPUs");

@@ -83,12 +83,13 @@ SERIAL_TEST(a_bad_value_is_named_and_makes_no_context)
 {
     const faro_setting_t bad[] = {{"memory_limit", "plenty"},
                                   {"memory_limit", "1K"},
+                                  {"progress_thread_cpus", "near"},
                                   {"shuffler_block_size", "1"},
                                   {"mpe_base_credits", "0"}};
     for (size_t i = 0; i < FARO_ARRAY_SIZE(bad); i++) {
         const faro_options_t options = test_options(SETTING_LIST(bad[i]));
         faro_context_t *contexts[2] = {NULL, NULL};
-        ASSERT_FAILS(FARO_ERR_INVALID, faro_init(&options, contexts), bad[i].name);
+        ASSERT_FAILS(FARO_ERR_INVALID, faro_init(&options, contexts), bad[i].name, "(from --mca");
         ASSERT_FAILS(FARO_ERR_INVALID, faro_init_threads(&options, 2, contexts), bad[i].name);
         ASSERT(contexts[0] == NULL && contexts[1] == NULL);
     }
