@@ -42,8 +42,8 @@ static void free_payload(void *data, UNUSED size_t size, UNUSED void *arg)
 static void restamp(faro_chunk_header_t *header, const void *body, size_t body_size,
                     const void *annex, size_t annex_size)
 {
-    if (header->end <= body_size && faro_chunk_body_size(header) <= body_size &&
-        header->annex_size <= annex_size) {
+    if (header->begin <= header->end && header->end <= body_size &&
+        faro_chunk_body_size(header) <= body_size && header->annex_size <= annex_size) {
         faro_chunk_stamp(header, body, annex, (header->flags & FARO_CHUNK_CHECKSUMMED) != 0);
     }
 }
