@@ -137,17 +137,17 @@ static inline size_t faro_shm_slab_offset(const shm_slab_t *slab)
 
 /* invite.c */
 
-void faro_shm_invite(void *module);
+void faro_shm_invite(void *arg);
 void faro_shm_on_answer(shm_module_t *module, const shm_header_t *header, const faro_am_t *message);
 /* A negative `length` takes all of `reason`. */
 void faro_shm_log_fallback(const shm_module_t *module, int peer, int length, const char *reason);
 
 /* lender.c */
 
-faro_status_t faro_shm_allocate(void *module, int peer, size_t size, faro_buffer_t **block);
-faro_status_t faro_shm_send(void *module, faro_parcel_t *parcel, faro_mpe_op_t *op);
-void faro_shm_peer_lost(void *module, int peer);
-size_t faro_shm_spill(faro_memory_kind_t kind, size_t amount, void *module);
+faro_status_t faro_shm_allocate(void *arg, int rank, size_t size, faro_buffer_t **block);
+faro_status_t faro_shm_send(void *arg, faro_parcel_t *parcel, faro_mpe_op_t *op);
+void faro_shm_peer_lost(void *arg, int rank);
+size_t faro_shm_spill(faro_memory_kind_t kind, size_t amount, void *arg);
 void faro_shm_send_recalls(shm_module_t *module);
 void faro_shm_on_return(shm_module_t *module, const shm_header_t *header, int peer);
 
