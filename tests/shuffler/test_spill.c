@@ -255,14 +255,23 @@ static void overflow_rank_1(faro_context_t *ctx, void *arg)
     ASSERT_OK(workload_run(ctx, &next));
 }
 
+/* Every rank has the bad folder, and none needs to spill to hear of it. */
+static void shuffle_a_little(faro_context_t *ctx, void *arg)
+{
+    const bad_disk_t *disk = arg;
+    const workload_t workload = workload_small(0);
+    ASSERT_FAILS(FARO_ERR_SYSTEM, workload_run(ctx, &workload), "failed on rank ", "spill_dir",
+                 strrchr(disk->folder, '/'), strerror(disk->error));
+}
+
 JOB_TEST_AS(a_spill_dir_that_is_no_folder_fails_every_rank_with_path_and_reason, .ranks = "3")
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/100%%s", test_directory());
-    run_spilling_to(path, overflow_rank_1, &(bad_disk_t){path, ENOENT});
+    run_spilling_to(path, shuffle_a_little, &(bad_disk_t){path, ENOENT});
 
     ASSERT(mknod(path, S_IFREG | 0600, 0) == 0);
-    run_spilling_to(path, overflow_rank_1, &(bad_disk_t){path, ENOTDIR});
+    run_spilling_to(path, shuffle_a_little, &(bad_disk_t){path, ENOTDIR});
 }
 
 static void overflow_file_size_limit(faro_context_t *ctx, void *disk)
