@@ -96,6 +96,12 @@ void faro_budget_refund(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
 faro_status_t faro_budget_charge(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
                                  size_t size, faro_need_t need);
 
+/* These free buffers that are in no list of the manager's, with no lock held. */
+void faro_buffer_destroy(faro_buffer_t *buffer);
+void faro_buffers_destroy(faro_link_t *buffers);
+void faro_pool_evict(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_t resident,
+                     faro_link_t *evicted);
+
 /* Frees idle memory until what is resident is within the limit. */
 void faro_pool_trim(faro_buffer_manager_t *manager, faro_memory_kind_t kind);
 

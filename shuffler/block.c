@@ -11,16 +11,10 @@
  * cost of a chunk shows. */
 #define CACHED_BLOCKS (16 * FARO_MIB)
 #define EFFICIENT_BLOCK (256 * FARO_KIB)
-#define LARGEST_FRAGMENT (8 * FARO_MIB)
 
 static size_t power_of_two_below(size_t size)
 {
     return (size_t)1 << (63 - __builtin_clzll(size));
-}
-
-static size_t memory_limit(const faro_writer_t *writer)
-{
-    return faro_memory_limit(writer->shuffler->ctx->services.buffers, FARO_MEMORY_HOST);
 }
 
 /* Open blocks cannot spill, so all of them together are to stay within a quarter of the limit. Each
@@ -28,7 +22,7 @@ static size_t memory_limit(const faro_writer_t *writer)
 static size_t largest_block(const faro_writer_t *writer)
 {
     const faro_context_t *ctx = writer->shuffler->ctx;
-    const size_t allowance = memory_limit(writer) / 4;
+    const size_t allowance = faro_writer_memory_limit(writer) / 4;
     const size_t left = allowance - faro_min(allowance, atomic_load(&ctx->open_bytes));
     const size_t lanes = writer->shuffler->routes.num_lanes;
     const size_t by_memory = faro_max(left / faro_max(lanes, 8), SMALLEST_BLOCK);
@@ -69,7 +63,7 @@ uint32_t faro_blocks_find_open_slot(faro_writer_t *writer)
 }
 
 /* Open slots are counted only now, so that a commit in the current block has nothing to count. */
-static faro_status_t retire(faro_writer_t *writer, faro_writer_lane_t *lane)
+faro_status_t faro_lane_retire(faro_writer_t *writer, faro_writer_lane_t *lane)
 {
     faro_block_t *block = lane->fill.block;
     if (block == NULL) {
@@ -98,7 +92,7 @@ faro_status_t faro_blocks_retire(faro_writer_t *writer)
 {
     faro_status_t status = FARO_OK;
     for (uint32_t i = 0; i < writer->shuffler->routes.num_lanes && status == FARO_OK; i++) {
-        status = retire(writer, &writer->lanes[i]);
+        status = faro_lane_retire(writer, &writer->lanes[i]);
     }
     return status;
 }
@@ -141,7 +135,7 @@ faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t 
     faro_writer_lane_t *lane = faro_writer_lane(writer, partition);
 
     /* Later records must be in later blocks, so the former one goes even if it has room. */
-    faro_status_t status = retire(writer, lane);
+    faro_status_t status = faro_lane_retire(writer, lane);
     if (status != FARO_OK) {
         return status;
     }
@@ -200,7 +194,7 @@ void faro_block_destroy(faro_writer_t *writer, faro_block_t *block)
 }
 
 /* Takes the chunk's buffers. An insert is also this thread's turn at the progress loop. */
-static faro_status_t submit(const faro_writer_t *writer, faro_sealed_t *chunk)
+faro_status_t faro_writer_submit(const faro_writer_t *writer, faro_sealed_t *chunk)
 {
     faro_shuffler_t *shuffler = writer->shuffler;
     faro_loop_t *loop = shuffler->ctx->services.loop;
@@ -266,63 +260,5 @@ faro_status_t faro_block_seal(faro_writer_t *writer, faro_block_t *block)
     if (status != FARO_OK) {
         return faro_shuffler_fail(writer->shuffler, status);
     }
-    return chunk.body != NULL ? submit(writer, &chunk) : FARO_OK;
-}
-
-/* Two ranks that each held more than this for the other could not both make room to receive. */
-bool faro_is_oversize(const faro_writer_t *writer, uint32_t partition, size_t size)
-{
-    const faro_shuffler_t *shuffler = writer->shuffler;
-    return size > memory_limit(writer) / 4 &&
-           faro_routes_owner(&shuffler->routes, partition) != shuffler->ctx->rank;
-}
-
-/* `header` is that of the next fragment. */
-static faro_status_t add_fragments(faro_writer_t *writer, faro_chunk_header_t *header,
-                                   const char *bytes, size_t size, faro_memory_kind_t kind)
-{
-    faro_shuffler_t *shuffler = writer->shuffler;
-    const size_t most = faro_min(LARGEST_FRAGMENT, memory_limit(writer) / 16);
-    faro_status_t status = FARO_OK;
-    for (size_t done = 0; done < size && status == FARO_OK; done += most) {
-        faro_sealed_t chunk = {.header = *header};
-        chunk.header.id = atomic_fetch_add(&shuffler->next_chunk, 1);
-        chunk.header.end = faro_min(most, size - done);
-        header->messages = header->bytes = header->fragmented_metadata_size = 0;
-
-        status = faro_memory_allocate(shuffler->ctx->services.buffers, FARO_MEMORY_HOST,
-                                      chunk.header.end, FARO_NEED_TRANSIT, &chunk.body);
-        if (status == FARO_OK && kind == FARO_MEMORY_DEVICE) {
-            status = faro_accelerator_copy_now(shuffler->ctx->services.accelerator,
-                                               chunk.body->data, bytes + done, chunk.header.end);
-        } else if (status == FARO_OK) {
-            memcpy(chunk.body->data, bytes + done, chunk.header.end);
-        }
-        if (status != FARO_OK) {
-            faro_sealed_release(&chunk);
-            return faro_shuffler_fail(shuffler, status);
-        }
-        status = submit(writer, &chunk);
-    }
-    return status;
-}
-
-faro_status_t faro_insert_fragments(faro_writer_t *writer, const faro_batch_item_t *item,
-                                    faro_memory_kind_t kind)
-{
-    faro_chunk_header_t header = {.flags = FARO_CHUNK_FRAGMENT,
-                                  .first = item->partition,
-                                  .last = item->partition,
-                                  .num_runs = 1,
-                                  .fragmented_metadata_size = (uint32_t)item->metadata_size,
-                                  .messages = 1,
-                                  .bytes = item->metadata_size + item->payload_size};
-    faro_status_t status = retire(writer, faro_writer_lane(writer, item->partition));
-    if (status == FARO_OK) {
-        status =
-            add_fragments(writer, &header, item->metadata, item->metadata_size, FARO_MEMORY_HOST);
-    }
-    return status == FARO_OK
-               ? add_fragments(writer, &header, item->payload, item->payload_size, kind)
-               : status;
+    return chunk.body != NULL ? faro_writer_submit(writer, &chunk) : FARO_OK;
 }

@@ -60,6 +60,13 @@ struct faro_shuffler {
     faro_range_t life;
 };
 
+/* state.c */
+
+/* Has the pump run. This and the next take `void *` so that they can serve as callbacks. */
+void faro_shuffler_schedule(void *arg);
+/* As faro_shuffler_fail, but it leaves this thread's message, and does not look at the shuffler
+ * again. */
+void faro_shuffler_note_failure(void *shuffler, faro_status_t status);
 /* Fails the shuffle for the reason in this thread's message, unless it has failed or concluded.
  * Returns `status`, or the shuffle's failure with its message. With any lock held but the
  * shuffler's. */
@@ -68,11 +75,13 @@ faro_status_t faro_shuffler_fail(faro_shuffler_t *shuffler, faro_status_t status
 void faro_shuffler_fail_as_told(faro_shuffler_t *shuffler, faro_status_t status);
 
 /* Each says what is wrong, if anything. */
+faro_status_t faro_shuffler_check(const faro_shuffler_t *shuffler);
 faro_status_t faro_shuffler_check_inserting(faro_shuffler_t *shuffler);
 faro_status_t faro_shuffler_check_partition(const faro_shuffler_t *shuffler, uint32_t partition);
 faro_status_t faro_shuffler_check_readable(faro_shuffler_t *shuffler, uint32_t partition);
 
-/* For faro_finalize. The first returns how many shuffles it had to cancel. */
+/* shuffler.c and reader.c, for faro_finalize. The first returns how many shuffles it had to cancel.
+ */
 size_t faro_shuffler_destroy_all(faro_context_t *ctx);
 void faro_reader_close_all(faro_context_t *ctx);
 

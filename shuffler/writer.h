@@ -93,6 +93,11 @@ static inline faro_way_t faro_writer_distance(const faro_writer_t *writer, uint3
     return (faro_way_t)((const char *)writer - (const char *)faro_writer_lane(writer, partition));
 }
 
+static inline size_t faro_writer_memory_limit(const faro_writer_t *writer)
+{
+    return faro_memory_limit(writer->shuffler->ctx->services.buffers, FARO_MEMORY_HOST);
+}
+
 static inline bool faro_writer_has_slot(const faro_writer_t *writer, uint32_t partition)
 {
     return (writer->ways[partition] & FARO_WAY_OPEN) != 0;
@@ -169,6 +174,12 @@ uint32_t faro_blocks_find_open_slot(faro_writer_t *writer);
 faro_fill_t *faro_block_fill(const faro_writer_t *writer, faro_block_t *block);
 /* Retires every block, and seals those with no open slot. */
 faro_status_t faro_blocks_retire(faro_writer_t *writer);
+
+faro_status_t faro_lane_retire(faro_writer_t *writer, faro_writer_lane_t *lane);
+/* Puts a chunk in the store, and takes its buffers. */
+faro_status_t faro_writer_submit(const faro_writer_t *writer, faro_sealed_t *chunk);
+
+/* fragment.c */
 
 /* Whether a message of this size leaves in fragments. */
 bool faro_is_oversize(const faro_writer_t *writer, uint32_t partition, size_t size);
