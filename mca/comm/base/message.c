@@ -14,8 +14,8 @@ static faro_status_t check_tag(const comm_engine_t *engine, faro_tag_t tag)
                      FARO_COMM_NUM_TAGS - 1);
 }
 
-inline faro_status_t faro_message_check_header(const comm_engine_t *engine, faro_tag_t tag,
-                                               const void *header, size_t header_size)
+static inline faro_status_t check_header(const comm_engine_t *engine, faro_tag_t tag,
+                                         const void *header, size_t header_size)
 {
     if (FARO_UNLIKELY(header_size > FARO_COMM_MAX_HEADER)) {
         return faro_fail(FARO_ERR_INVALID, "a header or notice of %zu bytes is longer than %d",
@@ -25,6 +25,12 @@ inline faro_status_t faro_message_check_header(const comm_engine_t *engine, faro
         return faro_fail(FARO_ERR_INVALID, "a header or notice of %zu bytes is NULL", header_size);
     }
     return check_tag(engine, tag);
+}
+
+faro_status_t faro_message_check_header(const comm_engine_t *engine, faro_tag_t tag,
+                                        const void *header, size_t header_size)
+{
+    return check_header(engine, tag, header, header_size);
 }
 
 inline faro_status_t faro_message_check_peer(const faro_comm_base_t *base, int peer)
@@ -190,7 +196,7 @@ static faro_status_t send_message(comm_engine_t *engine, int peer, faro_tag_t ta
                          data);
     }
     faro_comm_base_t *base = faro_comm_enter(engine);
-    faro_status_t status = faro_message_check_header(engine, tag, header, header_size);
+    faro_status_t status = check_header(engine, tag, header, header_size);
     if (status == FARO_OK) {
         status = faro_message_check_peer(base, peer);
     }
