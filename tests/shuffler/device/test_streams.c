@@ -5,10 +5,13 @@
 
 enum { SIZE = 128 << 10 };
 
-static const unsigned char *pattern(void)
+static unsigned char pattern[SIZE];
+
+__attribute__((constructor)) static void fill_pattern(void)
 {
-    static const unsigned char bytes[SIZE] = {1, 2, 3, [SIZE / 2] = 4, [SIZE - 1] = 5};
-    return bytes;
+    for (size_t i = 0; i < SIZE; i++) {
+        pattern[i] = (unsigned char)(i % 251);
+    }
 }
 
 static size_t device_used(const rig_t *rig)
@@ -23,7 +26,7 @@ static faro_shuffler_t *with_one_buffer(const rig_t *rig, const void **data)
     faro_writer_t *writer;
     ASSERT_OK(faro_shuffler_create(rig->ctx, 0, 1, NULL, &shuffler));
     ASSERT_OK(faro_shuffler_thread_writer(shuffler, &writer));
-    faro_buffer_t *buffer = rig_upload(rig, pattern(), SIZE);
+    faro_buffer_t *buffer = rig_upload(rig, pattern, SIZE);
     *data = faro_buffer_data(buffer);
     ASSERT_OK(faro_writer_insert_buffer(writer, 0, "m", 1, buffer));
     faro_buffer_release(buffer);
@@ -35,7 +38,7 @@ static void expect_pattern(const rig_t *rig, const void *payload)
     unsigned char copy[SIZE];
     ASSERT_OK(faro_stream_copy(rig->accelerator, rig->stream, copy, payload, SIZE));
     ASSERT_OK(faro_stream_synchronize(rig->accelerator, rig->stream));
-    ASSERT(memcmp(copy, pattern(), SIZE) == 0);
+    ASSERT(memcmp(copy, pattern, SIZE) == 0);
 }
 
 DEVICE_TEST(a_local_device_buffer_is_read_in_place_and_can_be_kept, "1", NULL)
@@ -64,7 +67,7 @@ DEVICE_TEST(a_message_that_was_copied_for_its_reader_can_be_kept, "1", NULL)
 {
     faro_shuffler_t *shuffler;
     ASSERT_OK(faro_shuffler_create(rig->ctx, 0, 1, NULL, &shuffler));
-    ASSERT_OK(faro_shuffler_insert(shuffler, 0, "m", 1, pattern(), SIZE));
+    ASSERT_OK(faro_shuffler_insert(shuffler, 0, "m", 1, pattern, SIZE));
     ASSERT_OK(workload_finish(shuffler));
     faro_reader_t *reader;
     faro_message_t message;
@@ -105,7 +108,7 @@ MOCK_TEST(a_chunk_leaves_only_when_its_event_has_fired_and_nothing_spins_meanwhi
         ASSERT_OK(faro_shuffler_extract(shuffler, 0, &reader));
         for (int source = 0; source < 2; source++) {
             ASSERT_OK(faro_reader_next(reader, &message));
-            ASSERT(message.source == source && memcmp(message.payload, pattern(), SIZE) == 0);
+            ASSERT(message.source == source && memcmp(message.payload, pattern, SIZE) == 0);
         }
         faro_reader_close(reader);
     }
@@ -124,7 +127,7 @@ DEVICE_TEST(one_stream_can_be_ordered_after_another_by_a_buffer, "1", NULL)
 {
     rig_t other = *rig;
     ASSERT_OK(faro_stream_create(rig->accelerator, &other.stream));
-    faro_buffer_t *buffer = rig_upload(&other, pattern(), SIZE);
+    faro_buffer_t *buffer = rig_upload(&other, pattern, SIZE);
     faro_stream_destroy(rig->accelerator, other.stream);
     ASSERT_OK(faro_buffer_order(buffer, rig->stream));
     expect_pattern(rig, faro_buffer_data(buffer));
@@ -136,7 +139,7 @@ MOCK_TEST(an_allocation_waits_for_memory_that_a_stream_is_about_to_free, "1",
           SETTING_LIST({"device_memory_limit", "200K"}, {"accelerator_mock_delay", "20000"}))
 {
     for (int round = 0; round < 3; round++) {
-        faro_buffer_release(rig_upload(rig, pattern(), SIZE));
+        faro_buffer_release(rig_upload(rig, pattern, SIZE));
     }
     ck_assert_uint_eq(faro_memory_peak(rig->buffers, FARO_MEMORY_DEVICE), SIZE);
 }
