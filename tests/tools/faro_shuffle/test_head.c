@@ -137,12 +137,15 @@ SERIAL_TEST(an_exact_name_wins_over_one_that_is_alike)
     ck_assert_uint_eq(column_of("+1", "id,1"), 1);
 }
 
-SERIAL_TEST(letter_case_is_ignored_beyond_ascii)
+SERIAL_TEST(beyond_ascii_letter_case_is_ignored_and_stray_bytes_are_escaped)
 {
     if (setlocale(LC_CTYPE, "C.UTF-8") == NULL) {
         SKIP("there is no C.UTF-8 locale");
     }
     ck_assert_uint_eq(column_of("\xc3\xa9t\xc3\xa9", "\xff,\xc3\x89T\xc3\x89"), 2);
+    format_t format = {.delimiter = ','};
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("x", text_of("\xc3\xb6,\xf6"), &format),
+                 "'\xc3\xb6', '\\xf6'");
 }
 
 SERIAL_TEST(a_key_that_fits_two_columns_is_refused)
@@ -153,9 +156,9 @@ SERIAL_TEST(a_key_that_fits_two_columns_is_refused)
     ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("1", text_of("id,1"), &format), "+1", "+2");
 }
 
-SERIAL_TEST(columns_are_listed_with_control_characters_and_stray_bytes_escaped)
+SERIAL_TEST(columns_are_listed_with_control_characters_escaped)
 {
     format_t format = {.delimiter = ','};
-    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("x", text_of("\"a\nb\",\033c,\xf6"), &format),
-                 "'a\\x0ab', '\\x1bc', '\\xf6'");
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("x", text_of("\"a\nb\",\033c"), &format),
+                 "'a\\x0ab', '\\x1bc'");
 }
