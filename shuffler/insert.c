@@ -3,6 +3,8 @@
 #include "shuffler/device.h"
 #include "shuffler/fill.h"
 
+#include <assert.h>
+
 static FARO_ALWAYS_INLINE void copy_in(faro_fill_t *fill, const faro_batch_item_t *item)
 {
     void *metadata;
@@ -30,6 +32,7 @@ FARO_SLOW_PATH static faro_status_t insert_slowly(faro_writer_t *writer, uint32_
     if (status != FARO_OK) {
         return status;
     }
+    assert(faro_has_its_bytes(metadata, metadata_size, payload, payload_size));
     copy_in(fill, &item);
     return faro_fill_is_retired(fill) ? faro_block_seal(writer, fill->block) : FARO_OK;
 }

@@ -3,6 +3,7 @@
 
 #include "opal/util.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -57,6 +58,7 @@ size_t faro_owned_partitions(faro_owner_fn owner, void *arg, uint32_t num_partit
 
 static uint32_t divide_up(uint32_t a, uint32_t b)
 {
+    assert(b > 0);
     return a / b + (a % b != 0);
 }
 

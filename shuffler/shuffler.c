@@ -138,6 +138,7 @@ faro_status_t faro_shuffler_create(faro_context_t *ctx, uint32_t op_id, uint32_t
 /* Returns whether the shuffle was still running. */
 static bool destroy(faro_shuffler_t *shuffler, const char *cause)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): one that is freed is off the context's list */
     faro_loop_retire(shuffler->ctx->services.loop, &shuffler->pump);
     const bool was_running = shuffler->stage < FARO_STAGE_CONCLUDED && !shuffler->has_failed;
     if (shuffler->stage < FARO_STAGE_CONCLUDED) {

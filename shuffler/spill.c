@@ -109,6 +109,7 @@ static void add_chunk(batch_t *batch, faro_part_t *whole, bool may_split)
     const faro_sealed_t *chunk = &whole->chunk;
     const size_t at = batch->num_chunks++;
     batch->chunks[at].stored = FARO_CONTAINER_OF(whole, faro_stored_t, whole);
+    batch->chunks[at].num_pieces = 0;
     batch->chunks[at].pieces =
         may_split ? add_pieces(batch, whole, &batch->chunks[at].num_pieces) : NULL;
     if (batch->chunks[at].pieces == NULL) {
