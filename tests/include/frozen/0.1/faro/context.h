@@ -57,7 +57,8 @@ FARO_API __attribute__((noreturn)) void faro_abort(faro_context_t *ctx, int exit
 FARO_API comm_engine_t *faro_comm_engine(faro_context_t *ctx);
 FARO_API faro_buffer_manager_t *faro_buffer_manager(faro_context_t *ctx);
 
-/* The components in use, such as "comm/ucx, mpe/shm, mpe/tag". */
+/* The components in use, such as "comm/ucx, mpe/shm, mpe/tag", and the accelerator once it has
+ * started. */
 FARO_API const char *faro_components(const faro_context_t *ctx);
 
 FARO_END_DECLS
