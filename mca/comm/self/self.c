@@ -33,6 +33,7 @@ typedef struct letter {
 
 typedef enum presence { PRESENT = 0, FINALIZED, DESERTED } presence_t;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): ranks do not share cache lines */
 typedef struct mailbox {
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     letter_t *first;
