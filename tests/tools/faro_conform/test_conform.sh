@@ -16,6 +16,12 @@ conform_on() {
     cat stdout
 }
 
+# conform_harmed ENGINE HARM RATE: the first packets are spared, so that the harm meets the checks
+# and not faro_init's own collectives.
+conform_harmed() {
+    conform_on "chaos,$1" 2 --timeout "$impatient" --mca comm_chaos_after 20 --mca "comm_chaos_$2" "$3"
+}
+
 expect_count() {
     expect_in stdout "$(grep -c '^ok ' stdout) kept, $1 breached, $(grep -c '^skipped ' stdout) skipped"
 }
@@ -74,23 +80,23 @@ a_process_that_is_stopped_is_not_misjudged() {
 }
 
 an_engine_that_drops_is_caught() {
-    conform_on "chaos,$1" 2 --timeout "$impatient" --mca comm_chaos_drop 50
+    conform_harmed "$1" drop 50
     expect_breach 'each arrives exactly once' 'messages, then nothing'
     expect_in stdout 'not reached'
 }
 
 an_engine_that_duplicates_is_caught() {
-    conform_on "chaos,$1" 2 --timeout "$impatient" --mca comm_chaos_duplicate 50
+    conform_harmed "$1" duplicate 50
     expect_breach 'each arrives exactly once' 'arrived twice'
 }
 
 an_engine_that_corrupts_is_caught() {
-    conform_on "chaos,$1" 2 --timeout "$impatient" --mca comm_chaos_corrupt_data 200
+    conform_harmed "$1" corrupt_data 200
     expect_breach 'intact' 'damaged'
 }
 
 an_engine_that_completes_too_early_is_caught() {
-    conform_on "chaos,$1" 2 --timeout "$impatient" --mca comm_chaos_early 500
+    conform_harmed "$1" early 500
     expect_breach 'completes only when its data may be reused' 'too early'
 }
 
