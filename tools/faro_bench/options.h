@@ -27,7 +27,7 @@ extern const char *const command_names[NUM_COMMANDS];
 /* `faro_bench --help` says what each means. The command's defaults are filled in. */
 typedef struct options {
     command_t command;
-    bool help, version, json;
+    unsigned baselines; /* 1 << method_id_t */
     faro_cli_t cli;
 
     list_t sizes;
@@ -37,7 +37,7 @@ typedef struct options {
     size_t repetitions;
     size_t warmups;
     size_t threads;
-    unsigned baselines; /* 1 << method_id_t */
+    bool help, version, json;
     bool baselines_first;
     bool cold;
     bool on_device;

@@ -183,6 +183,7 @@ static faro_status_t absorb(collective_t *collective, const early_step_t *early)
 static early_step_t *find_step(const faro_comm_base_t *base, uint64_t sequence, uint64_t step,
                                int peer)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a step is unlinked before it is freed */
     FARO_LIST_FOR_EACH (link, &base->early_steps) {
         early_step_t *early = FARO_CONTAINER_OF(link, early_step_t, link);
         if (early->header.sequence == sequence && early->header.step == step &&
