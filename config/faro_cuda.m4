@@ -1,9 +1,17 @@
 # The CUDA toolkit, which has no dependable pkg-config file.
 
+# FARO_CUDA_HOME
+# Sets faro_cuda_home to the folder of nvcc's toolkit, or to nothing.
+AC_DEFUN([FARO_CUDA_HOME], [
+    AC_PATH_PROG([NVCC], [nvcc], [], [$PATH$PATH_SEPARATOR/usr/local/cuda/bin])
+    faro_cuda_home=`"$srcdir/config/find-cuda" "$NVCC"`
+])
+
 # FARO_CUDA
 # Adds --with-cuda[=DIR], and sets CUDA_CFLAGS, CUDA_LIBS and the conditional HAVE_CUDA. Without a
-# DIR the toolkit is the one that nvcc belongs to. nvcc itself is never run.
+# DIR the toolkit is the one that nvcc belongs to. Nothing is compiled with nvcc.
 AC_DEFUN([FARO_CUDA], [
+    AC_REQUIRE([FARO_CUDA_HOME])
     AC_ARG_WITH([cuda],
         [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@], [require the CUDA toolkit, for accelerator/cuda])],
         [], [with_cuda=auto])
@@ -11,9 +19,7 @@ AC_DEFUN([FARO_CUDA], [
     faro_reason="nvcc is not on the PATH"
     AS_CASE([$with_cuda],
         [no], [faro_reason=--without-cuda],
-        [auto|yes], [
-            AC_PATH_PROG([NVCC], [nvcc], [], [$PATH$PATH_SEPARATOR/usr/local/cuda/bin])
-            AS_IF([test -n "$NVCC"], [faro_cuda=`readlink -f "$NVCC" | sed 's,/bin/[[^/]]*$,,'`])],
+        [auto|yes], [faro_cuda=$faro_cuda_home],
         [faro_cuda=$with_cuda])
 
     faro_found=no

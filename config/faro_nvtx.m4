@@ -1,18 +1,15 @@
 # FARO_NVTX
 # Looks for the header of NVTX 3 under --with-nvtx=DIR, or else where the compiler looks and then
-# beside nvcc. Sets NVTX_CFLAGS and the conditional HAVE_NVTX. There is no library to link.
+# in nvcc's toolkit. Sets NVTX_CFLAGS and the conditional HAVE_NVTX. There is no library to link.
 AC_DEFUN([FARO_NVTX], [
+    AC_REQUIRE([FARO_CUDA_HOME])
     AC_ARG_WITH([nvtx],
         [AS_HELP_STRING([--with-nvtx@<:@=DIR@:>@], [require the header of NVTX 3, for NVTX ranges])],
         [], [with_nvtx=auto])
     AC_MSG_CHECKING([for nvtx3/nvToolsExt.h])
     AS_CASE([$with_nvtx],
         [no], [faro_places=],
-        [auto|yes], [
-            faro_places=system
-            AS_IF([faro_nvcc=`command -v nvcc`], [
-                faro_nvcc=`readlink -f "$faro_nvcc"`
-                faro_places="system ${faro_nvcc%/bin/*}/include"])],
+        [auto|yes], [faro_places="system ${faro_cuda_home:+$faro_cuda_home/include}"],
         [faro_places=$with_nvtx/include])
 
     faro_found=no
