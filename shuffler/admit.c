@@ -55,8 +55,13 @@ faro_status_t faro_writer_check_item(const faro_writer_t *writer, const faro_bat
 }
 
 faro_status_t faro_writer_check_batch(const faro_writer_t *writer, const faro_batch_item_t *items,
-                                      size_t count)
+                                      size_t count, size_t item_size)
 {
+    if (item_size != sizeof items[0]) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "item_size is %zu, but a faro_batch_item_t has %zu bytes", item_size,
+                         sizeof items[0]);
+    }
     faro_status_t status = writer != NULL && (items != NULL || count == 0)
                                ? FARO_OK
                                : faro_fail(FARO_ERR_INVALID, "the writer or the batch is NULL");

@@ -114,7 +114,7 @@ static faro_status_t make_copy(faro_delivery_t *delivery, const faro_context_t *
     for (size_t i = 0; i < plan->count; i++) {
         targets[i] = (char *)delivery->copy->data + plan->offsets[i];
     }
-    const faro_copies_t copies = {plan->count, targets, plan->sources, plan->sizes};
+    const faro_copies_t copies = {sizeof copies, plan->count, targets, plan->sources, plan->sizes};
     faro_buffer_t *const buffers[] = {delivery->copy, delivery->body, delivery->annex};
     status = faro_accelerator_submit(
         accelerator,

@@ -47,7 +47,8 @@ static faro_status_t flush(gather_t *gather)
     if (gather->count == 0) {
         return FARO_OK;
     }
-    const faro_copies_t copies = {gather->count, gather->targets, gather->sources, gather->sizes};
+    const faro_copies_t copies = {sizeof copies, gather->count, gather->targets, gather->sources,
+                                  gather->sizes};
     const faro_uses_t uses = {gather->buffers, gather->num_annexes + 1, gather->num_annexes};
     gather->buffers[gather->num_annexes] = gather->source;
     gather->count = 0;
@@ -195,10 +196,11 @@ static faro_status_t gather_item(gather_t *gather, const faro_batch_item_t *item
 }
 
 faro_status_t faro_writer_insert_device(faro_writer_t *writer, const faro_batch_item_t *items,
-                                        size_t count, faro_stream_t stream, size_t *inserted)
+                                        size_t count, size_t item_size, faro_stream_t stream,
+                                        size_t *inserted)
 {
     size_t done = 0;
-    faro_status_t status = faro_writer_check_batch(writer, items, count);
+    faro_status_t status = faro_writer_check_batch(writer, items, count, item_size);
     if (status == FARO_OK) {
         status = faro_accelerator_start(accelerator_of(writer));
     }
@@ -245,8 +247,6 @@ faro_status_t faro_device_insert_buffer(faro_writer_t *writer, const faro_batch_
 
 static const faro_way_t on_stream = FARO_WAY_ON_STREAM;
 
-enum { SLOT_OWN_WAY = 0, SLOT_STREAM = 1 }; /* in `reserved` */
-
 faro_status_t faro_writer_reserve_in(faro_writer_t *writer, uint32_t partition,
                                      size_t metadata_size, size_t payload_size,
                                      faro_memory_kind_t kind, faro_stream_t stream,
@@ -282,8 +282,8 @@ faro_status_t faro_writer_reserve_in(faro_writer_t *writer, uint32_t partition,
     slot->internal[FARO_SLOT_WRITER] = writer;
     slot->internal[FARO_SLOT_WAY] = (void *)(uintptr_t)&on_stream;
     slot->internal[FARO_SLOT_BLOCK] = fill->block;
-    slot->reserved[SLOT_OWN_WAY] = &writer->ways[partition];
-    slot->reserved[SLOT_STREAM] = stream;
+    slot->internal[FARO_SLOT_OWN_WAY] = &writer->ways[partition];
+    slot->internal[FARO_SLOT_STREAM] = stream;
     return FARO_OK;
 }
 
@@ -292,11 +292,11 @@ faro_status_t faro_device_close_slot(faro_slot_t *slot, bool discard)
     const faro_writer_t *writer = slot->internal[FARO_SLOT_WRITER];
     const faro_block_t *block = slot->internal[FARO_SLOT_BLOCK];
     faro_shuffler_t *shuffler = writer->shuffler;
-    const faro_way_t *way = slot->internal[FARO_SLOT_WAY] = slot->reserved[SLOT_OWN_WAY];
+    const faro_way_t *way = slot->internal[FARO_SLOT_WAY] = slot->internal[FARO_SLOT_OWN_WAY];
     faro_status_t status = FARO_OK;
     if ((*way & FARO_WAY_OPEN) != 0) {
         /* A discarded slot may have been written too. */
-        status = faro_buffer_set_ready(block->annex, slot->reserved[SLOT_STREAM]);
+        status = faro_buffer_set_ready(block->annex, slot->internal[FARO_SLOT_STREAM]);
     }
     if (status != FARO_OK) {
         return faro_shuffler_fail(shuffler, status);

@@ -74,9 +74,9 @@ faro_status_t faro_shuffler_insert(faro_shuffler_t *shuffler, uint32_t partition
 }
 
 faro_status_t faro_writer_insert_batch(faro_writer_t *writer, const faro_batch_item_t *items,
-                                       size_t count, size_t *inserted)
+                                       size_t count, size_t item_size, size_t *inserted)
 {
-    faro_status_t status = faro_writer_check_batch(writer, items, count);
+    faro_status_t status = faro_writer_check_batch(writer, items, count, item_size);
     size_t done = 0;
     while (done < count && status == FARO_OK) {
         const faro_batch_item_t *item = &items[done];

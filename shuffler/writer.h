@@ -67,8 +67,8 @@ enum {
     FARO_WAY_STATE = 7
 };
 
-/* What a slot keeps in `internal`. */
-enum { FARO_SLOT_WRITER, FARO_SLOT_WAY, FARO_SLOT_BLOCK };
+/* What a slot keeps in `internal`; the last two only if a stream writes its payload. */
+enum { FARO_SLOT_WRITER, FARO_SLOT_WAY, FARO_SLOT_BLOCK, FARO_SLOT_OWN_WAY, FARO_SLOT_STREAM };
 
 struct faro_writer {
     /* The number of partitions, or 0 once the shuffler takes no more: one test covers both. */
@@ -117,7 +117,7 @@ static inline faro_note_t *faro_block_notes(const faro_block_t *block, const far
 faro_status_t faro_writer_check_message(const faro_writer_t *writer, uint32_t partition,
                                         size_t metadata_size, size_t payload_size);
 faro_status_t faro_writer_check_batch(const faro_writer_t *writer, const faro_batch_item_t *items,
-                                      size_t count);
+                                      size_t count, size_t item_size);
 /* Adds the record of a payload at `offset` in the block's annex, and says where its metadata goes.
  * There is room for both. */
 void *faro_fill_append_external(faro_fill_t *fill, const faro_batch_item_t *item, size_t offset);

@@ -33,6 +33,7 @@ typedef struct faro_accelerator_info {
 /* Copies that do not depend on each other, between any kinds of memory. None is empty. The arrays
  * are valid during the call only; the memory stays until the stream has passed. */
 typedef struct faro_copies {
+    size_t struct_size;
     size_t count;
     void *const *targets;
     const void *const *sources;
@@ -60,7 +61,8 @@ typedef struct faro_accelerator_ops {
     /* A stream that waits for no other. What is queued on a destroyed stream still happens. */
     faro_status_t (*stream_create)(void *module, faro_stream_t *stream);
     void (*stream_destroy)(void *module, faro_stream_t stream);
-    /* Queues the copies. It may block only where one side is ordinary host memory. */
+    /* Queues the copies. It may wait for the stream only where one side is ordinary host memory, or
+     * neither is on the device. */
     faro_status_t (*copy)(void *module, faro_stream_t stream, const faro_copies_t *copies);
 
     faro_status_t (*event_create)(void *module, void **event);

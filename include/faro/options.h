@@ -6,7 +6,8 @@
 
 FARO_BEGIN_DECLS
 
-/* A parameter's value, as text. It outranks the environment and the parameter files. */
+/* A parameter's value, as text. It outranks the environment and the parameter files. This struct
+ * never changes. */
 typedef struct faro_setting {
     const char *name;
     const char *value;

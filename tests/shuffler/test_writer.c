@@ -177,18 +177,22 @@ RANK_TEST_AS(a_batch_is_checked_whole_and_then_inserted_in_order, .ranks = "2")
     ASSERT_OK(faro_shuffler_writer(shuffler, 0, &writer));
 
     size_t inserted = 99;
-    ASSERT_FAILS(FARO_ERR_INVALID, faro_writer_insert_batch(writer, items, COUNT + 1, &inserted),
+    ASSERT_FAILS(FARO_ERR_INVALID,
+                 faro_writer_insert_batch(writer, items, COUNT + 1, sizeof items[0], &inserted),
                  "partition 5");
     ck_assert_uint_eq(inserted, 0);
 
     faro_slot_t slot;
     ASSERT_OK(faro_writer_reserve(writer, (items[0].partition + 1) % 5, 0, 0, &slot));
-    ASSERT_STATUS(FARO_ERR_STATE, faro_writer_insert_batch(writer, items, COUNT, &inserted));
+    ASSERT_STATUS(FARO_ERR_STATE,
+                  faro_writer_insert_batch(writer, items, COUNT, sizeof items[0], &inserted));
     ck_assert_uint_eq(inserted, 0);
     ASSERT_OK(faro_shuffler_discard(shuffler, &slot));
 
-    ASSERT_OK(faro_writer_insert_batch(writer, NULL, 0, NULL));
-    ASSERT_OK(faro_writer_insert_batch(writer, items, COUNT, &inserted));
+    ASSERT_FAILS(FARO_ERR_INVALID, faro_writer_insert_batch(writer, items, 1, 8, NULL),
+                 "item_size");
+    ASSERT_OK(faro_writer_insert_batch(writer, NULL, 0, sizeof items[0], NULL));
+    ASSERT_OK(faro_writer_insert_batch(writer, items, COUNT, sizeof items[0], &inserted));
     ck_assert_uint_eq(inserted, COUNT);
     expect_workload(ctx, &workload, shuffler);
 }

@@ -64,7 +64,8 @@ static faro_status_t write_all(stage_t *stage, faro_shuffler_t *shuffler)
             batch[count] = (faro_batch_item_t){cursor.partition, NULL, 0, *place, size};
             *place += size;
         }
-        status = faro_writer_insert_device(writer, batch, count, stage->stream, NULL);
+        status =
+            faro_writer_insert_device(writer, batch, count, sizeof batch[0], stage->stream, NULL);
     }
     return status;
 }

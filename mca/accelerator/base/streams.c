@@ -31,7 +31,7 @@ faro_status_t faro_stream_copy(faro_accelerator_t *accelerator, faro_stream_t st
     if (accelerator == NULL || (size > 0 && (target == NULL || source == NULL))) {
         return refuse_null("the accelerator, the target or the source");
     }
-    const faro_copies_t copy = {1, &target, &source, &size};
+    const faro_copies_t copy = {sizeof copy, 1, &target, &source, &size};
     return size > 0 ? accelerator->ops->copy(accelerator->module, stream, &copy) : FARO_OK;
 }
 
@@ -54,7 +54,7 @@ faro_status_t faro_accelerator_copy_buffer(faro_accelerator_t *accelerator, faro
                                            size_t size)
 {
     const void *bytes = source->data;
-    const faro_copies_t copy = {size > 0, &target->data, &bytes, &size};
+    const faro_copies_t copy = {sizeof copy, size > 0, &target->data, &bytes, &size};
     faro_buffer_t *const buffers[] = {target, source};
     const faro_status_t status = faro_events_order(accelerator, source, stream);
     return status == FARO_OK

@@ -76,8 +76,8 @@ static faro_status_t flush_batch(traffic_t *traffic)
         place += item->payload_size;
     }
     size_t inserted;
-    status =
-        faro_writer_insert_device(traffic->writer, traffic->batch, count, rig->stream, &inserted);
+    status = faro_writer_insert_device(traffic->writer, traffic->batch, count,
+                                       sizeof traffic->batch[0], rig->stream, &inserted);
     if (status == FARO_OK) {
         ck_assert_uint_eq(inserted, count);
         const note_t *zeros = add_note(&traffic->notes, &(plan_t){.payload_size = size});
@@ -163,7 +163,7 @@ static faro_status_t insert(traffic_t *traffic, faro_shuffler_t *shuffler, const
         status = plan->index % 5 == 0 ? by_slot(traffic, shuffler, &item, kind, true) : FARO_OK;
         return status == FARO_OK ? by_slot(traffic, shuffler, &item, kind, false) : status;
     default:
-        return faro_writer_insert_batch(traffic->writer, &item, 1, NULL);
+        return faro_writer_insert_batch(traffic->writer, &item, 1, sizeof item, NULL);
     }
 }
 

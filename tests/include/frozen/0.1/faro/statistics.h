@@ -26,6 +26,7 @@ FARO_API void faro_statistics_free(faro_statistics_t *statistics);
 /* What stays on a rank is both sent and received, with the rank as its own peer. */
 typedef enum faro_direction { FARO_SENT = 0, FARO_RECEIVED = 1 } faro_direction_t;
 
+/* This struct and faro_timing_t never change: a new figure is a new counter, timer or call. */
 typedef struct faro_traffic {
     uint64_t messages;
     uint64_t bytes; /* of the messages' metadata and payloads, with no framing */

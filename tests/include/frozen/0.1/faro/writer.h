@@ -29,11 +29,12 @@ typedef struct faro_slot {
     void *payload;
     size_t metadata_size;
     size_t payload_size;
-    void *internal[4];
+    void *internal[6];
     void *reserved[2];
 } faro_slot_t;
 
-/* One message of a batch. */
+/* One message of a batch. Later versions may append fields, in which zero is the old behaviour: so
+ * fill it with an initialiser, and give sizeof(faro_batch_item_t) as a batch's `item_size`. */
 typedef struct faro_batch_item {
     uint32_t partition;
     const void *metadata;
@@ -74,7 +75,7 @@ FARO_HOT_API faro_status_t faro_writer_reserve(faro_writer_t *writer, uint32_t p
  * lack of memory or a failed shuffle stops a batch half-way. */
 FARO_API faro_status_t faro_writer_insert_batch(faro_writer_t *writer,
                                                 const faro_batch_item_t *items, size_t count,
-                                                size_t *inserted);
+                                                size_t item_size, size_t *inserted);
 
 /* Hands over a payload: the shuffler takes a reference of its own, and the bytes must not change
  * from then on. A payload of 4 KiB or more, 64-byte aligned, is not copied. It may be of any kind,
@@ -89,7 +90,8 @@ FARO_API faro_status_t faro_writer_insert_buffer(faro_writer_t *writer, uint32_t
  * queued later may reuse their memory. */
 FARO_API faro_status_t faro_writer_insert_device(faro_writer_t *writer,
                                                  const faro_batch_item_t *items, size_t count,
-                                                 faro_stream_t stream, size_t *inserted);
+                                                 size_t item_size, faro_stream_t stream,
+                                                 size_t *inserted);
 
 /* As faro_writer_reserve, with the payload in memory of `kind`. Unless that is FARO_MEMORY_HOST,
  * the payload may be written by work that is queued on `stream` before the commit. */
