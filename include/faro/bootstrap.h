@@ -19,7 +19,8 @@ typedef struct faro_bootstrap faro_bootstrap_t;
 /* The longest key, without its terminating zero. */
 enum { FARO_BOOTSTRAP_MAX_KEY = 63 };
 
-/* What the environment says of the launcher. */
+/* What the environment says of the launcher. It needs no initialising, and its size is fixed: later
+ * fields take the place of `reserved`, which is zeroed. */
 typedef struct faro_launcher {
     const char *name; /* for messages: "mpirun", "prterun", "hydra", "srun" */
     int rank;         /* or -1 if it does not say */

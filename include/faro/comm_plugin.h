@@ -10,6 +10,10 @@
  * faro_comm_deliver, _land, _complete and _peer_lost only from inside its `progress`, and must
  * expect any slot but `progress` and `finalize` to be called before they return. The one exception:
  * `send`, `get` and `put` may complete their operation at once, and then return FARO_OK.
+ *
+ * Growth. Each struct starts with the size that its maker knows it by, and later releases append
+ * fields. The maker may be older than you, so touch a field that came after 1.0 only if
+ * `struct_size` covers it. If you make or copy a struct, set `struct_size` to your own `sizeof`.
  */
 #ifndef FARO_COMM_PLUGIN_H
 #define FARO_COMM_PLUGIN_H
@@ -45,8 +49,9 @@ typedef enum faro_packet_flag {
     FARO_PACKET_DEVICE = 1 << 0
 } faro_packet_flag_t;
 
-/* The struct is valid during the call only. */
+/* Made by the base, or by a component in front. The struct is valid during the call only. */
 typedef struct faro_packet {
+    size_t struct_size;
     int peer; /* never this rank */
     uint32_t flags;
     const void *header;
@@ -55,8 +60,9 @@ typedef struct faro_packet {
     size_t data_size;
 } faro_packet_t;
 
-/* A get or put on the component's own registrations. Valid during the call only. */
+/* A get or put on the component's own registrations. Made and valid as a packet is. */
 typedef struct faro_rma {
+    size_t struct_size;
     int peer; /* never this rank */
     void *local_address;
     void *local_registration; /* from mem_register or mem_allocate, or NULL */
@@ -182,6 +188,7 @@ FARO_API bool faro_comm_must_adopt(const faro_plugin_t *plugin);
  * Stacking. A component may stand in front of another, to watch or change what it sends. It sets
  * `adopts` to FARO_ADOPT_AS_NEXT, and its `init` calls the next component's with the same `base`
  * and `info`. Packets then arrive at the base directly; the slots are the front one's to pass on.
+ * So are those of `info->datatype_ops`, which get the front one's `module`: replace or clear it.
  */
 #define FARO_ADOPT_AS_NEXT "*"
 

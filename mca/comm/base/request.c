@@ -207,6 +207,7 @@ faro_status_t faro_request_issue_packet(faro_request_t *request)
     }
     faro_comm_op_t *op = request->prepared;
     const faro_packet_t packet = {
+        .struct_size = sizeof packet,
         .peer = request->peer,
         .flags = op->size > 0 && involves_device(request) ? FARO_PACKET_DEVICE : 0,
         .header = &op->header,

@@ -126,7 +126,8 @@ static FARO_ALWAYS_INLINE faro_status_t faro_packet_send(faro_comm_base_t *base,
                                                          size_t size)
 {
     faro_wire_bytes_t header;
-    const faro_packet_t packet = {.peer = peer,
+    const faro_packet_t packet = {.struct_size = sizeof packet,
+                                  .peer = peer,
                                   .header = &header,
                                   .header_size = faro_wire_encode(wire, size, &header),
                                   .data = data,

@@ -117,6 +117,7 @@ static faro_status_t issue_piece(faro_request_t *request)
     faro_comm_base_t *base = request->base;
     const faro_region_t *local = request->region;
     const faro_rma_t rma = {
+        .struct_size = sizeof rma,
         .peer = request->peer,
         .local_address = local->address + request->region_offset + request->issued,
         .local_registration = local->has_registration ? local->registration : NULL,

@@ -86,8 +86,8 @@ static void delist_adopter(const faro_ucx_t *ucx)
 static faro_status_t adopt_worker(faro_ucx_t *ucx, const faro_adopt_ucx_t *adopted)
 {
     ucx->is_adopted = true;
-    if (adopted->struct_size < sizeof *adopted || adopted->context == NULL ||
-        adopted->worker == NULL) {
+    if (adopted->struct_size < offsetof(faro_adopt_ucx_t, features) + sizeof adopted->features ||
+        adopted->context == NULL || adopted->worker == NULL) {
         return faro_fail(FARO_ERR_INVALID, "adopting UCX takes a context and a worker");
     }
     if ((adopted->features & UCP_FEATURE_AM) == 0) {

@@ -70,6 +70,9 @@ typedef ssize_t (*copy_fn)(pid_t, const struct iovec *, unsigned long, const str
 static faro_status_t transfer(chaos_t *chaos, const faro_rma_t *rma, faro_comm_op_t *op,
                               copy_fn copy)
 {
+    if (rma->struct_size != sizeof *rma) {
+        return faro_fail(FARO_ERR_INVALID, "comm/chaos was given a transfer without its size");
+    }
     if (chaos->config->max_transfer > 0 && rma->size > chaos->config->max_transfer) {
         return faro_fail(FARO_ERR_LIMIT, "comm/chaos was given a transfer of %zu bytes", rma->size);
     }

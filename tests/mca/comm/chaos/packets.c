@@ -60,6 +60,7 @@ static parcel_t *hold(chaos_t *chaos, const faro_packet_t *packet)
         free(parcel);
         return NULL;
     }
+    parcel->packet.struct_size = sizeof parcel->packet;
     parcel->packet.header = memcpy(parcel->bytes, packet->header, packet->header_size);
     if (packet->data_size > 0) {
         parcel->packet.data = memcpy(data_of(parcel), packet->data, packet->data_size);
@@ -112,6 +113,9 @@ faro_status_t faro_chaos_send(void *module, const faro_packet_t *packet, faro_co
 {
     chaos_t *chaos = module;
     const chaos_config_t *config = chaos->config;
+    if (packet->struct_size != sizeof *packet) {
+        return faro_fail(FARO_ERR_INVALID, "comm/chaos was given a packet without its size");
+    }
     if (packet->data_size > chaos->info.max_packet_data) {
         return faro_fail(FARO_ERR_LIMIT, "comm/chaos was given a packet of %zu bytes",
                          packet->data_size);

@@ -20,7 +20,8 @@ FARO_BEGIN_DECLS
 #define FARO_BOOTSTRAP_COMPONENT                                                                   \
     FARO_COMPONENT_HEAD("bootstrap", FARO_BOOTSTRAP_MAJOR, FARO_BOOTSTRAP_MINOR)
 
-/* What `init` tells the base. It comes zeroed, but for its size. */
+/* What `init` tells the base. It comes zeroed, but for its size: write a field that came after 1.0
+ * only if that covers it. */
 typedef struct faro_bootstrap_info {
     size_t struct_size;
     int rank;

@@ -57,6 +57,7 @@ typedef enum faro_comm_capability {
     FARO_COMM_CAP_ONE_PROCESS = 1 << 3
 } faro_comm_capability_t;
 
+/* This and the engine's tables are the library's, which may append fields. */
 typedef struct faro_comm_attributes {
     size_t struct_size;
     const char *component;  /* "comm/ucx" */
@@ -86,7 +87,8 @@ typedef void (*faro_done_fn)(comm_engine_t *engine, faro_status_t status, void *
 typedef void (*faro_lost_fn)(comm_engine_t *engine, int peer, const char *reason, void *arg);
 
 /* A get or a put. Offsets and the size count a region's bytes in packed order, so the two sides'
- * layouts may differ. The struct and the notice are copied. */
+ * layouts may differ. The struct and the notice are copied. Start from FARO_STRUCT_INIT: fields
+ * beyond `struct_size` count as zero. */
 typedef struct faro_transfer {
     size_t struct_size;
     faro_region_t *local;

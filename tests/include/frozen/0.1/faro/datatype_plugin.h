@@ -13,7 +13,8 @@
 
 FARO_BEGIN_DECLS
 
-/* `length` elements, one extent apart. It is never empty. */
+/* `length` elements, one extent apart. It is never empty. Blocks come in arrays, so this struct
+ * never grows. */
 typedef struct faro_layout_block {
     ptrdiff_t displacement; /* in bytes */
     size_t length;
@@ -21,7 +22,8 @@ typedef struct faro_layout_block {
     faro_scalar_t scalar; /* if `element` is NULL */
 } faro_layout_block_t;
 
-/* What every constructor comes down to: a list of blocks, repeated `stride` bytes apart. */
+/* What every constructor comes down to: a list of blocks, repeated `stride` bytes apart. It and the
+ * table grow as the structs of <faro/comm_plugin.h> do. */
 typedef struct faro_layout {
     size_t struct_size;
     const faro_layout_block_t *blocks;
