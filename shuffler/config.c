@@ -5,6 +5,7 @@
 #include "mca/bootstrap/base/base.h"
 #include "mca/comm/base/base.h"
 #include "mca/mpe/base/base.h"
+#include "opal/placement.h"
 #include "opal/util.h"
 
 #define SMALLEST_MEMORY_LIMIT (64 * FARO_KIB)
@@ -143,4 +144,14 @@ faro_status_t faro_config_load(faro_services_t *services, const faro_options_t *
     }
     *mca = self;
     return FARO_OK;
+}
+
+faro_status_t faro_config_place(const faro_config_t *config, const faro_mca_t *mca,
+                                faro_placement_t **placement)
+{
+    const faro_status_t status = faro_placement_create(config->progress_thread_cpus, placement);
+    return status == FARO_ERR_INVALID
+               ? faro_fail_while(status, "bad value (from %s)",
+                                 faro_mca_source(mca, "progress_thread_cpus"))
+               : status;
 }

@@ -28,4 +28,8 @@ extern const faro_framework_t *const faro_frameworks[];
 faro_status_t faro_config_load(faro_services_t *services, const faro_options_t *options,
                                faro_config_t *config, faro_mca_t **mca);
 
+/* The rank's placement, which is also the check of progress_thread_cpus. */
+faro_status_t faro_config_place(const faro_config_t *config, const faro_mca_t *mca,
+                                faro_placement_t **placement);
+
 #endif

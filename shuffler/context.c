@@ -9,10 +9,9 @@
 #include "opal/memory.h"
 #include "opal/placement.h"
 #include "opal/topology.h"
-#include "shuffler/neighbours.h"
+#include "shuffler/meeting.h"
 #include "shuffler/report.h"
 #include "shuffler/shuffler.h"
-#include "shuffler/warnings.h"
 
 #include <faro/collective.h>
 #include <faro/comm_plugin.h>
@@ -62,12 +61,7 @@ static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
         limit = faro_topology_default_memory_limit(local_ranks);
     }
     const size_t device_limit = ctx->config.device_memory_limit;
-    faro_status_t status =
-        faro_placement_create(ctx->config.progress_thread_cpus, &ctx->services.placement);
-    if (status == FARO_ERR_INVALID) {
-        return faro_fail_while(status, "bad value (from %s)",
-                               faro_mca_source(ctx->mca, "progress_thread_cpus"));
-    }
+    faro_status_t status = faro_config_place(&ctx->config, ctx->mca, &ctx->services.placement);
     if (status == FARO_OK) {
         status = faro_loop_create(&ctx->services.loop);
     }
@@ -102,19 +96,13 @@ static faro_status_t create_layers(faro_context_t *ctx)
         return faro_fail(FARO_ERR_LIMIT, "a job can have %d ranks, not %d", FARO_MAX_RANKS,
                          ctx->size);
     }
-    status = faro_neighbours_meet(ctx->engine, faro_bootstrap_config(ctx->mca)->timeout_s,
-                                  ctx->services.placement);
+    status = faro_mpe_create(ctx->mca, ctx->engine, &ctx->exchange);
     if (status == FARO_OK) {
-        status = faro_mpe_create(ctx->mca, ctx->engine, &ctx->exchange);
+        faro_text_append(ctx->components, sizeof ctx->components, "%s",
+                         ctx->engine->attributes(ctx->engine)->component);
+        faro_mpe_append_components(ctx->exchange, sizeof ctx->components, ctx->components);
     }
-    if (status != FARO_OK) {
-        return status;
-    }
-    faro_text_append(ctx->components, sizeof ctx->components, "%s",
-                     ctx->engine->attributes(ctx->engine)->component);
-    faro_mpe_append_components(ctx->exchange, sizeof ctx->components, ctx->components);
-    status = faro_report_create(ctx);
-    return status == FARO_OK ? faro_warnings_share(ctx) : status;
+    return faro_meeting_hold(ctx, status);
 }
 
 faro_status_t faro_context_create(const faro_options_t *options,
@@ -131,10 +119,10 @@ faro_status_t faro_context_create(const faro_options_t *options,
     }
     faro_launcher_t launcher = {.rank = -1, .local_size = 1};
     const bool is_launched = faro_launcher_detect(&launcher);
+    const bool is_thread = threads != NULL && !(optional && is_launched);
+    const int process_rank = is_launched ? launcher.rank : -1;
     *self = (faro_context_t){
-        .services = {.rank = threads != NULL && !(optional && is_launched) ? threads->rank
-                             : is_launched                                 ? launcher.rank
-                                                                           : -1,
+        .services = {.rank = is_thread ? threads->rank : process_rank,
                      .adopt_kind = threads != NULL ? FARO_ADOPT_THREADS : given.adopt_kind,
                      .adopt = threads != NULL ? threads : given.adopt,
                      .adopt_optional = optional},
@@ -142,7 +130,7 @@ faro_status_t faro_context_create(const faro_options_t *options,
     faro_list_init(&self->shufflers);
     faro_list_init(&self->readers);
     const int processes = is_launched && launcher.local_size > 0 ? launcher.local_size : 1;
-    const int ranks_each = threads != NULL && !(optional && is_launched) ? threads->size : 1;
+    const int ranks_each = is_thread ? threads->size : 1;
 
     faro_status_t status = faro_config_load(&self->services, options, &self->config, &self->mca);
     if (status == FARO_OK) {
@@ -175,7 +163,6 @@ faro_status_t faro_context_destroy(faro_context_t *ctx)
         faro_mca_destroy(ctx->mca);
     }
     faro_report_destroy(ctx->report);
-    faro_warnings_destroy(ctx->warnings);
     faro_disk_destroy(ctx->services.disk);
     faro_loop_destroy(ctx->services.loop);
     faro_placement_destroy(ctx->services.placement);

@@ -13,7 +13,6 @@
 #include <stdatomic.h>
 
 typedef struct faro_report faro_report_t;
-typedef struct faro_warning faro_warning_t;
 
 struct faro_context {
     faro_services_t services;
@@ -28,8 +27,6 @@ struct faro_context {
     /* Both are NULL while statistics are off. */
     faro_meter_t *meter;
     faro_report_t *report;
-    /* Those that rank 0 has printed. */
-    faro_warning_t *warnings;
 
     /* What all writers' open blocks hold. */
     atomic_size_t open_bytes;
@@ -50,6 +47,12 @@ faro_status_t faro_context_create(const faro_options_t *options,
                                   faro_context_t **ctx);
 /* Frees the context, waiting for no other rank. */
 faro_status_t faro_context_destroy(faro_context_t *ctx);
+
+static inline bool faro_context_has_other_processes(const faro_context_t *ctx)
+{
+    return ctx->size > 1 &&
+           (ctx->engine->attributes(ctx->engine)->capabilities & FARO_COMM_CAP_ONE_PROCESS) == 0;
+}
 
 /* Adds to one of the context's lists, and removes from it. */
 void faro_context_track(faro_context_t *ctx, faro_link_t *list, faro_link_t *link);

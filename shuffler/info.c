@@ -2,6 +2,7 @@
 #include <faro/info.h>
 
 #include "mca/base/inventory.h"
+#include "opal/placement.h"
 #include "opal/util.h"
 #include "shuffler/config.h"
 
@@ -27,6 +28,9 @@ faro_status_t faro_info_create(const faro_options_t *options, faro_info_t **info
     faro_status_t status =
         faro_config_load(&report->services, options, &report->config, &report->mca);
     if (status == FARO_OK) {
+        status = faro_config_place(&report->config, report->mca, &report->services.placement);
+    }
+    if (status == FARO_OK) {
         status = faro_mca_inventory(report->mca, &report->info);
     }
     if (status != FARO_OK) {
@@ -42,6 +46,7 @@ void faro_info_destroy(faro_info_t *info)
     if (info != NULL) {
         report_t *report = FARO_CONTAINER_OF(info, report_t, info);
         faro_mca_destroy(report->mca);
+        faro_placement_destroy(report->services.placement);
         free(report);
     }
 }

@@ -1,10 +1,8 @@
-/* A report's life: agreeing on which rank writes what, and opening and completing the files. */
+/* A report's life: deciding which rank writes what, and opening and completing the files. */
 #include "shuffler/report.h"
 
 #include "opal/log.h"
 #include "opal/timeline.h"
-
-#include <faro/collective.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,33 +11,33 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* For each document, and then for statistics_collect: the lowest rank that wants it. */
-enum { NUM_WISHES = FARO_NUM_DOCUMENTS + 1, NOBODY = INT32_MAX };
-
-/* Ranks that are threads have the same parameters, and are made one after another. */
-static bool needs_collectives(const faro_context_t *ctx)
+/* The bit of a document, or after those the bit of statistics_collect. */
+static uint32_t wish(size_t document)
 {
-    return ctx->size > 1 &&
-           (ctx->engine->attributes(ctx->engine)->capabilities & FARO_COMM_CAP_ONE_PROCESS) == 0;
+    return UINT32_C(1) << document;
 }
 
-/* A variable often reaches only the launcher's own host, so one rank's wish holds for all. */
-static faro_status_t agree(const faro_context_t *ctx, int32_t wishes[NUM_WISHES])
+uint32_t faro_report_wishes(const faro_config_t *config)
 {
-    const faro_config_t *config = &ctx->config;
-    const bool wants[NUM_WISHES] = {[FARO_DOCUMENT_TABLE] = config->statistics,
-                                    [FARO_DOCUMENT_JSON] = config->statistics_json[0] != '\0',
-                                    [FARO_DOCUMENT_TRACE] = config->statistics_trace[0] != '\0',
-                                    [FARO_NUM_DOCUMENTS] = config->statistics_collect};
-    const int32_t self = needs_collectives(ctx) ? ctx->rank : 0;
-    for (size_t i = 0; i < NUM_WISHES; i++) {
-        wishes[i] = wants[i] ? self : NOBODY;
+    return (config->statistics ? wish(FARO_DOCUMENT_TABLE) : 0) |
+           (config->statistics_json[0] != '\0' ? wish(FARO_DOCUMENT_JSON) : 0) |
+           (config->statistics_trace[0] != '\0' ? wish(FARO_DOCUMENT_TRACE) : 0) |
+           (config->statistics_collect ? wish(FARO_NUM_DOCUMENTS) : 0);
+}
+
+void faro_report_plan_add(faro_report_plan_t *plan, int rank, uint32_t wishes)
+{
+    for (size_t i = 0; i < FARO_NUM_DOCUMENTS; i++) {
+        if ((wishes & ~plan->wishes & wish(i)) != 0) {
+            plan->writers[i] = rank;
+        }
     }
-    const faro_status_t status = needs_collectives(ctx)
-                                     ? faro_comm_allreduce(ctx->engine, wishes, wishes, NUM_WISHES,
-                                                           FARO_INT32, FARO_REDUCE_MIN)
-                                     : FARO_OK;
-    return status == FARO_OK ? status : faro_fail_while(status, "cannot agree on statistics");
+    plan->wishes |= wishes;
+}
+
+bool faro_report_plan_has_files(const faro_report_plan_t *plan)
+{
+    return (plan->wishes & (wish(FARO_DOCUMENT_JSON) | wish(FARO_DOCUMENT_TRACE))) != 0;
 }
 
 static faro_status_t fail_to_write(const faro_report_t *report, const faro_document_t *document,
@@ -103,27 +101,6 @@ static faro_status_t open_documents(faro_report_t *report)
     return FARO_OK;
 }
 
-/* Every rank gets the first rank's failure. The job then ends in order, or its ranks would report
- * only that they had lost one another. */
-static faro_status_t share_outcome(const faro_context_t *ctx, faro_status_t own)
-{
-    faro_failure_t failure = {0};
-    faro_failure_keep_first(&failure, own);
-    faro_gathered_t *all;
-    const faro_status_t status =
-        faro_comm_allgather(ctx->engine, &failure, own != FARO_OK ? sizeof failure : 0, &all);
-    if (status != FARO_OK) {
-        return own != FARO_OK ? faro_failure_raise(&failure) : status;
-    }
-    if (all->offsets[ctx->size] >= sizeof failure) {
-        memcpy(&failure, all->data, sizeof failure);
-        failure.message[sizeof failure.message - 1] = '\0';
-        (void)ctx->engine->finalize(ctx->engine); /* the first failure is the one to report */
-    }
-    faro_gathered_free(all);
-    return faro_failure_raise(&failure);
-}
-
 static faro_status_t start_counting(faro_report_t *report)
 {
     faro_context_t *ctx = report->ctx;
@@ -138,34 +115,23 @@ static faro_status_t start_counting(faro_report_t *report)
     return status == FARO_OK ? faro_gather_init(report) : status;
 }
 
-faro_status_t faro_report_create(faro_context_t *ctx)
+faro_status_t faro_report_create(faro_context_t *ctx, const faro_report_plan_t *plan)
 {
-    /* Before the agreement, so that it precedes every rank's first range. */
-    const int64_t zero_ns = ctx->config.statistics_trace[0] != '\0' ? faro_now_ns() : 0;
-    int32_t wishes[NUM_WISHES];
-    faro_status_t status = agree(ctx, wishes);
-    bool is_wanted = false;
-    for (size_t i = 0; i < NUM_WISHES; i++) {
-        is_wanted |= wishes[i] != NOBODY;
+    if (plan->wishes == 0) {
+        return FARO_OK;
     }
-    if (status != FARO_OK || !is_wanted) {
-        return status;
-    }
-
     faro_report_t *self = calloc(1, sizeof *self);
     if (self == NULL) {
-        status = faro_fail_no_memory("the report of statistics");
-    } else {
-        self->ctx = ctx;
-        self->zero_ns = zero_ns;
-        for (size_t i = 0; i < FARO_NUM_DOCUMENTS; i++) {
-            self->documents[i].format = &faro_formats[i];
-            self->documents[i].writer = wishes[i] != NOBODY ? wishes[i] : -1;
-        }
-        ctx->report = self;
-        status = start_counting(self);
+        return faro_fail_no_memory("the report of statistics");
     }
-    return needs_collectives(ctx) ? share_outcome(ctx, status) : status;
+    self->ctx = ctx;
+    self->zero_ns = plan->zero_ns;
+    for (size_t i = 0; i < FARO_NUM_DOCUMENTS; i++) {
+        self->documents[i].format = &faro_formats[i];
+        self->documents[i].writer = (plan->wishes & wish(i)) != 0 ? plan->writers[i] : -1;
+    }
+    ctx->report = self;
+    return start_counting(self);
 }
 
 static void note_error(faro_document_t *document, bool has_failed)

@@ -10,11 +10,29 @@
 #include "opal/summary.h"
 #include "shuffler/context.h"
 
-/* For the context. All but the first ignore NULL. */
+typedef enum faro_document_kind {
+    FARO_DOCUMENT_TABLE,
+    FARO_DOCUMENT_JSON,
+    FARO_DOCUMENT_TRACE,
+    FARO_NUM_DOCUMENTS
+} faro_document_kind_t;
 
-/* Collective, unless the ranks are threads. If any rank wants statistics, gives the context a meter
- * and a report, which faro_report_destroy frees even if this fails. */
-faro_status_t faro_report_create(faro_context_t *ctx);
+/* What the ranks want between them. A variable often reaches only the launcher's own host, so one
+ * rank's wish holds for all. It starts as zeros, but for the time. */
+typedef struct faro_report_plan {
+    int64_t zero_ns; /* where a trace starts, if this rank writes it */
+    uint32_t wishes;
+    int writers[FARO_NUM_DOCUMENTS]; /* of those that are wished for */
+} faro_report_plan_t;
+
+/* What one rank wants, as bits. The ranks are added in ascending order. */
+uint32_t faro_report_wishes(const faro_config_t *config);
+void faro_report_plan_add(faro_report_plan_t *plan, int rank, uint32_t wishes);
+bool faro_report_plan_has_files(const faro_report_plan_t *plan);
+
+/* If any rank wants statistics, gives the context a meter and a report, which faro_report_destroy
+ * frees even if this fails. The three calls that follow ignore NULL. */
+faro_status_t faro_report_create(faro_context_t *ctx, const faro_report_plan_t *plan);
 /* The figures are final, and no other thread uses the context. The parts then move while the engine
  * finalizes. */
 void faro_report_begin(faro_report_t *report);
@@ -24,13 +42,6 @@ faro_status_t faro_report_end(faro_report_t *report);
 void faro_report_destroy(faro_report_t *report);
 
 /* For the report's own files. */
-
-typedef enum faro_document_kind {
-    FARO_DOCUMENT_TABLE,
-    FARO_DOCUMENT_JSON,
-    FARO_DOCUMENT_TRACE,
-    FARO_NUM_DOCUMENTS
-} faro_document_kind_t;
 
 typedef struct faro_document faro_document_t;
 

@@ -5,6 +5,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 enum {
     /* Up to this many partitions, each has its own lane. */
@@ -76,8 +77,9 @@ static faro_status_t find_owners(faro_routes_t *routes, faro_owner_fn owner, voi
                 partition, rank, size - 1);
         }
         routes->of[partition] = (faro_route_t){(uint32_t)rank, owners[rank].count++};
-        routes->owners_hash = (routes->owners_hash ^ (uint32_t)rank) * 16777619U + 1;
     }
+    routes->owners_hash =
+        (uint32_t)XXH3_64bits(routes->of, routes->num_partitions * sizeof routes->of[0]);
     return FARO_OK;
 }
 

@@ -1,6 +1,8 @@
 /* Making, running and ending contexts. */
 #include "tests/shuffler/workload.h"
 
+#include <faro/info.h>
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -91,8 +93,20 @@ SERIAL_TEST(a_bad_value_is_named_and_makes_no_context)
         faro_context_t *contexts[2] = {NULL, NULL};
         ASSERT_FAILS(FARO_ERR_INVALID, faro_init(&options, contexts), bad[i].name, "(from --mca");
         ASSERT_FAILS(FARO_ERR_INVALID, faro_init_threads(&options, 2, contexts), bad[i].name);
+        faro_info_t *info;
+        ASSERT_FAILS(FARO_ERR_INVALID, faro_info_create(&options, &info), bad[i].name);
         ASSERT(contexts[0] == NULL && contexts[1] == NULL);
     }
+}
+
+JOB_TEST_AS(a_rank_that_has_an_engine_and_then_fails_tells_the_others_why, .engines = "mpi ucx",
+            .ranks = "3")
+{
+    const bool fails = test_env_number("PMIX_RANK", test_env_number("PMI_RANK", 0)) == 1;
+    const faro_options_t options = test_options(SETTING_LIST({"mpe", fails ? "absent" : ""}));
+    faro_context_t *ctx;
+    ASSERT_FAILS(FARO_ERR_PLUGIN, faro_init(&options, &ctx), "mpe/absent",
+                 fails ? "mpe=absent" : "faro_init failed on rank 1");
 }
 
 typedef struct roll {
