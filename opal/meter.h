@@ -53,6 +53,15 @@ static inline void faro_count(faro_meter_t *meter, faro_counter_t counter, uint6
     }
 }
 
+/* A copy between the device and the host, into memory of the kind `target`. */
+static inline void faro_count_crossing(faro_meter_t *meter, faro_memory_kind_t target, size_t size)
+{
+    faro_count(meter,
+               target == FARO_MEMORY_DEVICE ? FARO_COUNTER_HOST_TO_DEVICE_BYTES
+                                            : FARO_COUNTER_DEVICE_TO_HOST_BYTES,
+               size);
+}
+
 /* Beginning an open range, or ending one that is not, does nothing. */
 static inline void faro_range_begin(const faro_meter_t *meter, faro_timer_t timer,
                                     faro_range_t *range)

@@ -54,6 +54,14 @@ static void on_accelerator_started(void *arg, const char *name)
                      ctx->components, name);
 }
 
+static bool engine_exposes(void *arg, faro_memory_kind_t kind)
+{
+    const faro_context_t *ctx = arg;
+    return faro_context_has_other_processes(ctx) &&
+           (kind != FARO_MEMORY_DEVICE || (ctx->engine->attributes(ctx->engine)->capabilities &
+                                           FARO_COMM_CAP_DEVICE_MEMORY) != 0);
+}
+
 static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
 {
     size_t limit = ctx->config.memory_limit;
@@ -75,8 +83,12 @@ static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
         status = faro_disk_create(spill_dir(&ctx->config), &ctx->services.disk);
     }
     if (status == FARO_OK) {
-        const faro_accelerator_config_t config = {device_limit > 0, local_ranks, on_events_fired,
-                                                  on_accelerator_started, ctx};
+        const faro_accelerator_config_t config = {.has_memory_limit = device_limit > 0,
+                                                  .local_ranks = local_ranks,
+                                                  .on_fired = on_events_fired,
+                                                  .on_started = on_accelerator_started,
+                                                  .exposes = engine_exposes,
+                                                  .arg = ctx};
         status = faro_accelerator_create(ctx->mca, &config, &ctx->services.accelerator);
     }
     return status;

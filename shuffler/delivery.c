@@ -15,6 +15,7 @@ enum { MOST_STRETCHES = 256 };
 typedef struct plan {
     size_t end;
     size_t size;
+    size_t crossing; /* the bytes that go to the device, or leave it */
     size_t count;
     size_t offsets[MOST_STRETCHES];
     const void *sources[MOST_STRETCHES];
@@ -56,6 +57,7 @@ static void plan_copies(const faro_delivery_t *delivery, size_t most, plan_t *pl
     const faro_buffer_t *last_source = NULL;
     uintptr_t last_end = 0;
     plan->size = 0;
+    plan->crossing = 0;
     plan->count = 0;
     for (plan->end = delivery->given; plan->end < delivery->count; plan->end++) {
         const faro_message_t *message = &delivery->messages[plan->end];
@@ -74,6 +76,9 @@ static void plan_copies(const faro_delivery_t *delivery, size_t most, plan_t *pl
         if (!joins) {
             plan->offsets[plan->count] = offset;
             plan->sources[plan->count++] = message->payload;
+        }
+        if (source->kind == FARO_MEMORY_DEVICE || delivery->kind == FARO_MEMORY_DEVICE) {
+            plan->crossing += offset + message->payload_size - (joins ? plan->size : offset);
         }
         plan->size = offset + message->payload_size;
         plan->sizes[plan->count - 1] = plan->size - plan->offsets[plan->count - 1];
@@ -124,6 +129,7 @@ static faro_status_t make_copy(faro_delivery_t *delivery, const faro_context_t *
         status = faro_accelerator_await(accelerator, delivery->copy);
     }
     if (status == FARO_OK) {
+        faro_count_crossing(delivery->meter, delivery->kind, plan->crossing);
         point_into_copy(delivery, plan, targets);
     }
     return status;

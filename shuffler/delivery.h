@@ -10,6 +10,7 @@
 typedef struct faro_delivery {
     faro_memory_kind_t kind;
     faro_stream_t stream;
+    faro_meter_t *meter;
 
     /* Where the payloads lie. The reader keeps both; the annex may be NULL. */
     faro_buffer_t *body;

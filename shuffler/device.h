@@ -40,6 +40,6 @@ faro_status_t faro_part_make_plain(faro_store_t *store, faro_part_t *part);
 faro_status_t faro_device_prepare_outgoing(faro_shuffler_t *shuffler, int peer);
 faro_status_t faro_device_check_annex(faro_shuffler_t *shuffler, const faro_buffer_t *annex);
 /* Starts an annex that came from a device on its way to this one, if there is room to spare. */
-faro_status_t faro_device_upload(const faro_context_t *ctx, faro_sealed_t *chunk);
+faro_status_t faro_device_upload(const faro_store_t *store, faro_sealed_t *chunk);
 
 #endif

@@ -293,18 +293,21 @@ faro_status_t faro_device_close_slot(faro_slot_t *slot, bool discard)
     const faro_block_t *block = slot->internal[FARO_SLOT_BLOCK];
     faro_shuffler_t *shuffler = writer->shuffler;
     const faro_way_t *way = slot->internal[FARO_SLOT_WAY] = slot->internal[FARO_SLOT_OWN_WAY];
-    faro_status_t status = FARO_OK;
-    if ((*way & FARO_WAY_OPEN) != 0) {
-        /* A discarded slot may have been written too. */
-        status = faro_buffer_set_ready(block->annex, slot->internal[FARO_SLOT_STREAM]);
-    }
-    if (status != FARO_OK) {
-        return faro_shuffler_fail(shuffler, status);
-    }
-    if (!discard) {
+    /* A discarded slot may have been written too. */
+    const faro_status_t status =
+        (*way & FARO_WAY_OPEN) != 0
+            ? faro_buffer_set_ready(block->annex, slot->internal[FARO_SLOT_STREAM])
+            : FARO_OK;
+    if (status == FARO_OK && !discard) {
         return faro_shuffler_commit(shuffler, slot);
     }
     /* The record is found from its metadata, which an external one has a word further on. */
     slot->metadata = (char *)slot->metadata - FARO_RECORD_WORD;
-    return faro_shuffler_discard(shuffler, slot);
+    if (status == FARO_OK) {
+        return faro_shuffler_discard(shuffler, slot);
+    }
+    /* Left open, it would pass for a slot of the host's. */
+    faro_shuffler_note_failure(shuffler, status);
+    (void)faro_shuffler_discard(shuffler, slot);
+    return faro_shuffler_fail(shuffler, status);
 }

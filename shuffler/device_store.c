@@ -9,14 +9,15 @@ enum { STAGE_AHEAD = 4 };
 /* Under the lock: the next chunk whose annex is to leave the device, or NULL. */
 typedef faro_stored_t *(*choose_fn)(faro_store_t *store, int peer);
 
-static faro_status_t swap_annex(const faro_context_t *ctx, faro_sealed_t *chunk,
+static faro_status_t swap_annex(const faro_store_t *store, faro_sealed_t *chunk,
                                 faro_buffer_t *copy, faro_own_stream_t stream)
 {
-    faro_accelerator_t *accelerator = ctx->services.accelerator;
+    faro_accelerator_t *accelerator = store->ctx->services.accelerator;
     const faro_status_t status =
         faro_accelerator_copy_buffer(accelerator, faro_accelerator_stream(accelerator, stream),
                                      copy, chunk->annex, chunk->header.annex_size);
     if (status == FARO_OK) {
+        faro_count_crossing(store->meter, copy->kind, chunk->header.annex_size);
         faro_buffer_release(chunk->annex);
         chunk->annex = faro_buffer_retain(copy);
     }
@@ -27,7 +28,7 @@ static faro_status_t swap_annex(const faro_context_t *ctx, faro_sealed_t *chunk,
 static faro_status_t download(const faro_store_t *store, faro_stored_t *stored, faro_buffer_t *copy,
                               faro_own_stream_t stream)
 {
-    const faro_status_t status = swap_annex(store->ctx, &stored->whole.chunk, copy, stream);
+    const faro_status_t status = swap_annex(store, &stored->whole.chunk, copy, stream);
     if (status == FARO_OK) {
         faro_list_remove(&stored->on_device);
     }
@@ -198,8 +199,9 @@ faro_status_t faro_device_prepare_outgoing(faro_shuffler_t *shuffler, int peer)
     return status;
 }
 
-faro_status_t faro_device_upload(const faro_context_t *ctx, faro_sealed_t *chunk)
+faro_status_t faro_device_upload(const faro_store_t *store, faro_sealed_t *chunk)
 {
+    const faro_context_t *ctx = store->ctx;
     faro_buffer_manager_t *buffers = ctx->services.buffers;
     const size_t size = chunk->header.annex_size;
     /* What writers would soon push out again is better left for the reader to fetch. */
@@ -211,7 +213,7 @@ faro_status_t faro_device_upload(const faro_context_t *ctx, faro_sealed_t *chunk
         faro_memory_allocate(buffers, FARO_MEMORY_DEVICE, size, FARO_NEED_NOW, &copy) != FARO_OK) {
         return FARO_OK;
     }
-    const faro_status_t status = swap_annex(ctx, chunk, copy, FARO_STREAM_INCOMING);
+    const faro_status_t status = swap_annex(store, chunk, copy, FARO_STREAM_INCOMING);
     faro_buffer_release(copy);
     return status;
 }

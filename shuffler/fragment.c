@@ -29,6 +29,7 @@ static faro_status_t add_fragments(faro_writer_t *writer, faro_chunk_header_t *h
         status = faro_memory_allocate(shuffler->ctx->services.buffers, FARO_MEMORY_HOST,
                                       chunk.header.end, FARO_NEED_TRANSIT, &chunk.body);
         if (status == FARO_OK && kind == FARO_MEMORY_DEVICE) {
+            faro_count_crossing(shuffler->store->meter, FARO_MEMORY_HOST, chunk.header.end);
             status = faro_accelerator_copy_now(shuffler->ctx->services.accelerator,
                                                chunk.body->data, bytes + done, chunk.header.end);
         } else if (status == FARO_OK) {

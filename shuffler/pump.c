@@ -181,7 +181,7 @@ static faro_status_t accept_chunk(faro_shuffler_t *shuffler, const faro_chunk_t 
                            faro_chunk_source(&sealed.header));
     }
     if (status == FARO_OK && (sealed.header.flags & FARO_CHUNK_FROM_DEVICE) != 0) {
-        status = faro_device_upload(shuffler->ctx, &sealed);
+        status = faro_device_upload(shuffler->store, &sealed);
     }
     if (status != FARO_OK) {
         faro_sealed_release(&sealed);

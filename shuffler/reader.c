@@ -367,6 +367,7 @@ faro_status_t faro_shuffler_extract_in(faro_shuffler_t *shuffler, uint32_t parti
     }
     self->delivery.kind = kind;
     self->delivery.stream = stream;
+    self->delivery.meter = shuffler->store->meter;
     faro_context_track(shuffler->ctx, &shuffler->ctx->readers, &self->link);
     *reader = self;
     return FARO_OK;

@@ -193,6 +193,11 @@ faro_status_t faro_accelerator_pick_device(const faro_accelerator_t *accelerator
     return faro_placement_pick_device(accelerator->services->placement, bus_ids, count, picked);
 }
 
+bool faro_accelerator_exposes(const faro_accelerator_t *accelerator, faro_memory_kind_t kind)
+{
+    return accelerator->config.exposes(accelerator->config.arg, kind);
+}
+
 const char *faro_accelerator_name(const faro_accelerator_t *accelerator)
 {
     return accelerator != NULL ? accelerator->name : "";

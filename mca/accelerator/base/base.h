@@ -17,6 +17,8 @@ typedef struct faro_accelerator_config {
     void (*on_fired)(void *arg);
     /* Called once, with "accelerator/cuda", just before it counts as started. */
     void (*on_started)(void *arg, const char *name);
+    /* Answers faro_accelerator_exposes. */
+    bool (*exposes)(void *arg, faro_memory_kind_t kind);
     void *arg;
 } faro_accelerator_config_t;
 

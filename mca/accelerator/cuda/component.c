@@ -3,12 +3,16 @@
 
 static const faro_param_t params[] = {
     {.name = "pools",
-     .default_value = "1",
-     .help = "Take memory from CUDA's stream-ordered pools, where the driver has them. 0 uses "
-             "cudaMalloc and cudaHostAlloc, whose memory may wait for the device as it is freed.",
-     .type = FARO_PARAM_BOOL,
+     .default_value = "auto",
+     .help = "When to take memory from CUDA's stream-ordered pools, and not from cudaMalloc and "
+             "cudaHostAlloc, whose memory may wait for the device as it is freed. auto: unless MPI "
+             "or UCX will be given it.",
+     .type = FARO_PARAM_ENUM,
      .level = 4,
-     .offset = offsetof(cuda_config_t, pools)},
+     .offset = offsetof(cuda_config_t, pools),
+     .choices =
+         (const char *const[]){
+             [POOLS_AUTO] = "auto", [POOLS_NEVER] = "never", [POOLS_ALWAYS] = "always", NULL}},
     {.name = "batch",
      .default_value = "1",
      .help = "Gather payloads with one cudaMemcpyBatchAsync, from CUDA 13 on. 0 makes a call for "

@@ -1,10 +1,11 @@
 /* Choosing the rank's GPU, and having threads use it. */
 #include "module.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { NO_DEVICE = -1, BUS_ID_SIZE = 32, MOST_DEVICES = 256 };
+enum { BUS_ID_SIZE = 32, MOST_DEVICES = 256 };
 
 faro_status_t faro_cuda_check(cudaError_t error, const char *call)
 {
@@ -33,29 +34,25 @@ faro_status_t faro_cuda_count_devices(int *count)
 }
 
 /* The program has another copy of the runtime, but the current context is the driver's. */
-static int chosen_device(const cuda_module_t *module)
+static CUcontext current_context(const cuda_module_t *module)
 {
     CUcontext context = NULL;
-    int device = NO_DEVICE;
-    return module->get_context(&context) == CUDA_SUCCESS && context != NULL &&
-                   cudaGetDevice(&device) == cudaSuccess
-               ? device
-               : NO_DEVICE;
+    return module->get_context(&context) == CUDA_SUCCESS ? context : NULL;
 }
 
-int faro_cuda_enter(const cuda_module_t *module)
+CUcontext faro_cuda_enter(const cuda_module_t *module)
 {
-    const int former = chosen_device(module);
-    if (former != module->device) {
-        (void)cudaSetDevice(module->device);
+    CUcontext former = current_context(module);
+    if (former != module->context) {
+        (void)module->set_context(module->context);
     }
     return former;
 }
 
-void faro_cuda_leave(const cuda_module_t *module, int former)
+void faro_cuda_leave(const cuda_module_t *module, CUcontext former)
 {
-    if (former != module->device && former != NO_DEVICE) {
-        (void)cudaSetDevice(former); /* it was current a moment ago */
+    if (former != module->context && former != NULL) {
+        (void)module->set_context(former); /* it was current a moment ago */
     }
 }
 
@@ -64,17 +61,23 @@ void faro_cuda_bind_thread(void *module)
     faro_cuda_leave(module, faro_cuda_enter(module));
 }
 
-static faro_status_t find_get_context(cuda_module_t *module)
+/* The runtime has loaded the driver. It is not asked for the calls, because it does not promise to
+ * answer without choosing device 0 for this thread. */
+static faro_status_t find_driver(cuda_module_t *module)
 {
-    void *function = NULL;
-    enum cudaDriverEntryPointQueryResult result;
-    const faro_status_t status = CUDA_CALL(cudaGetDriverEntryPointByVersion, "cuCtxGetCurrent",
-                                           &function, 12000, cudaEnableDefault, &result);
-    if (status == FARO_OK && function == NULL) {
-        return faro_fail(FARO_ERR_DEVICE, "the CUDA driver has no cuCtxGetCurrent");
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    if (driver == NULL) {
+        return faro_fail(FARO_ERR_DEVICE, "the CUDA runtime has not loaded libcuda.so.1");
     }
-    memcpy(&module->get_context, &function, sizeof function);
-    return status;
+    const void *get = dlsym(driver, "cuCtxGetCurrent");
+    const void *set = dlsym(driver, "cuCtxSetCurrent");
+    (void)dlclose(driver); /* it only drops a count */
+    memcpy(&module->get_context, &get, sizeof get);
+    memcpy(&module->set_context, &set, sizeof set);
+    return get != NULL && set != NULL
+               ? FARO_OK
+               : faro_fail(FARO_ERR_DEVICE,
+                           "libcuda.so.1 lacks cuCtxGetCurrent or cuCtxSetCurrent");
 }
 
 static faro_status_t pick_nearest(const faro_accelerator_t *accelerator, int count, int *device)
@@ -98,18 +101,18 @@ static faro_status_t pick_nearest(const faro_accelerator_t *accelerator, int cou
 static faro_status_t take_device(cuda_module_t *module, const faro_accelerator_t *accelerator,
                                  int count)
 {
-    module->device = chosen_device(module);
-    if (module->device != NO_DEVICE) {
-        faro_plugin_log(module->plugin, FARO_LOG_STEP, "the program has chosen GPU %d",
-                        module->device);
-        return FARO_OK;
+    const bool is_chosen = current_context(module) != NULL;
+    faro_status_t status = is_chosen ? CUDA_CALL(cudaGetDevice, &module->device)
+                                     : pick_nearest(accelerator, count, &module->device);
+    if (status == FARO_OK && !is_chosen) {
+        status = CUDA_CALL(cudaSetDevice, module->device);
     }
-    const faro_status_t status = pick_nearest(accelerator, count, &module->device);
-    if (status != FARO_OK) {
-        return status;
+    if (status == FARO_OK) {
+        module->context = current_context(module);
+        faro_plugin_log(module->plugin, FARO_LOG_STEP, "%s GPU %d of %d",
+                        is_chosen ? "the program has chosen" : "taking", module->device, count);
     }
-    faro_plugin_log(module->plugin, FARO_LOG_STEP, "taking GPU %d of %d", module->device, count);
-    return CUDA_CALL(cudaSetDevice, module->device);
+    return status;
 }
 
 faro_status_t faro_cuda_init(faro_plugin_t *plugin, faro_accelerator_t *accelerator,
@@ -123,7 +126,7 @@ faro_status_t faro_cuda_init(faro_plugin_t *plugin, faro_accelerator_t *accelera
     size_t free_bytes;
     faro_status_t status = faro_cuda_count_devices(&info->num_devices);
     if (status == FARO_OK) {
-        status = find_get_context(self);
+        status = find_driver(self);
     }
     if (status == FARO_OK) {
         status = take_device(self, accelerator, info->num_devices);
@@ -132,7 +135,7 @@ faro_status_t faro_cuda_init(faro_plugin_t *plugin, faro_accelerator_t *accelera
         status = CUDA_CALL(cudaMemGetInfo, &free_bytes, &info->memory_size);
     }
     if (status == FARO_OK) {
-        status = faro_cuda_create_pools(self);
+        status = faro_cuda_create_pools(self, accelerator);
     }
     if (status != FARO_OK) {
         free(self);
@@ -145,7 +148,7 @@ faro_status_t faro_cuda_init(faro_plugin_t *plugin, faro_accelerator_t *accelera
 
 void faro_cuda_finalize(void *module)
 {
-    const int former = faro_cuda_enter(module);
+    CUcontext former = faro_cuda_enter(module);
     faro_cuda_destroy_pools(module);
     faro_cuda_leave(module, former);
     free(module);

@@ -1,5 +1,5 @@
 /* Device and pinned memory. cudaFree and cudaFreeHost may wait for the whole device, so both kinds
- * come from stream-ordered pools where the driver has them, on a stream that does nothing else. */
+ * come from stream-ordered pools where they can, on a stream that does nothing else. */
 #include "module.h"
 
 #include <sched.h>
@@ -28,14 +28,25 @@ static cudaMemPool_t create_pool(const cuda_module_t *module, enum cudaMemLocati
     return status == FARO_OK ? pool : NULL;
 }
 
-faro_status_t faro_cuda_create_pools(cuda_module_t *module)
+/* Transports count on what cudaMalloc and cudaHostAlloc give. A pool's memory has no handle for
+ * cuIpcGetMemHandle, and cannot always be registered with a network card. */
+static bool wants_pool(const cuda_module_t *module, const faro_accelerator_t *accelerator,
+                       faro_memory_kind_t kind)
+{
+    return module->config->pools == POOLS_AUTO ? !faro_accelerator_exposes(accelerator, kind)
+                                               : module->config->pools == POOLS_ALWAYS;
+}
+
+faro_status_t faro_cuda_create_pools(cuda_module_t *module, const faro_accelerator_t *accelerator)
 {
     const faro_status_t status =
         CUDA_CALL(cudaStreamCreateWithFlags, &module->pool_stream, cudaStreamNonBlocking);
-    if (status == FARO_OK && module->config->pools) {
+    if (status == FARO_OK && wants_pool(module, accelerator, FARO_MEMORY_DEVICE)) {
+        module->device_pool = create_pool(module, cudaMemLocationTypeDevice, module->device);
+    }
+    if (status == FARO_OK && wants_pool(module, accelerator, FARO_MEMORY_PINNED)) {
         unsigned node = 0;
         (void)getcpu(NULL, &node); /* any node will do */
-        module->device_pool = create_pool(module, cudaMemLocationTypeDevice, module->device);
         module->pinned_pool = create_pool(module, cudaMemLocationTypeHostNuma, (int)node);
     }
     return status;
@@ -76,7 +87,7 @@ static faro_status_t allocate(const cuda_module_t *module, faro_memory_kind_t ki
 
 faro_status_t faro_cuda_allocate(void *module, faro_memory_kind_t kind, size_t size, void **data)
 {
-    const int former = faro_cuda_enter(module);
+    CUcontext former = faro_cuda_enter(module);
     const faro_status_t status = allocate(module, kind, size, data);
     faro_cuda_leave(module, former);
     return status;
@@ -86,7 +97,7 @@ void faro_cuda_free(void *module, faro_memory_kind_t kind, void *data, size_t si
 {
     (void)size;
     const cuda_module_t *self = module;
-    const int former = faro_cuda_enter(self);
+    CUcontext former = faro_cuda_enter(self);
     if (pool_of(self, kind) != NULL) {
         (void)cudaFreeAsync(data, self->pool_stream);
         /* A pool gives memory back to the system only at a synchronisation. */

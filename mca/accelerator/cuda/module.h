@@ -7,8 +7,10 @@
 #include <cudaTypedefs.h>
 #include <cuda_runtime_api.h>
 
+typedef enum cuda_pools { POOLS_AUTO, POOLS_NEVER, POOLS_ALWAYS } cuda_pools_t;
+
 typedef struct cuda_config {
-    bool pools;
+    cuda_pools_t pools;
     bool batch;
 } cuda_config_t;
 
@@ -16,8 +18,11 @@ typedef struct cuda_module {
     const faro_plugin_t *plugin;
     const cuda_config_t *config;
     int device;
-    /* The runtime cannot tell a thread that chose device 0 from one that chose none. */
+    /* An event works only with the streams of its own context, and the program's need not be the
+     * device's primary one. The runtime knows only devices, so these two are the driver's. */
+    CUcontext context;
     PFN_cuCtxGetCurrent_v4000 get_context;
+    PFN_cuCtxSetCurrent_v4000 set_context;
 
     /* Nothing but allocating and freeing is ever queued on it. */
     cudaStream_t pool_stream;
@@ -39,14 +44,14 @@ faro_status_t faro_cuda_init(faro_plugin_t *plugin, faro_accelerator_t *accelera
 void faro_cuda_finalize(void *module);
 void faro_cuda_bind_thread(void *module);
 
-/* Makes the module's device current. `leave` is given what `enter` returned, and restores the
+/* Makes the module's context current. `leave` is given what `enter` returned, and restores the
  * thread's own choice, if it had made one. A failure shows in the calls between them. */
-int faro_cuda_enter(const cuda_module_t *module);
-void faro_cuda_leave(const cuda_module_t *module, int former);
+CUcontext faro_cuda_enter(const cuda_module_t *module);
+void faro_cuda_leave(const cuda_module_t *module, CUcontext former);
 
 /* memory.c */
 
-faro_status_t faro_cuda_create_pools(cuda_module_t *module);
+faro_status_t faro_cuda_create_pools(cuda_module_t *module, const faro_accelerator_t *accelerator);
 void faro_cuda_destroy_pools(const cuda_module_t *module);
 faro_status_t faro_cuda_allocate(void *module, faro_memory_kind_t kind, size_t size, void **data);
 void faro_cuda_free(void *module, faro_memory_kind_t kind, void *data, size_t size);

@@ -4,7 +4,7 @@
 /* A call of the runtime on the module's device, as a status. */
 #define ON_DEVICE(module, function, ...)                                                           \
     __extension__({                                                                                \
-        const int former = faro_cuda_enter(module);                                                \
+        CUcontext former = faro_cuda_enter(module);                                                \
         const faro_status_t outcome = CUDA_CALL(function, __VA_ARGS__);                            \
         faro_cuda_leave(module, former);                                                           \
         outcome;                                                                                   \
@@ -23,7 +23,7 @@ faro_status_t faro_cuda_stream_create(void *module, faro_stream_t *stream)
 
 void faro_cuda_stream_destroy(void *module, faro_stream_t stream)
 {
-    const int former = faro_cuda_enter(module);
+    CUcontext former = faro_cuda_enter(module);
     (void)cudaStreamDestroy(stream); /* a failure must not replace the caller's message */
     faro_cuda_leave(module, former);
 }
@@ -53,7 +53,7 @@ static faro_status_t copy(const cuda_module_t *module, cudaStream_t stream,
 
 faro_status_t faro_cuda_copy(void *module, faro_stream_t stream, const faro_copies_t *copies)
 {
-    const int former = faro_cuda_enter(module);
+    CUcontext former = faro_cuda_enter(module);
     const faro_status_t status = copy(module, stream, copies);
     faro_cuda_leave(module, former);
     return status;
@@ -72,7 +72,7 @@ faro_status_t faro_cuda_event_create(void *module, void **event)
 
 void faro_cuda_event_destroy(void *module, void *event)
 {
-    const int former = faro_cuda_enter(module);
+    CUcontext former = faro_cuda_enter(module);
     (void)cudaEventDestroy(event); /* as for a stream */
     faro_cuda_leave(module, former);
 }
@@ -84,7 +84,7 @@ faro_status_t faro_cuda_event_record(void *module, void *event, faro_stream_t st
 
 faro_status_t faro_cuda_event_query(void *module, void *event)
 {
-    const int former = faro_cuda_enter(module);
+    CUcontext former = faro_cuda_enter(module);
     const cudaError_t error = cudaEventQuery(event);
     faro_cuda_leave(module, former);
     return error == cudaErrorNotReady ? FARO_ERR_AGAIN : faro_cuda_check(error, "cudaEventQuery");

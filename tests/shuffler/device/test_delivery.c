@@ -1,7 +1,6 @@
 /* Messages that streams write and read arrive whole and in order, wherever they have been. */
 #include "tests/shuffler/device/rig.h"
-
-#include <faro/statistics.h>
+#include "tests/shuffler/wrapper.h"
 
 static const faro_memory_kind_t kinds[] = {FARO_MEMORY_DEVICE, FARO_MEMORY_PINNED,
                                            FARO_MEMORY_HOST};
@@ -178,58 +177,46 @@ MOCK_TEST(the_host_holds_payloads_only_if_the_engine_cannot_read_the_device, "2"
     ASSERT_MSG((peak < 4 * FARO_MIB) == (rig->bench == ON_MOCK_DIRECT), "the peak is %zu", peak);
 }
 
+static void expect_crossings(const rig_t *rig, uint64_t down, uint64_t up)
+{
+    ck_assert_uint_eq(counter(rig, FARO_COUNTER_DEVICE_TO_HOST_BYTES), down);
+    ck_assert_uint_eq(counter(rig, FARO_COUNTER_HOST_TO_DEVICE_BYTES), up);
+}
+
+MOCK_TEST(the_bytes_that_are_copied_off_and_onto_the_device_add_up, "2",
+          SETTING_LIST({"statistics_collect", "1"}, {"memory_limit", "8M"}))
+{
+    workload_t workload = {
+        .partitions = 2, .messages = 4, .max_payload = 128 * FARO_KIB, .shape = to_the_next_rank};
+    const uint64_t bytes = workload.messages * workload.max_payload;
+    const uint64_t staged = rig->bench == ON_MOCK ? bytes : 0;
+    rig_round(rig, &workload, BY_DEVICE_BATCH, FARO_MEMORY_DEVICE);
+    expect_crossings(rig, staged, staged);
+    rig_round(rig, &workload, BY_DEVICE_BATCH, FARO_MEMORY_HOST);
+    expect_crossings(rig, 2 * staged + bytes, 2 * staged);
+    rig_round(rig, &workload, BY_HOST_COPY, FARO_MEMORY_PINNED);
+    expect_crossings(rig, 2 * staged + bytes, 2 * staged);
+
+    /* This one goes in fragments, on any engine. */
+    workload.messages = 1;
+    workload.max_payload = 5 * bytes;
+    rig_round(rig, &workload, BY_DEVICE_BUFFER, FARO_MEMORY_DEVICE);
+    expect_crossings(rig, 2 * staged + 6 * bytes, 2 * staged + 5 * bytes);
+}
+
 /* An exchange that reads what it sends, as one written for host memory may. */
 typedef struct nosy {
-    faro_exchange_t table;
-    faro_exchange_t *inner;
+    wrapper_t wrapper;
     size_t chunks;
     size_t bytes;
-    unsigned char sum;
 } nosy_t;
 
-static faro_exchange_t *inner(faro_exchange_t *self)
-{
-    return ((nosy_t *)self)->inner;
-}
-
-#define PASS_ON(type, slot, parameters, ...)                                                       \
-    static type pass_##slot parameters                                                             \
-    {                                                                                              \
-        return inner(self)->slot(inner(self), __VA_ARGS__);                                        \
-    }
-#define SELF faro_exchange_t *self, faro_channel_t *channel
-
-PASS_ON(faro_status_t, open,
-        (faro_exchange_t * self, const faro_channel_config_t *config, faro_channel_t **channel),
-        config, channel)
-PASS_ON(faro_status_t, allocate, (SELF, int peer, size_t size, faro_buffer_t **block), channel,
-        peer, size, block)
-PASS_ON(bool, can_send, (SELF, int peer, size_t size), channel, peer, size)
-PASS_ON(faro_status_t, progress, (SELF), channel)
-PASS_ON(faro_status_t, receive, (SELF, faro_chunk_t *chunk), channel, chunk)
-PASS_ON(faro_status_t, finish, (SELF), channel)
-PASS_ON(bool, is_idle, (SELF), channel)
-
-static void pass_cancel(SELF, faro_status_t status, const char *reason)
-{
-    inner(self)->cancel(inner(self), channel, status, reason);
-}
-
-static void pass_describe(SELF, size_t size, char *text)
-{
-    inner(self)->describe(inner(self), channel, size, text);
-}
-
-static void pass_close(SELF)
-{
-    inner(self)->close(inner(self), channel);
-}
-
-static faro_status_t read_and_send(SELF, faro_chunk_t *chunk)
+static faro_status_t read_and_send(faro_exchange_t *self, faro_channel_t *channel,
+                                   faro_chunk_t *chunk)
 {
     nosy_t *nosy = (nosy_t *)self;
-    nosy->sum ^= *(const volatile unsigned char *)faro_buffer_data(chunk->payload);
-    const faro_status_t status = inner(self)->send(inner(self), channel, chunk);
+    (void)*(const volatile char *)faro_buffer_data(chunk->payload);
+    const faro_status_t status = nosy->wrapper.inner->send(nosy->wrapper.inner, channel, chunk);
     nosy->chunks += status == FARO_OK;
     nosy->bytes += status == FARO_OK ? chunk->payload_size : 0;
     return status;
@@ -237,16 +224,12 @@ static faro_status_t read_and_send(SELF, faro_chunk_t *chunk)
 
 DEVICE_TEST(small_payloads_reach_a_host_only_exchange_gathered_in_few_chunks, "2", NULL)
 {
-    nosy_t nosy = {.table = {sizeof nosy.table, pass_open, pass_allocate, pass_can_send,
-                             read_and_send, pass_progress, pass_receive, pass_finish, pass_cancel,
-                             pass_is_idle, pass_describe, pass_close},
-                   .inner = faro_exchange(rig->ctx)};
+    nosy_t nosy = {0};
+    wrapper_init(rig->ctx, &nosy.wrapper);
+    nosy.wrapper.table.send = read_and_send;
     const workload_t workload = {
         .partitions = 2, .messages = 2000, .max_payload = 256, .shape = to_the_next_rank};
-    faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
-    options.exchange = &nosy.table;
-    faro_shuffler_t *shuffler;
-    ASSERT_OK(faro_shuffler_create(rig->ctx, 0, workload.partitions, &options, &shuffler));
+    faro_shuffler_t *shuffler = wrapper_shuffler(rig->ctx, &workload, &nosy.wrapper);
     ASSERT_OK(rig_shuffle(rig, &workload, BY_DEVICE_BATCH, shuffler));
     rig_verify(rig, &workload, FARO_MEMORY_DEVICE, shuffler);
     ASSERT_OK(faro_shuffler_destroy(shuffler));

@@ -197,6 +197,22 @@ MOCK_TEST(a_device_that_fails_fails_the_shuffle_on_every_rank, "2",
     ASSERT_OK(workload_run(rig->ctx, &workload));
 }
 
+MOCK_TEST(a_slot_is_closed_by_a_commit_that_the_device_fails, "1",
+          SETTING_LIST({"accelerator_mock_fail_after", "0"}))
+{
+    faro_shuffler_t *shuffler;
+    faro_writer_t *writer;
+    faro_slot_t slot;
+    ASSERT_OK(faro_shuffler_create(rig->ctx, 0, 1000, NULL, &shuffler));
+    ASSERT_OK(faro_shuffler_thread_writer(shuffler, &writer));
+    ASSERT_OK(faro_writer_reserve_in(writer, 0, 0, 8, FARO_MEMORY_DEVICE, rig->stream, &slot));
+    ASSERT_OK(faro_stream_copy(rig->accelerator, rig->stream, slot.payload, pattern, 8));
+    ASSERT_STATUS(FARO_ERR_DEVICE, faro_stream_synchronize(rig->accelerator, rig->stream));
+    ASSERT_FAILS(FARO_ERR_DEVICE, faro_shuffler_commit(shuffler, &slot), "fail_after");
+    ASSERT_FAILS(FARO_ERR_INVALID, faro_shuffler_discard(shuffler, &slot), "not open");
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+}
+
 MOCK_TEST(a_reader_is_not_given_what_a_failed_device_left, "1",
           SETTING_LIST({"accelerator_mock_fail_after", "0"}))
 {
