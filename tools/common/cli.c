@@ -1,9 +1,11 @@
-/* The options that all tools share. */
+/* What every tool's command line has. */
 #include "tools/common/cli.h"
 
 #include <faro/version.h>
 
+#include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +32,46 @@ faro_status_t faro_cli_take_mca(faro_cli_t *cli, int argc, char **argv)
                          "--mca %s: it takes a name and a value, as in --mca comm ucx", optarg);
     }
     return faro_cli_set(cli, optarg, argv[optind++]);
+}
+
+faro_status_t faro_cli_number(const char *option, const char *text, uint64_t least, uint64_t most,
+                              uint64_t *number)
+{
+    char *end;
+    errno = 0;
+    const unsigned long long value = strtoull(text, &end, 10);
+    if (!isdigit((unsigned char)text[0]) || *end != '\0' || errno != 0 || value < least ||
+        value > most) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'", option,
+                         least, most, text);
+    }
+    *number = value;
+    return FARO_OK;
+}
+
+faro_status_t faro_cli_mistake(int code, char *const *argv, const struct option *options)
+{
+    const char *word = argv[optind - 1];
+    if (code == ':') {
+        return faro_fail(FARO_ERR_INVALID, "%s needs a value", word);
+    }
+    if (optopt == 0) {
+        return faro_fail(FARO_ERR_INVALID, "unknown option %s", word);
+    }
+    /* Only a value can be wrong with an option that getopt_long knows. */
+    for (; options->name != NULL; options++) {
+        if (options->val == optopt) {
+            return faro_fail(FARO_ERR_INVALID, "--%s takes no value", options->name);
+        }
+    }
+    return faro_fail(FARO_ERR_INVALID, "unknown option -%c", optopt);
+}
+
+int faro_cli_refuse(const char *tool)
+{
+    (void)fprintf(stderr, "%s: %s\nSee %s --help.\n", tool, faro_error_message(), tool);
+    return FARO_EXIT_USAGE;
 }
 
 void faro_cli_release(faro_cli_t *cli)

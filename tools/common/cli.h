@@ -1,5 +1,5 @@
 /*
- * What every tool's command line has: --mca NAME VALUE, and --version.
+ * What every tool's command line has: --mca NAME VALUE, --version, numbers and mistakes.
  *
  *     static const struct option long_options[] = {FARO_CLI_OPTIONS, {"key", ...}, {0}};
  *     faro_cli_t cli = FARO_CLI_INIT;
@@ -40,6 +40,17 @@ faro_status_t faro_cli_set(faro_cli_t *cli, const char *name, const char *value)
 
 /* For FARO_CLI_MCA: takes the name from `optarg`, and the value from the next argument. */
 faro_status_t faro_cli_take_mca(faro_cli_t *cli, int argc, char **argv);
+
+/* Reads the value of `option`, which is digits and nothing else. */
+faro_status_t faro_cli_number(const char *option, const char *text, uint64_t least, uint64_t most,
+                              uint64_t *number);
+
+/* The failure for getopt_long's '?' or ':'. Its short options start with a colon, and include every
+ * letter that `options` uses. */
+faro_status_t faro_cli_mistake(int code, char *const *argv, const struct option *options);
+
+/* Prints this thread's failure as a mistake on the command line, and returns FARO_EXIT_USAGE. */
+int faro_cli_refuse(const char *tool);
 
 void faro_cli_release(faro_cli_t *cli);
 

@@ -152,16 +152,11 @@ static void no_done_copies(probe_t *probe)
                 (traffic_t){.count = 48, SIZES(mixed_sizes), .custody = CUSTODY_WIPE_AT_RETURN});
 }
 
-static size_t at_most(size_t size, size_t limit)
-{
-    return size < limit ? size : limit;
-}
-
 static void any_size(probe_t *probe)
 {
     const faro_comm_attributes_t *limits = probe->engine->attributes(probe->engine);
-    size_t eager = at_most(limits->eager_size, MIB);
-    size_t most = at_most(limits->max_message_size, MIB);
+    size_t eager = MIN_OF(limits->eager_size, MIB);
+    size_t most = MIN_OF(limits->max_message_size, MIB);
     const size_t sizes[] = {0, eager - 1, eager, eager + 1, most - 1, most, most + 1, 3 * MIB + 5};
 
     run_traffic(probe, (traffic_t){.count = COUNT_OF(sizes), SIZES(sizes)});

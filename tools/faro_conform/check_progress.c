@@ -11,13 +11,6 @@ static void pause_briefly(void)
     nanosleep(&pause, NULL);
 }
 
-static double now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
 static void start_thread(probe_t *probe, void *(*body)(void *), void *arg, pthread_t *thread)
 {
     int error = pthread_create(thread, NULL, body, arg);
@@ -85,9 +78,9 @@ static void wait_times_out(probe_t *probe)
     awaiting(probe, "a wait with a timeout to return", NULL, 0);
     for (int i = 0; i < 3; i++) {
         engine->progress(engine);
-        double start = now_ms();
+        double start = seconds_now();
         faro_status_t status = engine->wait(engine, PAUSE_MS);
-        double slept = now_ms() - start;
+        double slept = (seconds_now() - start) * 1e3;
         if (status != FARO_OK) {
             expect_status(probe, status, FARO_ERR_TIMEOUT, "wait");
             expect(probe, slept > PAUSE_MS - 1, "a wait of %d ms timed out after %.1f ms", PAUSE_MS,

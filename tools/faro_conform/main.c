@@ -4,7 +4,6 @@
 
 #include "tools/common/cli.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -32,26 +31,12 @@ static const char usage[] =
     "  mpirun -n 3 " TOOL " --mca mca_base_component_path \"$PWD:SYSTEM_DEFAULT\" \\\n"
     "      --mca comm socket\n";
 
-static faro_status_t parse_number(const char *option, long max, int *number)
+static faro_status_t take_number(const char *option, uint64_t most, int *number)
 {
-    char *end;
-    errno = 0;
-    long value = strtol(optarg, &end, 10);
-    if (errno != 0 || *end != '\0' || value < 1 || value > max) {
-        return faro_fail(FARO_ERR_INVALID, "%s takes a whole number from 1 to %ld, not '%s'",
-                         option, max, optarg);
-    }
+    uint64_t value = 0;
+    const faro_status_t status = faro_cli_number(option, optarg, 1, most, &value);
     *number = (int)value;
-    return FARO_OK;
-}
-
-static int refuse_usage(const char *problem)
-{
-    if (problem != NULL) {
-        fprintf(stderr, TOOL ": %s\n", problem);
-    }
-    fputs("Try '" TOOL " --help'.\n", stderr);
-    return FARO_EXIT_USAGE;
+    return status;
 }
 
 /* Returns GO_ON, or the exit status. */
@@ -68,13 +53,13 @@ static int parse(int argc, char **argv, faro_cli_t *cli, run_config_t *config)
     faro_status_t status = FARO_OK;
     int option;
 
-    while (status == FARO_OK && (option = getopt_long(argc, argv, "j:t:h", options, NULL)) != -1) {
+    while (status == FARO_OK && (option = getopt_long(argc, argv, ":j:t:h", options, NULL)) != -1) {
         switch (option) {
         case 'j':
-            status = parse_number("--threads", MAX_THREADS, &config->threads);
+            status = take_number("--threads", MAX_THREADS, &config->threads);
             break;
         case 't':
-            status = parse_number("--timeout", MAX_TIMEOUT_S, &config->timeout_s);
+            status = take_number("--timeout", MAX_TIMEOUT_S, &config->timeout_s);
             break;
         case OPTION_HUGE:
             config->huge = true;
@@ -88,13 +73,13 @@ static int parse(int argc, char **argv, faro_cli_t *cli, run_config_t *config)
             fputs(usage, stdout);
             return faro_cli_flush_output(TOOL);
         default:
-            return refuse_usage(NULL); /* getopt_long has said why */
+            status = faro_cli_mistake(option, argv, options);
         }
     }
     if (status == FARO_OK && optind < argc) {
         status = faro_fail(FARO_ERR_INVALID, "unexpected argument '%s'", argv[optind]);
     }
-    return status == FARO_OK ? GO_ON : refuse_usage(faro_error_message());
+    return status == FARO_OK ? GO_ON : faro_cli_refuse(TOOL);
 }
 
 int main(int argc, char **argv)

@@ -8,14 +8,12 @@
 #ifndef FARO_CONFORM_PROBE_H
 #define FARO_CONFORM_PROBE_H
 
+#include "tools/common/basics.h"
+
 #include <faro/faro.h>
 
 #include <pthread.h>
 #include <stdatomic.h>
-
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
 
 enum { NOTE_SIZE = 400 };
 enum { EXIT_BREACH = 1, EXIT_TROUBLE = 2 };

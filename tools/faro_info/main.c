@@ -43,7 +43,7 @@ typedef struct request {
     const faro_info_format_t *format;
     bool all;
     /* 0 until it is given. */
-    int level;
+    uint64_t level;
     size_t num_topics;
     topic_t topics[MAX_TOPICS];
 } request_t;
@@ -58,19 +58,10 @@ static faro_status_t take_topic(request_t *request, int argc, char **argv)
     return FARO_OK;
 }
 
-static faro_status_t take_level(request_t *request)
-{
-    if (strlen(optarg) != 1 || optarg[0] < '1' || optarg[0] > '0' + MAX_LEVEL) {
-        return faro_fail(FARO_ERR_INVALID, "--level takes 1 to %d, not '%s'", MAX_LEVEL, optarg);
-    }
-    request->level = optarg[0] - '0';
-    return FARO_OK;
-}
-
-static int report_failure(int exit_status)
+static int report_failure(void)
 {
     (void)fprintf(stderr, TOOL ": %s\n", faro_error_message());
-    return exit_status;
+    return EXIT_FAILURE;
 }
 
 /* Returns the exit status, or KEEP_GOING. */
@@ -88,7 +79,7 @@ static int parse_arguments(int argc, char **argv, request_t *request)
                                             {0}};
     faro_status_t status = FARO_OK;
     int option;
-    while (status == FARO_OK && (option = getopt_long(argc, argv, "al:hV", options, NULL)) != -1) {
+    while (status == FARO_OK && (option = getopt_long(argc, argv, ":al:hV", options, NULL)) != -1) {
         switch (option) {
         case 'a':
             request->all = true;
@@ -97,7 +88,7 @@ static int parse_arguments(int argc, char **argv, request_t *request)
             status = take_topic(request, argc, argv);
             break;
         case 'l':
-            status = take_level(request);
+            status = faro_cli_number("--level", optarg, 1, MAX_LEVEL, &request->level);
             break;
         case PARSABLE:
             request->format = &faro_info_parsable;
@@ -111,14 +102,14 @@ static int parse_arguments(int argc, char **argv, request_t *request)
         case 'h':
             printf("%s", usage);
             return faro_cli_flush_output(TOOL);
-        default: /* getopt_long has said what is wrong */
-            status = faro_fail(FARO_ERR_INVALID, "--help lists the options");
+        default:
+            status = faro_cli_mistake(option, argv, options);
         }
     }
     if (status == FARO_OK && optind < argc) {
-        status = faro_fail(FARO_ERR_INVALID, "unexpected argument '%s'; see --help", argv[optind]);
+        status = faro_fail(FARO_ERR_INVALID, "unexpected argument '%s'", argv[optind]);
     }
-    return status == FARO_OK ? KEEP_GOING : report_failure(FARO_EXIT_USAGE);
+    return status == FARO_OK ? KEEP_GOING : faro_cli_refuse(TOOL);
 }
 
 /* Whether the first item of a list with commas is `name`, or stands for every name. */
@@ -228,13 +219,13 @@ static int print_report(faro_info_t *info, const request_t *request)
         print_components(info, request->format);
     }
     for (const faro_info_param_t *const *param = info->params; *param != NULL; param++) {
-        if ((request->level == 0 || (*param)->level <= request->level) &&
+        if ((request->level == 0 || (uint64_t)(*param)->level <= request->level) &&
             is_asked_for(request, (*param)->framework, (*param)->component)) {
             request->format->param(*param);
         }
     }
     const int exit_status = faro_cli_flush_output(TOOL);
-    return faro_info_check(info) == FARO_OK ? exit_status : report_failure(EXIT_FAILURE);
+    return faro_info_check(info) == FARO_OK ? exit_status : report_failure();
 }
 
 static int run(request_t *request)
@@ -243,7 +234,7 @@ static int run(request_t *request)
     request->all |= request->level != 0 && request->num_topics == 0;
     faro_info_t *info;
     if (faro_info_create(&request->cli.options, &info) != FARO_OK) {
-        return report_failure(EXIT_FAILURE);
+        return report_failure();
     }
     const int exit_status = print_report(info, request);
     faro_info_destroy(info);

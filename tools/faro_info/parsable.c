@@ -1,4 +1,5 @@
 /* Output for scripts: one fact on each line, after a key of fields that end with colons. */
+#include "tools/common/basics.h"
 #include "tools/faro_info/format.h"
 
 #include <inttypes.h>
@@ -92,7 +93,7 @@ static void print_param(const faro_info_param_t *param)
     print_fact(key, "source", param->source);
     print_fact(key, "default", param->default_value);
     print_number(key, "level", param->level);
-    print_fact(key, "type", type < sizeof types / sizeof types[0] ? types[type] : "unknown");
+    print_fact(key, "type", type < COUNT_OF(types) ? types[type] : "unknown");
     print_fact(key, "allowed", param->allowed);
     print_fact(key, "help", param->help);
 }

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -134,43 +133,13 @@ static faro_status_t refuse_entry(const walk_t *walk, int parent, const char *na
                      walk->folder->options->output);
 }
 
-/* As mkdir -p. Where that fails for a folder that exists, opening it will tell. */
-static faro_status_t make_path(folder_t *folder)
-{
-    const char *output = folder->options->output;
-    char path[PATH_MAX];
-    if (strlen(output) + sizeof "/" STAGING_PREFIX "XXXXXX" > sizeof path) {
-        return faro_fail_errno(ENAMETOOLONG, "cannot make the output folder");
-    }
-    for (size_t size = 0; output[size] != '\0';) {
-        size += strspn(output + size, "/");
-        size += strcspn(output + size, "/");
-        *(char *)mempcpy(path, output, size) = '\0';
-        if (access(path, F_OK) == 0) {
-            continue;
-        }
-        if (mkdir(path, 0777) == 0) {
-            folder->made++;
-        } else if (errno != EEXIST) {
-            return faro_fail_errno(errno, "cannot make the folder %s", path);
-        }
-    }
-    return FARO_OK;
-}
-
-static void unmake_path(folder_t *folder)
-{
-    char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%s", folder->options->output);
-    for (char *at = path; folder->made > 0 && rmdir(at) == 0; folder->made--) {
-        at = dirname(at);
-    }
-}
-
 static faro_status_t prepare(folder_t *folder)
 {
     const char *output = folder->options->output;
-    faro_status_t status = make_path(folder);
+    if (strlen(output) + sizeof "/" STAGING_PREFIX "XXXXXX" > sizeof folder->staging) {
+        return faro_fail_errno(ENAMETOOLONG, "cannot make the output folder");
+    }
+    faro_status_t status = path_make(output, &folder->made);
     if (status != FARO_OK) {
         return status;
     }
@@ -239,24 +208,6 @@ static faro_status_t sync_folder(const folder_t *folder, int descriptor)
     return FARO_OK;
 }
 
-/* The entries of the folders that we made lie in their parents. */
-static faro_status_t sync_parents(const folder_t *folder)
-{
-    char path[PATH_MAX] = "..";
-    faro_status_t status = FARO_OK;
-    for (int i = 0; i < folder->made && folder->options->sync && status == FARO_OK; i++) {
-        const int parent = openat(folder->descriptor, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (parent < 0) {
-            return faro_fail_errno(errno, "cannot make %s durable", folder->options->output);
-        }
-        status = sync_folder(folder, parent);
-        (void)close(parent);
-        const size_t size = strlen(path);
-        (void)snprintf(path + size, sizeof path - size, "/..");
-    }
-    return status;
-}
-
 static faro_status_t mark_success(const folder_t *folder)
 {
     const int marker =
@@ -295,8 +246,8 @@ static faro_status_t swap_in(const walk_t *walk, uint32_t *moved)
     if (status == FARO_OK) {
         status = sync_folder(folder, folder->descriptor);
     }
-    if (status == FARO_OK) {
-        status = sync_parents(folder);
+    if (status == FARO_OK && folder->options->sync) {
+        status = path_sync(&folder->made);
     }
     return status == FARO_OK ? mark_success(folder) : status;
 }
@@ -327,7 +278,7 @@ static faro_status_t commit(folder_t *folder)
         sweep(folder, true);
         (void)close(folder->descriptor);
         folder->descriptor = -1;
-        folder->made = 0;
+        folder->made.count = 0;
     }
     (void)close(walk.staging);
     return failure_raise(&failure);
@@ -362,6 +313,6 @@ void folder_abandon(void *argument)
     if (folder->descriptor >= 0) {
         sweep(folder, false);
     }
-    unmake_path(folder);
+    path_unmake(&folder->made);
     pthread_mutex_unlock(&folder->mutex);
 }

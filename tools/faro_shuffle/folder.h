@@ -11,8 +11,8 @@
 #define FARO_SHUFFLE_FOLDER_H
 
 #include "options.h"
+#include "path.h"
 
-#include <limits.h>
 #include <pthread.h>
 
 typedef struct folder {
@@ -20,8 +20,8 @@ typedef struct folder {
     const options_t *options;
     /* Open and locked from folder_prepare until the end, or -1. */
     int descriptor;
-    /* How many folders of the path we have made. */
-    int made;
+    /* Until the commit. */
+    made_path_t made;
     /* The hidden folder's path. */
     char staging[PATH_MAX];
 } folder_t;

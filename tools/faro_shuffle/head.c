@@ -3,7 +3,7 @@
 
 #include "csv.h"
 #include "key.h"
-#include "table.h"
+#include "titles.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -106,7 +106,7 @@ static void read_with(const head_hints_t *hints, text_t text, bool last, char de
     size_t width = table->width;
     if (hints->has_header && table->num_rows > 0) {
         reading->header = hints->skip == HEAD_DETECT_TITLES
-                              ? table_choose_header(table, hints->key)
+                              ? titles_choose_header(table, hints->key)
                               : (header_choice_t){.fits_key = key_fits(
                                                       hints->key, table->rows[0].text, delimiter)};
         width = table->rows[MAX_OF(reading->header.row, reading->header.rival)].fields;
@@ -179,12 +179,12 @@ static faro_status_t take_header(const sample_t *sample, text_t text, const read
         head->likelier_line = line_of(sample, table->rows[choice->rival].text);
     }
     if (choice->rival != 0 && choice->fits_key) {
-        return faro_fail(FARO_ERR_INVALID,
-                         "%s:%" PRIu64 ": this line has less in it than the rows below; give "
-                         "--skip %" PRIu64 " if it is the header, or --skip %" PRIu64
-                         " if line %" PRIu64 " is",
-                         sample->name, head->header_line, head->header_line - 1,
-                         head->likelier_line - 1, head->likelier_line);
+        return faro_fail(
+            FARO_ERR_INVALID,
+            "%s:%" PRIu64 ": this line may be a title, with the header on line %" PRIu64
+            "; give --skip %" PRIu64 " if so, or --skip %" PRIu64 " if it is the header",
+            sample->name, head->header_line, head->likelier_line, head->likelier_line - 1,
+            head->header_line - 1);
     }
     head->title_lines = head->header_line - line_of(sample, text);
     head->outgrown = table_outgrows(table, choice->row);

@@ -28,7 +28,7 @@ static faro_status_t compare_options(job_t *job)
                                  hints->has_header,   (unsigned char)hints->delimiter,
                                  hints->skip,         options->format.record_size,
                                  options->raw,        options->quiet,
-                                 options->round_size};
+                                 options->round_size, options->sync};
     const char *key = hints->key != NULL ? hints->key : "";
     const uint64_t hash =
         XXH3_64bits_withSeed(key, strlen(key), XXH3_64bits(settings, sizeof settings));
@@ -76,7 +76,7 @@ static faro_status_t finish(job_t *job, folder_t *folder, const parts_t *parts, 
 static faro_status_t run_steps(job_t *job, folder_t *folder)
 {
     const options_t *options = job->options;
-    summary_t summary = {options->output, options->partitions, .started = report_clock()};
+    summary_t summary = {options->output, options->partitions, .started = seconds_now()};
     parts_t parts = {0};
     faro_status_t status = compare_options(job);
     if (status == FARO_OK) {

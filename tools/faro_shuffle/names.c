@@ -1,9 +1,10 @@
-/* Column names: comparing them as people mean them, and showing them in messages. */
+/* Column names as people mean them: told from values, compared, and shown in messages. */
 #include "names.h"
 
 #include "csv.h"
 
 #include <stdio.h>
+#include <strings.h>
 #include <wchar.h>
 #include <wctype.h>
 
@@ -73,7 +74,7 @@ likeness_t names_compare(text_t a, text_t b)
     if (name_a.bytes_left_out != name_b.bytes_left_out) {
         return NAMES_DIFFER;
     }
-    if (a.size == b.size && text_starts_with(a, b)) {
+    if (text_equal(a, b)) {
         return NAMES_EQUAL;
     }
     a = trim(a);
@@ -86,10 +87,43 @@ likeness_t names_compare(text_t a, text_t b)
     return a.size == b.size ? NAMES_ALIKE : NAMES_DIFFER;
 }
 
-bool names_is_blank(text_t field)
+static bool is_placeholder(text_t value)
+{
+    static const char *const spellings[] = {"-",   "?",    "NA",   "N/A", "#N/A",
+                                            "NaN", "None", "NULL", "\\N"};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        if (value.size == strlen(spellings[i]) &&
+            strncasecmp(value.data, spellings[i], value.size) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The offset of the first byte from `at` on that is not in `set`. */
+static size_t skip_any(text_t text, size_t at, const char *set)
+{
+    while (at < text.size && text.data[at] != '\0' && strchr(set, text.data[at]) != NULL) {
+        at++;
+    }
+    return at;
+}
+
+static bool is_figure(text_t value)
+{
+    const size_t start = skip_any(value, 0, "+-.$(");
+    return skip_any(value, start, "0123456789") > start &&
+           skip_any(value, start, "0123456789+-.,:/'%) eETZ") == value.size;
+}
+
+cell_kind_t names_classify(text_t field)
 {
     name_t name;
-    return trim(unquote(field, &name)).size == 0;
+    const text_t value = trim(unquote(field, &name));
+    if (value.size == 0) {
+        return CELL_BLANK;
+    }
+    return is_figure(value) ? CELL_FIGURE : is_placeholder(value) ? CELL_PLACEHOLDER : CELL_WORD;
 }
 
 /* Needs room for four times SHOWN_NAME_SIZE, and a little more. */

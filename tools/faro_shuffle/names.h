@@ -1,4 +1,4 @@
-/* Column names: comparing them as people mean them, and showing them in messages. */
+/* Column names as people mean them: told from values, compared, and shown in messages. */
 #ifndef FARO_SHUFFLE_NAMES_H
 #define FARO_SHUFFLE_NAMES_H
 
@@ -14,8 +14,17 @@ typedef enum likeness {
 /* Both are fields as CSV writes them. Letters beyond ASCII need a UTF-8 locale. */
 likeness_t names_compare(text_t a, text_t b);
 
-/* Whether a field holds nothing but spaces. */
-bool names_is_blank(text_t field);
+typedef enum cell_kind {
+    /* Nothing but spaces. */
+    CELL_BLANK,
+    /* A number, a date or a time. */
+    CELL_FIGURE,
+    /* Such as NA or NULL. */
+    CELL_PLACEHOLDER,
+    CELL_WORD
+} cell_kind_t;
+
+cell_kind_t names_classify(text_t field);
 
 typedef struct shown {
     char text[1536];

@@ -5,7 +5,6 @@
 #include "key.h"
 #include "records.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -77,17 +76,6 @@ static const char help[] =
     "  xz -dc urls.txt.xz | faro_shuffle --format lines -p 8 -o out -\n"
     "  mpirun -n 32 faro_shuffle --format fixed:100 -k 1-10 -p 1024 -o out records.bin\n";
 
-static faro_status_t take_number(const char *option, const char *value, uint64_t least,
-                                 uint64_t most, uint64_t *number)
-{
-    if (!parse_count(text_of(value), most, number) || *number < least) {
-        return faro_fail(FARO_ERR_INVALID,
-                         "%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'", option,
-                         least, most, value);
-    }
-    return FARO_OK;
-}
-
 static faro_status_t take_size(const char *option, const char *value, size_t *size)
 {
     static const char *const suffixes[] = {"", "K", "M", "G"};
@@ -137,7 +125,7 @@ static faro_status_t take_option(int option, const char *value, options_t *optio
     case 'd':
         return take_delimiter(value, &options->hints.delimiter);
     case 'j':
-        status = take_number("-j", value, 1, MAX_THREADS, &number);
+        status = faro_cli_number("-j", value, 1, MAX_THREADS, &number);
         options->threads = (int)number;
         break;
     case 'k':
@@ -150,7 +138,7 @@ static faro_status_t take_option(int option, const char *value, options_t *optio
         options->output = value;
         break;
     case 'p':
-        status = take_number("-p", value, 1, MAX_PARTITIONS, &number);
+        status = faro_cli_number("-p", value, 1, MAX_PARTITIONS, &number);
         options->partitions = (uint32_t)number;
         break;
     case 'q':
@@ -173,7 +161,7 @@ static faro_status_t take_option(int option, const char *value, options_t *optio
         options->raw = true;
         break;
     case OPTION_SKIP:
-        return take_number("--skip", value, 0, UINT32_MAX, &options->hints.skip);
+        return faro_cli_number("--skip", value, 0, UINT32_MAX, &options->hints.skip);
     case OPTION_SYNC:
         options->sync = true;
         break;
@@ -205,7 +193,8 @@ static faro_status_t settle_fixed(const char *size, options_t *options)
 {
     format_t *format = &options->format;
     uint64_t number;
-    const faro_status_t status = take_number("--format fixed:N", size, 1, MAX_RECORD_SIZE, &number);
+    const faro_status_t status =
+        faro_cli_number("--format fixed:N", size, 1, MAX_RECORD_SIZE, &number);
     if (status != FARO_OK) {
         return status;
     }
@@ -273,19 +262,7 @@ static int refuse(void)
     if (!is_first_rank()) {
         (void)sleep(PATIENCE_SECONDS);
     }
-    (void)fprintf(stderr, "faro_shuffle: %s\nSee faro_shuffle --help.\n", faro_error_message());
-    return FARO_EXIT_USAGE;
-}
-
-static faro_status_t describe_mistake(int option, char **argv)
-{
-    if (option == ':') {
-        return faro_fail(FARO_ERR_INVALID, "%s needs a value", argv[optind - 1]);
-    }
-    if (optopt > 0 && optopt < FARO_CLI_MCA) {
-        return faro_fail(FARO_ERR_INVALID, "unknown option -%c", optopt);
-    }
-    return faro_fail(FARO_ERR_INVALID, "unknown option %s", argv[optind - 1]);
+    return faro_cli_refuse("faro_shuffle");
 }
 
 bool options_parse(int argc, char **argv, options_t *options, int *exit_status)
@@ -307,7 +284,7 @@ bool options_parse(int argc, char **argv, options_t *options, int *exit_status)
             return false;
         }
         if (option == '?' || option == ':') {
-            status = describe_mistake(option, argv);
+            status = faro_cli_mistake(option, argv, long_options);
         } else if (option == FARO_CLI_MCA) {
             status = faro_cli_take_mca(&options->cli, argc, argv);
         } else {

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
-#include <time.h>
 #include <unistd.h>
 
 #define BAR "##############################"
@@ -43,13 +42,6 @@ static const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-double report_clock(void)
-{
-    struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 void report_note(const team_t *team, const char *format, ...)
 {
     if (team->rank != 0) {
@@ -77,7 +69,7 @@ void progress_add(progress_t *progress, uint64_t bytes)
         return;
     }
     progress->done += bytes;
-    const double now = report_clock();
+    const double now = seconds_now();
     if (now < progress->next_draw) {
         return;
     }
@@ -156,7 +148,7 @@ faro_status_t report_summary(team_t *team, const summary_t *summary)
     if (status != FARO_OK || team->rank != 0) {
         return status;
     }
-    const double seconds = report_clock() - summary->started;
+    const double seconds = seconds_now() - summary->started;
     const uint64_t bytes = histogram.sums[BINS];
     (void)fprintf(stderr,
                   "%" PRIu64 " row%s, %" PRIu64 " bytes, into %" PRIu32 " partition%s in %s\n"

@@ -4,9 +4,6 @@
 
 #include "team.h"
 
-/* Seconds since some moment. */
-double report_clock(void);
-
 /* Something about the input that the user should know, even with --quiet. */
 void report_note(const team_t *team, const char *format, ...) FARO_PRINTF(2, 3);
 
@@ -32,7 +29,7 @@ typedef struct summary {
     const char *output;
     uint32_t partitions;
     uint64_t records;
-    /* By report_clock. */
+    /* By seconds_now. */
     double started;
     /* Of this rank's partitions. */
     const uint64_t *sizes;

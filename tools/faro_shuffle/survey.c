@@ -222,11 +222,9 @@ static faro_status_t find_model(job_t *job, model_t *model)
 {
     team_t *team = &job->team;
     faro_status_t status = FARO_OK;
-    for (size_t i = 0; team->rank == 0 && i < job->inputs.count && !model->found; i++) {
+    const size_t count = team->rank == 0 ? job->inputs.count : 0;
+    for (size_t i = 0; i < count && status == FARO_OK && !model->found; i++) {
         status = survey_one(job, i, model);
-        if (status != FARO_OK) {
-            break;
-        }
     }
     status = team_agree(team, status);
     if (status == FARO_OK) {

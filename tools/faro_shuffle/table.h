@@ -1,8 +1,10 @@
-/* Reads the first rows of a CSV file with one delimiter, and judges which is the header. */
+/* The first rows of a CSV file as one delimiter has them, and what their shapes show. */
 #ifndef FARO_SHUFFLE_TABLE_H
 #define FARO_SHUFFLE_TABLE_H
 
 #include "text.h"
+
+#include <stdint.h>
 
 enum { TABLE_MAX_ROWS = 200 };
 
@@ -10,8 +12,14 @@ typedef struct row {
     /* Without its line end. */
     text_t text;
     size_t fields;
-    /* Fields that are not blank. */
+    /* Fields that are not blank, and the number of the last such. */
     size_t filled;
+    size_t reach;
+    /* A bit for each of the first 64 fields that is of this cell_kind_t. */
+    uint64_t words;
+    uint64_t figures;
+    /* Some field is a figure or a placeholder. */
+    bool has_values;
     bool first_filled;
     /* A blank line comes just before it. */
     bool after_gap;
@@ -36,14 +44,10 @@ size_t table_count_rows(const table_t *table, size_t fields);
 /* Whether every row below the header has more fields than it, and not only blank ones. */
 bool table_outgrows(const table_t *table, size_t header);
 
-typedef struct header_choice {
-    size_t row;
-    bool fits_key;
-    /* If not 0, another row that may be the header. Where `row` fits the key, we cannot tell. */
-    size_t rival;
-} header_choice_t;
+/* Whether a row has only words, of which none comes again in its column. */
+bool table_row_reads_as_names(const table_t *table, size_t at);
 
-/* The table has at least one row. The rows above the choice are titles. */
-header_choice_t table_choose_header(const table_t *table, const char *key);
+/* Whether it does, and one of them stands above a column of figures. */
+bool table_row_heads_figures(const table_t *table, size_t at);
 
 #endif

@@ -2,13 +2,10 @@
 #ifndef FARO_SHUFFLE_TEXT_H
 #define FARO_SHUFFLE_TEXT_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <string.h>
+#include "tools/common/basics.h"
 
-#define MIN_OF(a, b) ((a) < (b) ? (a) : (b))
-#define MAX_OF(a, b) ((a) > (b) ? (a) : (b))
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#include <stdbool.h>
+#include <string.h>
 
 typedef struct text {
     const char *data;
@@ -39,6 +36,11 @@ static inline text_t text_from(text_t text, size_t begin)
 static inline bool text_starts_with(text_t text, text_t prefix)
 {
     return text.size >= prefix.size && memcmp(text.data, prefix.data, prefix.size) == 0;
+}
+
+static inline bool text_equal(text_t a, text_t b)
+{
+    return a.size == b.size && text_starts_with(a, b);
 }
 
 #endif

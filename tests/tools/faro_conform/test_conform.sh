@@ -118,7 +118,7 @@ an_engine_that_cannot_start_is_no_verdict() {
 }
 
 a_bad_command_line_is_refused() {
-    for words in '--timeout 0' '--timeout 1s' '-j -1' '--mca comm' '--loud' 'stray'; do
+    for words in '--timeout 0' '--timeout 1s' '-j -1' '-j +2' '--mca comm' '--loud' 'stray'; do
         # shellcheck disable=SC2086 # several words
         run "$conform" $words
         [ "$status" -eq 2 ] || fail "expected 2"

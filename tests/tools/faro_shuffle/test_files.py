@@ -78,7 +78,8 @@ def delimiters_and_line_ends_are_detected_and_kept(delimiter: str, line_end: str
         assert take_parts(run(*how, name)) == [respell(part) for part in PARTS], how
 
 
-@tap.test_each([("sep=,", "sep= line"), ("Sales report", "1 title line"), ("Sales,,|,,", "2 title")])
+@tap.test_each([("sep=,", "sep= line"), ("Sales report", "1 title line"), ("Sales,,|,,", "2 title"),
+                ("Sales,March,final", "1 title line")])
 def lines_above_the_header_are_dropped_with_a_note(above: str, note: str) -> None:
     done = run("-q", *BY_CITY, write("in.csv", above.replace("|", "\n").encode() + b"\n" + CLEAN))
     assert take_parts(done) == PARTS
@@ -92,8 +93,9 @@ def skip_drops_lines_that_do_not_look_like_titles() -> None:
 
 
 @tap.test
-def a_header_below_a_full_row_is_pointed_out() -> None:
-    assert_refused(run(*BY_CITY, write("in.csv", b"x,y,z\n" + CLEAN)), "in.csv:1: ", "--skip 1")
+def a_header_that_may_lie_below_a_full_row_is_pointed_out() -> None:
+    assert_refused(run("-k2", "-p4", write("in.csv", b"x,y,z\n" + CLEAN)), "in.csv:1: ", "--skip 1")
+    assert_refused(run(*BY_CITY, write("in.csv", b"x,y\nname,city\nAnn,Oslo\n")), "--skip 1")
 
 
 @tap.test_each([("-j1",), ("-j5",), ("-j3", "--round=9K")])

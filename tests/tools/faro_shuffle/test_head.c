@@ -4,6 +4,7 @@
 #include "tools/faro_shuffle/key.h"
 
 #include <locale.h>
+#include <stdio.h>
 
 typedef struct example {
     const char *text;
@@ -81,12 +82,81 @@ SERIAL_TEST(a_header_that_looks_unusual_is_not_taken_for_a_title)
     check_examples(examples, COUNT_OF(examples));
 }
 
+#define SALES "id,city,sold\n1,Oslo,2024-03-01\n2,Rome,NA\n3,Bern,2024-03-09\n"
+#define NAMES "name,city,role\nAnn,Oslo,cook\nBob,Rome,clerk\n"
+
+SERIAL_TEST(a_title_as_wide_as_the_header_is_dropped_where_two_signs_agree)
+{
+    static const example_t examples[] = {
+        {"Report 2024,,\n" NAMES, "2", ',', 2},
+        {",Report,\n" SALES, "2", ',', 2},
+        {"Report,March,\n" SALES, "2", ',', 2},
+        {"Report, March\n" SALES, "2", ',', 2},
+        {"Report,,Page 1\nFrom,1,\n" SALES, "2", ',', 3},
+        {"City,Oslo,\n" SALES, "city", ',', 2},
+        {"Report,March,final\n" SALES, "city", ',', 2},
+        {"Report,March,final\nBy,Ann,Sales\n" SALES, "city", ',', 3},
+        {"Report,March,\n" NAMES, "city", ',', 2},
+        {"Printed,2024-03-31,Ann\n" NAMES, "city", ',', 2},
+        {"Report,March,\nland,2023,2024\nPeru,1,2\n", "land", ',', 2},
+        {"Report;\nid;n\n1;2\n3;4\n5;6\n", "1", ';', 2},
+    };
+    check_examples(examples, COUNT_OF(examples));
+}
+
+SERIAL_TEST(a_title_as_wide_as_the_header_is_refused_on_one_sign)
+{
+    static const example_t examples[] = {
+        {"Report,March,final\n" SALES, "2", ',', 2},
+        {"City,Oslo,final\n" SALES, "city", ',', 2},
+        {"Report,March,\n" NAMES, "2", ',', 2},
+        {",,Report\n" NAMES, "2", ',', 2},
+        {"Sales, by city, March, final\n" NAMES, "2", ',', 2},
+        {"Date,2020\na,b\n1,2\n", "1", ',', 2},
+        {"Account,Ann,main\nFrom,1,2\n\n" SALES, "2", ',', 4},
+    };
+    for (size_t i = 0; i < COUNT_OF(examples); i++) {
+        head_t head;
+        char cure[32];
+        (void)snprintf(cure, sizeof cure, "--skip %d if so", (int)examples[i].header_line - 1);
+        test_note("%s", examples[i].text);
+        ASSERT_FAILS(FARO_ERR_INVALID, read_whole(examples[i].text, examples[i].key, &head),
+                     "in.csv:1:", cure, "--skip 0");
+    }
+}
+
+SERIAL_TEST(an_odd_record_is_not_taken_for_the_header)
+{
+    static const char *const texts[] = {
+        NAMES,
+        "name,n\nAnn,N/A\nBob,1\nCy,2\nDi,3\n",
+        "name,n\nAnn,absent\nBob,1\nAnn,2\nDi,3\n",
+        "name,n\nAnn,absent\nBob,1\nCy,2\nDi,3\nEd,ill\n",
+        "name,zip\nAnn,1\nBob,SW1A\nCy,2\nDi,3\nEd,4\n",
+        "name,n\n,kg\nAnn,1\nBob,2\nCy,3\n",
+        "name,n\nname,n\nAnn,1\nBob,2\nCy,3\n",
+        "name,city\nname,Oslo\nAnn,Rome\n",
+        "name,2023,2024\nAnn,1,2\nBob,3,4\n",
+        "name,2023\nAnn,won\nBob,won\n",
+        "name,city,\nAnn,Oslo,\nBob,Rome,\n",
+        "name,n,\nAnn,1,\nBob,2,a remark\nCy,3,\n",
+        ",name,city\nfirst,Ann,Oslo\nsecond,Bob,Rome\n",
+        "name,city,note\nAnn,Oslo\nBob,Rome\nCy,Bern,late\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const example_t examples[] = {{texts[i], "name", ',', 1}, {texts[i], "2", ',', 1}};
+        check_examples(examples, COUNT_OF(examples));
+    }
+}
+
 SERIAL_TEST(a_key_that_is_only_a_value_does_not_make_its_row_the_header)
 {
     head_t head;
     ASSERT_OK(read_whole("id,city\n1,Rome\n2,Oslo\n3,Bern\n", "Oslo", &head));
     ck_assert_uint_eq(head.header_line, 1);
     ck_assert_uint_eq(head.likelier_line, 3);
+    ASSERT_OK(read_whole(NAMES, "Oslo", &head));
+    ck_assert_uint_eq(head.header_line, 1);
 }
 
 SERIAL_TEST(what_is_ambiguous_names_the_flag_that_settles_it)

@@ -97,9 +97,11 @@ def a_commit_that_fails_half_way_is_undone() -> None:
     assert snapshot() == before
 
 
-@tap.test
-def missing_parents_are_made_and_removed_again() -> None:
-    assert_refused(run(*BY_CITY, "-o", "out/a//b/", write("in.csv", DATA + b"short\n")), "in.csv")
+@tap.test_each(["out/a//b/", "out/./x/../y", "out/x/../../out/y/."])
+def missing_parents_are_made_and_removed_again(path: str) -> None:
+    assert_refused(run(*BY_CITY, "-o", path, write("in.csv", DATA + b"short\n")), "in.csv:3002")
+    assert run(*BY_CITY, "--sync", "-o", path, write("in.csv", DATA)).returncode == 0
+    assert Path(path, "_SUCCESS").exists()
 
 
 @tap.test
@@ -124,6 +126,7 @@ def sync_flushes_every_part_before_the_marker() -> None:
     before, after = Path("trace").read_text().split('"_SUCCESS", O_WRONLY')
     assert len(set(re.findall(r"fsync\(\d+<.*/(new-\d+)>", before))) == 4, before
     assert all(re.search(r"fsync\(\d+<.*/out>", side) for side in (before, after)), after
+    assert re.search(rf"fsync\(\d+<{re.escape(os.getcwd())}>", before), before
 
 
 def rows_for_part_1(size: int) -> bytes:

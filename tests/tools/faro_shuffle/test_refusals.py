@@ -5,7 +5,9 @@ from __future__ import annotations
 import bz2
 import gzip
 import io
+import lzma
 import tarfile
+from typing import Callable
 
 import tap
 from shuffling import (LAUNCHED_ENGINES, TOOL, assert_refused, rows_of, run, run_in_shell, table,
@@ -122,12 +124,23 @@ def tar_of(data: bytes, flavour: int) -> bytes:
     return archive.getvalue()
 
 
-@tap.test_each(["workbook", "tar archive", "tar", "bzip2", "twice"])
+PACKED: dict[str, Callable[[], bytes]] = {
+    "zip archive": lambda: b"PK\3\4\x14\0\n1\n",
+    "Excel workbook": lambda: b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\n1\n",
+    "7z": lambda: b"7z\xbc\xaf\x27\x1c\0\4\n1\n",
+    "lz4": lambda: b"\4\x22\x4d\x18\x64\x40\n1\n",
+    "Parquet": lambda: b"PAR1\x15\4\n1\n",
+    "xz": lambda: lzma.compress(table(3)),
+    "bzip2": lambda: bz2.compress(table(3), 1),
+    "tar archive": lambda: tar_of(table(3), tarfile.PAX_FORMAT),
+    "tar": lambda: gzip.compress(tar_of(table(3), tarfile.GNU_FORMAT)),
+    "twice": lambda: gzip.compress(gzip.compress(table(3))),
+}
+
+
+@tap.test_each(PACKED)
 def what_is_packed_is_not_read_as_text(what: str) -> None:
-    data = {"workbook": b"PK\3\4\x14\0\n1\n", "tar archive": tar_of(table(3), tarfile.PAX_FORMAT),
-            "tar": gzip.compress(tar_of(table(3), tarfile.GNU_FORMAT)),
-            "bzip2": bz2.compress(table(3), 1), "twice": gzip.compress(gzip.compress(table(3)))}
-    done = run("-k1", "-p2", write("in", data[what]))
+    done = run("-k1", "-p2", write("in", PACKED[what]()))
     if "was built without" in done.stderr:
         raise tap.Skip(done.stderr.strip())
     assert_refused(done, "in: ", what, "--raw")
@@ -180,6 +193,8 @@ def ranks_must_be_given_the_same_key(engine: str) -> None:
     ("-p2 --format json in", "'json'"),
     ("-k1 -p2 --max-record 3G in", "up to 2G"),
     ("-k1 -p2 --frob in", "unknown option --frob"),
+    ("-k1 -p2 -xq in", "unknown option -x"),
+    ("-k1 -p2 --quiet=1 in", "--quiet takes no value"),
     ("-p2 in -k", "-k needs a value"),
 ])
 def a_mistake_on_the_command_line_is_explained(arguments: str, words: str) -> None:
