@@ -1,7 +1,6 @@
-/* The progress loop: its lock, its turns and its tasks. */
+/* The progress loop: its turns and its tasks. */
 #include "opal/loop_state.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -12,19 +11,8 @@ struct faro_task_run {
     bool retired;
 };
 
-/* How many explicit calls this thread is inside. Its address also names the thread. */
+/* How many explicit calls this thread is inside. */
 static FARO_THREAD_LOCAL unsigned explicit_calls;
-
-static const void *this_thread(void)
-{
-    return &explicit_calls;
-}
-
-static void bump(atomic_uint *counter)
-{
-    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
-                          memory_order_relaxed);
-}
 
 faro_status_t faro_loop_create(faro_loop_t **loop)
 {
@@ -77,45 +65,15 @@ void faro_loop_poll_device(faro_loop_t *loop, bool is_wanted)
     }
 }
 
-bool faro_loop_is_locked_by_me(const faro_loop_t *loop)
-{
-    return atomic_load_explicit(&loop->owner, memory_order_relaxed) == this_thread();
-}
-
 bool faro_loop_is_inside(faro_loop_t *loop)
 {
     bool inside = faro_loop_is_locked_by_me(loop);
     pthread_mutex_lock(&loop->task_lock);
     FARO_LIST_FOR_EACH (link, &loop->runs) {
-        inside |= FARO_CONTAINER_OF(link, struct faro_task_run, link)->thread == this_thread();
+        inside |= FARO_CONTAINER_OF(link, struct faro_task_run, link)->thread == &faro_this_thread;
     }
     pthread_mutex_unlock(&loop->task_lock);
     return inside;
-}
-
-static void own(faro_loop_t *loop)
-{
-    atomic_store_explicit(&loop->owner, this_thread(), memory_order_relaxed);
-    loop->depth = 1;
-}
-
-void faro_loop_lock(faro_loop_t *loop)
-{
-    if (faro_loop_is_locked_by_me(loop)) {
-        loop->depth++;
-        return;
-    }
-    faro_lock_take(&loop->lock);
-    own(loop);
-}
-
-void faro_loop_unlock(faro_loop_t *loop)
-{
-    assert(faro_loop_is_locked_by_me(loop));
-    if (--loop->depth == 0) {
-        atomic_store_explicit(&loop->owner, NULL, memory_order_relaxed);
-        faro_lock_release(&loop->lock);
-    }
 }
 
 bool faro_loop_may_turn(const faro_loop_t *loop)
@@ -133,10 +91,9 @@ bool faro_loop_may_enter(const faro_loop_t *loop)
 
 static inline unsigned drive(faro_loop_t *loop)
 {
-    if (loop->driver.progress == NULL || !faro_lock_try(&loop->lock)) {
+    if (loop->driver.progress == NULL || !faro_lock_try(&loop->gate.lock)) {
         return 0;
     }
-    own(loop);
     const unsigned count = loop->driver.progress(loop->driver.arg);
     faro_loop_unlock(loop);
     return count;
@@ -173,7 +130,7 @@ void faro_loop_start_task(faro_loop_t *loop, faro_task_t *task)
 void faro_loop_retire(faro_loop_t *loop, faro_task_t *task)
 {
     pthread_mutex_lock(&loop->task_lock);
-    while (task->running != NULL && task->running->thread != this_thread()) {
+    while (task->running != NULL && task->running->thread != &faro_this_thread) {
         pthread_cond_wait(&loop->task_ended, &loop->task_lock);
     }
     if (task->running != NULL) {
@@ -189,7 +146,7 @@ void faro_loop_retire(faro_loop_t *loop, faro_task_t *task)
 
 static bool run_next_task(faro_loop_t *loop)
 {
-    struct faro_task_run run = {.thread = this_thread()};
+    struct faro_task_run run = {.thread = &faro_this_thread};
 
     pthread_mutex_lock(&loop->task_lock);
     faro_link_t *link = faro_list_pop_front(&loop->ready);
@@ -235,24 +192,12 @@ unsigned faro_loop_turn(faro_loop_t *loop)
     return count;
 }
 
-unsigned faro_loop_drive(faro_loop_t *loop)
-{
-    if (!faro_loop_may_turn(loop)) {
-        return 0;
-    }
-    bump(&loop->drives);
-    explicit_calls++;
-    const unsigned count = drive(loop);
-    explicit_calls--;
-    return count;
-}
-
 unsigned faro_loop_poll(faro_loop_t *loop)
 {
     if (!faro_loop_may_enter(loop) || faro_loop_is_locked_by_me(loop)) {
         return 0;
     }
-    bump(&loop->turns);
+    faro_loop_note_life(&loop->turns);
     return faro_loop_turn(loop);
 }
 

@@ -9,6 +9,7 @@
 #define FARO_OPAL_LOOP_H
 
 #include "opal/list.h"
+#include "opal/lock.h"
 #include "opal/services.h"
 
 /* Which threads may turn the loop; the values of faro_threads_t. */
@@ -51,6 +52,24 @@ typedef struct faro_task {
         .run = (function), .scheduled = true                                                       \
     }
 
+/* A loop starts with this: what the calls on the path of a small message need, to be inline. */
+typedef struct faro_loop_gate {
+    faro_lock_t lock;
+    atomic_uint drives; /* a sign of life, for the progress thread */
+} faro_loop_gate_t;
+
+static inline faro_loop_gate_t *faro_loop_gate(faro_loop_t *loop)
+{
+    return (faro_loop_gate_t *)(void *)loop;
+}
+
+/* Increments may be lost; only change matters. */
+static inline void faro_loop_note_life(atomic_uint *sign)
+{
+    atomic_store_explicit(sign, atomic_load_explicit(sign, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
 /* The calling thread is the loop's home thread. */
 faro_status_t faro_loop_create(faro_loop_t **loop);
 void faro_loop_destroy(faro_loop_t *loop);
@@ -64,9 +83,20 @@ void faro_loop_set_device(faro_loop_t *loop, const faro_loop_device_t *device);
 void faro_loop_poll_device(faro_loop_t *loop, bool is_wanted);
 
 /* The engine's lock, which also guards the exchange. It is recursive. */
-void faro_loop_lock(faro_loop_t *loop);
-void faro_loop_unlock(faro_loop_t *loop);
-bool faro_loop_is_locked_by_me(const faro_loop_t *loop);
+static inline void faro_loop_lock(faro_loop_t *loop)
+{
+    faro_lock_take(&faro_loop_gate(loop)->lock);
+}
+
+static inline void faro_loop_unlock(faro_loop_t *loop)
+{
+    faro_lock_release(&faro_loop_gate(loop)->lock);
+}
+
+static inline bool faro_loop_is_locked_by_me(const faro_loop_t *loop)
+{
+    return faro_lock_is_mine(&((const faro_loop_gate_t *)(const void *)loop)->lock);
+}
 
 /* Whether this thread is inside a callback of the engine, or a task. */
 bool faro_loop_is_inside(faro_loop_t *loop);
@@ -74,8 +104,17 @@ bool faro_loop_is_inside(faro_loop_t *loop);
 /* Whether this thread may enter the library beneath the engine now. */
 bool faro_loop_may_enter(const faro_loop_t *loop);
 
-/* Polls only the driver, on the program's request. 0 if the lock is taken, by this thread too. */
-unsigned faro_loop_drive(faro_loop_t *loop);
+/* Whether an explicit call on this thread may turn the loop. */
+bool faro_loop_may_turn(const faro_loop_t *loop);
+
+/* Takes the lock for a driver that polls itself, on the program's request, where that may turn the
+ * loop. False if the lock is taken, by this thread too. */
+static inline bool faro_loop_try_drive(faro_loop_t *loop)
+{
+    faro_loop_note_life(&faro_loop_gate(loop)->drives);
+    return faro_lock_try(&faro_loop_gate(loop)->lock);
+}
+
 /* One whole turn on the program's request: the driver, then the scheduled tasks. */
 unsigned faro_loop_progress(faro_loop_t *loop);
 /* One whole turn in passing, as an insert takes, if this thread is allowed that. */

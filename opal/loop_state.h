@@ -2,7 +2,6 @@
 #ifndef FARO_OPAL_LOOP_STATE_H
 #define FARO_OPAL_LOOP_STATE_H
 
-#include "opal/lock.h"
 #include "opal/loop.h"
 
 #include <pthread.h>
@@ -10,19 +9,16 @@
 
 /* The three mutexes below the engine's lock are leaves: nothing is taken while one is held. */
 struct faro_loop {
-    faro_lock_t lock;
-    _Atomic(const void *) owner;
-    unsigned depth;
+    faro_loop_gate_t gate; /* first */
 
     faro_loop_driver_t driver;
     pthread_t home;
     _Atomic(const faro_loop_device_t *) device; /* or NULL */
     atomic_bool polls_device;
 
-    /* Signs of life, from which the progress thread tells whether it is needed. Increments may be
-     * lost; only change matters. */
+    /* Signs of life, as `gate.drives` is, from which the progress thread tells whether it is
+     * needed. */
     atomic_uint turns;
-    atomic_uint drives;
     atomic_int waiters;
 
     pthread_mutex_t task_lock;
@@ -51,9 +47,6 @@ struct faro_loop {
 
 /* The driver, then the tasks. It leaves no sign of life. */
 unsigned faro_loop_turn(faro_loop_t *loop);
-
-/* Whether an explicit call on this thread may turn the loop. */
-bool faro_loop_may_turn(const faro_loop_t *loop);
 
 /* Waits on a condition variable, by the monotonic clock. */
 void faro_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline_ns);

@@ -42,7 +42,7 @@ static void *cover(void *arg)
             device->bind_thread(device->arg);
         }
         const bool turned = changed(&loop->turns, &turns) || atomic_load(&loop->waiters) > 0;
-        const bool driven = changed(&loop->drives, &drives);
+        const bool driven = changed(&loop->gate.drives, &drives);
         if (turned || (driven && atomic_load(&loop->num_ready) == 0)) {
             doze(loop, doze_ns);
             doze_ns = doze_ns < LONGEST_DOZE_NS ? 2 * doze_ns : doze_ns;

@@ -67,6 +67,9 @@ struct faro_comm_base {
     bool disabled;
     bool troubled;      /* loss.c has work to do */
     bool wake_on_leave; /* the current call has left work for progress */
+    /* The last turn left nothing to see to, and since then no call has come in, from above or from
+     * the component, but those that ran a handler in place. */
+    bool is_calm;
     unsigned callbacks; /* of the program's, in the current progress */
 
     /* Packets, but for those of collectives and losses. */
@@ -127,6 +130,12 @@ static inline faro_comm_base_t *faro_comm_base(const comm_engine_t *engine)
     return faro_comm_face(engine)->base;
 }
 
+/* Whether `rank`, which may be any number, is another rank of the job. */
+static inline bool faro_comm_is_peer(const faro_comm_base_t *base, int rank)
+{
+    return (unsigned)rank < (unsigned)base->size && rank != base->rank;
+}
+
 /* Begins a slot. */
 static inline faro_comm_base_t *faro_comm_enter(const comm_engine_t *engine)
 {
@@ -134,7 +143,8 @@ static inline faro_comm_base_t *faro_comm_enter(const comm_engine_t *engine)
     faro_comm_base_t *base = face->base;
     const faro_threads_t threads = base->attributes.threads;
     faro_loop_lock(base->loop);
-    base->may_enter = threads == FARO_THREADS_ANY || base->in_progress ||
+    base->is_calm = false;
+    base->may_enter = FARO_LIKELY(threads == FARO_THREADS_ANY) || base->in_progress ||
                       (threads == FARO_THREADS_SERIALIZED && !face->internal) ||
                       faro_loop_may_enter(base->loop);
     return base;
@@ -144,14 +154,13 @@ static inline faro_comm_base_t *faro_comm_enter(const comm_engine_t *engine)
 static inline faro_status_t faro_comm_leave(faro_comm_base_t *base, faro_status_t status)
 {
     faro_loop_t *loop = base->loop;
-    const bool wake = base->wake_on_leave && !base->in_progress;
-    if (wake) {
-        base->wake_on_leave = false;
+    if (FARO_LIKELY(!base->wake_on_leave) || base->in_progress) {
+        faro_loop_unlock(loop);
+        return status;
     }
+    base->wake_on_leave = false;
     faro_loop_unlock(loop);
-    if (wake) {
-        faro_loop_wake(loop);
-    }
+    faro_loop_wake(loop);
     return status;
 }
 

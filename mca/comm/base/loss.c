@@ -102,12 +102,13 @@ void faro_loss_report(faro_comm_base_t *base, int peer, faro_status_t status)
 
 void faro_comm_peer_lost(faro_comm_base_t *base, int peer, const char *reason)
 {
-    if (peer < 0 || peer >= base->size || peer == base->rank || base->peers[peer].unreachable) {
+    if (!faro_comm_is_peer(base, peer) || base->peers[peer].unreachable) {
         return;
     }
     faro_peer_t *lost = &base->peers[peer];
     reason = reason != NULL ? reason : "the transport gave no reason";
     lost->unreachable = true;
+    base->is_calm = false;
     if (base->phase == FARO_PHASE_OPEN) {
         lose(base, peer, FARO_ERR_PEER_LOST, reason, true);
     } else if (lost->status == FARO_OK) {

@@ -3,45 +3,41 @@
 
 #include <stdlib.h>
 
-static faro_status_t check_tag(const comm_engine_t *engine, faro_tag_t tag)
+static inline bool is_open_to(const comm_engine_t *engine, faro_tag_t tag)
 {
     const faro_comm_face_t *face = faro_comm_face(engine);
-    if (FARO_LIKELY(tag < FARO_COMM_NUM_TAGS) ||
-        (face->internal && tag > FARO_TAG_COLLECTIVE && tag < face->base->next_tag)) {
-        return FARO_OK;
-    }
-    return faro_fail(FARO_ERR_INVALID, "tag %u is out of range: tags go from 0 to %d", tag,
-                     FARO_COMM_NUM_TAGS - 1);
+    return FARO_LIKELY(tag < FARO_COMM_NUM_TAGS) ||
+           (face->internal && tag > FARO_TAG_COLLECTIVE && tag < face->base->next_tag);
 }
 
-static inline faro_status_t check_header(const comm_engine_t *engine, faro_tag_t tag,
-                                         const void *header, size_t header_size)
+static faro_status_t check_tag(const comm_engine_t *engine, faro_tag_t tag)
 {
-    if (FARO_UNLIKELY(header_size > FARO_COMM_MAX_HEADER)) {
-        return faro_fail(FARO_ERR_INVALID, "a header or notice of %zu bytes is longer than %d",
-                         header_size, FARO_COMM_MAX_HEADER);
-    }
-    if (FARO_UNLIKELY(header == NULL && header_size > 0)) {
-        return faro_fail(FARO_ERR_INVALID, "a header or notice of %zu bytes is NULL", header_size);
-    }
-    return check_tag(engine, tag);
+    return is_open_to(engine, tag)
+               ? FARO_OK
+               : faro_fail(FARO_ERR_INVALID, "tag %u is out of range: tags go from 0 to %d", tag,
+                           FARO_COMM_NUM_TAGS - 1);
 }
 
 faro_status_t faro_message_check_header(const comm_engine_t *engine, faro_tag_t tag,
                                         const void *header, size_t header_size)
 {
-    return check_header(engine, tag, header, header_size);
+    if (header_size > FARO_COMM_MAX_HEADER) {
+        return faro_fail(FARO_ERR_INVALID, "a header or notice of %zu bytes is longer than %d",
+                         header_size, FARO_COMM_MAX_HEADER);
+    }
+    if (header == NULL && header_size > 0) {
+        return faro_fail(FARO_ERR_INVALID, "a header or notice of %zu bytes is NULL", header_size);
+    }
+    return check_tag(engine, tag);
 }
 
-inline faro_status_t faro_message_check_peer(const faro_comm_base_t *base, int peer)
+faro_status_t faro_message_check_peer(const faro_comm_base_t *base, int peer)
 {
-    if (FARO_UNLIKELY(peer < 0 || peer >= base->size)) {
+    if (peer < 0 || peer >= base->size) {
         return faro_fail(FARO_ERR_INVALID, "there is no rank %d in a job of %d", peer, base->size);
     }
-    if (FARO_UNLIKELY(base->peers[peer].status != FARO_OK)) {
-        return faro_loss_raise(base, peer);
-    }
-    return FARO_LIKELY(base->phase != FARO_PHASE_CLOSED) ? FARO_OK : faro_comm_check_open(base);
+    return base->peers[peer].status != FARO_OK ? faro_loss_raise(base, peer)
+                                               : faro_comm_check_open(base);
 }
 
 /* Lets progress look at the held messages again. */
@@ -136,11 +132,27 @@ faro_request_t *faro_message_request(faro_comm_base_t *base, int peer, const far
     return request;
 }
 
+static faro_status_t check_send(const comm_engine_t *engine, int peer, const faro_am_t *message)
+{
+    if ((message->data == NULL && message->data_size > 0) ||
+        message->data_size > FARO_WIRE_MAX_SIZE) {
+        return faro_fail(FARO_ERR_INVALID, "there cannot be %zu bytes of data at %p",
+                         message->data_size, message->data);
+    }
+    const faro_status_t status =
+        faro_message_check_header(engine, message->tag, message->header, message->header_size);
+    return status == FARO_OK ? faro_message_check_peer(faro_comm_base(engine), peer) : status;
+}
+
 FARO_SLOW_PATH static faro_status_t send_request(comm_engine_t *engine, int peer,
                                                  const faro_am_t *message, faro_done_fn done,
                                                  void *arg)
 {
     faro_comm_base_t *base = faro_comm_base(engine);
+    const faro_status_t status = check_send(engine, peer, message);
+    if (status != FARO_OK) {
+        return status;
+    }
     faro_request_t *request = faro_message_request(base, peer, message, done == NULL);
     if (request == NULL) {
         return FARO_ERR_NO_MEMORY;
@@ -160,23 +172,38 @@ FARO_SLOW_PATH static faro_status_t send_request(comm_engine_t *engine, int peer
     return FARO_OK;
 }
 
-static bool is_clear(const faro_comm_base_t *base, int peer)
+static inline bool is_clear(const faro_peer_t *peer)
 {
-    return faro_list_is_empty(&base->peers[peer].queue) && !base->peers[peer].unreachable;
+    return faro_list_is_empty(&peer->queue) && !peer->unreachable;
+}
+
+/* Whether check_send would pass the message, and the component can have it now, in one packet. */
+static FARO_ALWAYS_INLINE bool may_send_now(const faro_comm_base_t *base,
+                                            const comm_engine_t *engine, int peer,
+                                            const faro_am_t *message)
+{
+    return message->data_size <= (message->data != NULL ? base->eager_size : 0) &&
+           (message->header_size == 0 ||
+            (message->header_size <= FARO_COMM_MAX_HEADER && message->header != NULL)) &&
+           is_open_to(engine, message->tag) && base->phase != FARO_PHASE_CLOSED &&
+           base->may_enter && faro_comm_is_peer(base, peer) &&
+           base->peers[peer].status == FARO_OK && is_clear(&base->peers[peer]);
 }
 
 /* The short way, with no request. FARO_ERR_AGAIN if the message must take the long one. */
-static FARO_ALWAYS_INLINE faro_status_t send_now(faro_comm_base_t *base, int peer, faro_tag_t tag,
-                                                 const void *header, size_t header_size,
-                                                 const void *data, size_t data_size)
+static FARO_ALWAYS_INLINE faro_status_t send_now(faro_comm_base_t *base, int peer,
+                                                 const faro_am_t *message)
 {
-    if (data_size > base->eager_size || peer == base->rank || !base->may_enter ||
-        !is_clear(base, peer)) {
-        return FARO_ERR_AGAIN;
-    }
-    const faro_wire_t wire = {
-        .type = FARO_WIRE_MESSAGE, .tag = tag, .header = header, .header_size = header_size};
-    const faro_status_t status = faro_packet_send(base, peer, &wire, data, data_size);
+    faro_wire_bytes_t header;
+    const size_t header_size = faro_wire_encode_message(
+        message->tag, message->header, message->header_size, message->data_size, &header);
+    const faro_packet_t packet = {.struct_size = sizeof packet,
+                                  .peer = peer,
+                                  .header = &header,
+                                  .header_size = header_size,
+                                  .data = message->data,
+                                  .data_size = message->data_size};
+    const faro_status_t status = faro_packet_offer(base, &packet, NULL, true);
     if (FARO_UNLIKELY(status != FARO_OK && status != FARO_ERR_AGAIN)) {
         faro_loss_report(base, peer, status);
         return faro_loss_raise(base, peer);
@@ -191,21 +218,13 @@ static faro_status_t send_message(comm_engine_t *engine, int peer, faro_tag_t ta
                                   const void *header, size_t header_size, const void *data,
                                   size_t data_size, faro_done_fn done, void *arg)
 {
-    if (FARO_UNLIKELY((data == NULL && data_size > 0) || data_size > FARO_WIRE_MAX_SIZE)) {
-        return faro_fail(FARO_ERR_INVALID, "there cannot be %zu bytes of data at %p", data_size,
-                         data);
-    }
     faro_comm_base_t *base = faro_comm_enter(engine);
-    faro_status_t status = check_header(engine, tag, header, header_size);
-    if (status == FARO_OK) {
-        status = faro_message_check_peer(base, peer);
+    const faro_am_t message = {base->rank, tag, header, header_size, data, data_size};
+    faro_status_t status = FARO_ERR_AGAIN;
+    if (FARO_LIKELY(done == NULL && may_send_now(base, engine, peer, &message))) {
+        status = send_now(base, peer, &message);
     }
-    if (status == FARO_OK) {
-        status = done == NULL ? send_now(base, peer, tag, header, header_size, data, data_size)
-                              : FARO_ERR_AGAIN;
-    }
-    if (status == FARO_ERR_AGAIN) {
-        const faro_am_t message = {base->rank, tag, header, header_size, data, data_size};
+    if (FARO_UNLIKELY(status == FARO_ERR_AGAIN)) {
         status = send_request(engine, peer, &message, done, arg);
     }
     return faro_comm_leave(base, status);
@@ -216,7 +235,7 @@ static bool can_send(comm_engine_t *engine, int peer)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
     const bool has_room = peer >= 0 && peer < base->size &&
-                          (base->peers[peer].status != FARO_OK || is_clear(base, peer));
+                          (base->peers[peer].status != FARO_OK || is_clear(&base->peers[peer]));
     (void)faro_comm_leave(base, FARO_OK);
     return has_room;
 }

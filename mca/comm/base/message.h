@@ -33,16 +33,19 @@ static inline bool faro_message_is_aligned(const faro_am_t *message)
 static inline bool faro_message_is_welcome(const faro_comm_base_t *base, const faro_am_t *message)
 {
     return base->handlers[message->tag].run != NULL &&
-           (!base->disabled || message->tag >= FARO_COMM_NUM_TAGS) &&
+           (FARO_LIKELY(!base->disabled) || message->tag >= FARO_COMM_NUM_TAGS) &&
            faro_message_is_aligned(message);
 }
 
 static inline void faro_message_run(faro_comm_base_t *base, const faro_am_t *message)
 {
     const faro_handler_t *handler = &base->handlers[message->tag];
-    const bool is_programs = message->tag < FARO_COMM_NUM_TAGS;
-    base->callbacks += is_programs;
-    handler->run(is_programs ? &base->program.table : &base->internal.table, message, handler->arg);
+    comm_engine_t *engine = &base->internal.table;
+    if (message->tag < FARO_COMM_NUM_TAGS) {
+        engine = &base->program.table;
+        base->callbacks++;
+    }
+    handler->run(engine, message, handler->arg);
 }
 
 /* Finds the place for the data of a MESSAGE or a FRAGMENT. */

@@ -2,8 +2,6 @@
 #include "mca/comm/base/message.h"
 #include "mca/comm/base/region.h"
 
-/* How many of the program's callbacks this thread's last turn ran. */
-static FARO_THREAD_LOCAL unsigned last_callbacks;
 /* Stands for the engine that this thread last waited on, and the callbacks it had run by then. */
 static FARO_THREAD_LOCAL uint64_t last_waited;
 
@@ -53,6 +51,10 @@ static unsigned finish_requests(faro_comm_base_t *base)
 /* Losses come last, so that what arrived before one still counts. */
 FARO_SLOW_PATH static unsigned attend(faro_comm_base_t *base)
 {
+    base->is_calm = !faro_progress_is_due(base) && !is_blocked(base);
+    if (base->is_calm) {
+        return 0;
+    }
     unsigned count = finish_operations(base);
     count += faro_requests_retry(base);
     count += faro_arrivals_handle(base);
@@ -61,31 +63,32 @@ FARO_SLOW_PATH static unsigned attend(faro_comm_base_t *base)
     return count + faro_loss_attend(base);
 }
 
-static unsigned drive(void *arg)
+static FARO_ALWAYS_INLINE unsigned turn(faro_comm_base_t *base)
 {
-    faro_comm_base_t *base = arg;
     base->in_progress = base->may_enter = base->may_call = true;
     base->callbacks = 0;
     unsigned count = base->ops.progress(base->module);
     base->may_call = false;
-    if (faro_progress_is_due(base) || is_blocked(base)) {
+    if (FARO_UNLIKELY(!base->is_calm)) {
         count += attend(base);
     }
     base->in_progress = false;
+    if (count == 0 && !base->wake_on_leave) {
+        return 0;
+    }
 
-    last_callbacks = base->callbacks;
-    if (base->callbacks > 0) {
-        /* Only the lock's holder writes it. */
-        const uint64_t turns =
-            atomic_load_explicit(&base->turns_with_callbacks, memory_order_relaxed);
-        atomic_store_explicit(&base->turns_with_callbacks, turns + 1, memory_order_release);
-    }
-    if (count > 0 || base->wake_on_leave) {
-        base->wake_on_leave = false;
-        faro_loop_wake(base->loop);
-        return count > 0 ? count : 1;
-    }
-    return 0;
+    /* Only the lock's holder writes it. */
+    const uint64_t turns = atomic_load_explicit(&base->turns_with_callbacks, memory_order_relaxed);
+    atomic_store_explicit(&base->turns_with_callbacks, turns + (base->callbacks > 0),
+                          memory_order_release);
+    base->wake_on_leave = false;
+    faro_loop_wake(base->loop);
+    return count > 0 ? count : 1;
+}
+
+static unsigned drive(void *base)
+{
+    return turn(base);
 }
 
 static faro_status_t arm(void *arg, int *fd)
@@ -110,7 +113,19 @@ void faro_progress_attach(faro_comm_base_t *base, const char *threads_hint)
 
 static unsigned progress(comm_engine_t *engine)
 {
-    return faro_loop_drive(faro_comm_base(engine)->loop) > 0 ? last_callbacks : 0;
+    faro_comm_base_t *base = faro_comm_base(engine);
+    faro_loop_t *loop = base->loop;
+    if (FARO_UNLIKELY(base->attributes.threads == FARO_THREADS_FUNNELED) &&
+        !faro_loop_may_turn(loop)) {
+        return 0;
+    }
+    if (FARO_UNLIKELY(!faro_loop_try_drive(loop))) {
+        return 0;
+    }
+    (void)turn(base);
+    const unsigned callbacks = base->callbacks;
+    faro_loop_unlock(loop);
+    return callbacks;
 }
 
 /* Whether another thread's progress may have run the callback that the caller is about to wait for:

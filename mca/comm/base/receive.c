@@ -5,11 +5,11 @@
 #include <assert.h>
 
 /* Decodes a header. A failure has been dealt with. */
-static FARO_ALWAYS_INLINE faro_status_t admit(faro_comm_base_t *base, int source,
-                                              const void *header, size_t header_size,
-                                              size_t data_size, faro_wire_t *wire)
+static faro_status_t admit(faro_comm_base_t *base, int source, const void *header,
+                           size_t header_size, size_t data_size, faro_wire_t *wire)
 {
-    if (FARO_UNLIKELY(source < 0 || source >= base->size || source == base->rank)) {
+    base->is_calm = false;
+    if (!faro_comm_is_peer(base, source)) {
         faro_error_set("a packet came from rank %d, which is no peer", source);
         faro_loss_withdraw(base, FARO_ERR_CORRUPT);
         return FARO_ERR_CORRUPT;
@@ -62,8 +62,8 @@ static faro_status_t accept_packet(faro_comm_base_t *base, int source, const far
     return status;
 }
 
-FARO_SLOW_PATH static void deliver_by_copy(faro_comm_base_t *base, int source,
-                                           const faro_wire_t *wire, const void *data, size_t size)
+static void deliver_by_copy(faro_comm_base_t *base, int source, const faro_wire_t *wire,
+                            const void *data, size_t size)
 {
     faro_comm_op_t *op = NULL;
     if (accept_packet(base, source, wire, size, &op) != FARO_OK || op == NULL) {
@@ -79,15 +79,16 @@ FARO_SLOW_PATH static void deliver_by_copy(faro_comm_base_t *base, int source,
     faro_op_free(op);
 }
 
-static inline void run_or_keep(faro_comm_base_t *base, const faro_am_t *message)
+static inline bool may_run_now(const faro_comm_base_t *base, const faro_am_t *message)
 {
-    if (FARO_LIKELY(base->may_call && faro_message_is_welcome(base, message))) {
-        base->may_call = false;
-        faro_message_run(base, message);
-        base->may_call = true;
-    } else {
-        faro_message_keep(base, message);
-    }
+    return base->may_call && faro_message_is_welcome(base, message);
+}
+
+static inline void run_now(faro_comm_base_t *base, const faro_am_t *message)
+{
+    base->may_call = false;
+    faro_message_run(base, message);
+    base->may_call = true;
 }
 
 /* UCX's shared memory, for one, seldom aligns a message. This saves it an allocation. */
@@ -105,36 +106,53 @@ static inline const void *aligned(const void *bytes, size_t size, uint64_t *room
     return room;
 }
 
-FARO_SLOW_PATH static void deliver_aligned(faro_comm_base_t *base, const faro_am_t *message)
+static void deliver_message(faro_comm_base_t *base, faro_am_t message)
 {
     aligned_copy_t copy;
-    faro_am_t moved = *message;
-    if (message->data_size <= sizeof copy.data) {
-        moved.header = aligned(message->header, message->header_size, copy.header);
-        moved.data = aligned(message->data, message->data_size, copy.data);
+    if (message.data_size <= sizeof copy.data) {
+        message.header = aligned(message.header, message.header_size, copy.header);
+        message.data = aligned(message.data, message.data_size, copy.data);
     }
-    run_or_keep(base, &moved);
+    if (may_run_now(base, &message)) {
+        run_now(base, &message);
+    } else {
+        faro_message_keep(base, &message);
+    }
 }
 
-void faro_comm_deliver(faro_comm_base_t *base, int source, const void *header, size_t header_size,
-                       const void *data, size_t data_size)
+FARO_SLOW_PATH static void deliver_any(faro_comm_base_t *base, int source, const void *header,
+                                       size_t header_size, const void *data, size_t data_size)
 {
     faro_wire_t wire;
     if (admit(base, source, header, header_size, data_size, &wire) != FARO_OK) {
         return;
     }
-    base->wake_on_leave = true;
-    if (wire.type != FARO_WIRE_MESSAGE) {
+    if (wire.type == FARO_WIRE_MESSAGE) {
+        deliver_message(base, (faro_am_t){source, wire.tag, wire.header, wire.header_size,
+                                          data_size > 0 ? data : NULL, data_size});
+    } else {
         deliver_by_copy(base, source, &wire, data, data_size);
+    }
+}
+
+/* The usual packet is a sound message whose handler can run on it where it lies. A step of a
+ * collective is not one: it goes uncounted, and its handler is part of the base. */
+void faro_comm_deliver(faro_comm_base_t *base, int source, const void *header, size_t header_size,
+                       const void *data, size_t data_size)
+{
+    faro_am_t message;
+    message.source = source;
+    message.data = data_size > 0 ? data : NULL;
+    message.data_size = data_size;
+    base->wake_on_leave = true;
+    if (FARO_UNLIKELY(!faro_comm_is_peer(base, source) || base->num_losses > 0 ||
+                      !faro_wire_decode_message(header, header_size, &message) ||
+                      message.tag == FARO_TAG_COLLECTIVE || !may_run_now(base, &message))) {
+        deliver_any(base, source, header, header_size, data, data_size);
         return;
     }
-    const faro_am_t message = {
-        source, wire.tag, wire.header, wire.header_size, data_size > 0 ? data : NULL, data_size};
-    if (FARO_LIKELY(faro_message_is_aligned(&message))) {
-        run_or_keep(base, &message);
-    } else {
-        deliver_aligned(base, &message);
-    }
+    base->received++;
+    run_now(base, &message);
 }
 
 static void ignore(faro_comm_op_t *op)
@@ -172,6 +190,7 @@ void faro_comm_complete(faro_comm_op_t *op, faro_status_t status)
     if (FARO_UNLIKELY(status != FARO_OK)) {
         faro_loss_report(base, op->peer, status);
     }
+    base->is_calm = false;
     op->status = status;
     faro_list_push_back(&base->completed, &op->record.link);
     base->wake_on_leave = true;

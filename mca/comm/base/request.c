@@ -185,6 +185,19 @@ static const void *data_of(const faro_request_t *request, const faro_comm_op_t *
     return request->data + request->issued;
 }
 
+faro_status_t faro_packet_send(faro_comm_base_t *base, int peer, const faro_wire_t *wire,
+                               const void *data, size_t size)
+{
+    faro_wire_bytes_t header;
+    const faro_packet_t packet = {.struct_size = sizeof packet,
+                                  .peer = peer,
+                                  .header = &header,
+                                  .header_size = faro_wire_encode(wire, size, &header),
+                                  .data = data,
+                                  .data_size = size};
+    return faro_packet_offer(base, &packet, NULL, faro_wire_is_counted(wire));
+}
+
 static faro_status_t issue_untracked(faro_request_t *request)
 {
     const faro_status_t status = faro_packet_send(request->base, request->peer, &request->wire,
@@ -214,11 +227,9 @@ faro_status_t faro_request_issue_packet(faro_request_t *request)
         .header_size = op->header_size,
         .data = data_of(request, op),
         .data_size = op->size};
-    status = base->ops.send(base->module, &packet, op);
+    status = faro_packet_offer(base, &packet, op, faro_wire_is_counted(&request->wire));
     if (status == FARO_OK) {
         request->prepared = NULL;
-        base->packets_sent++;
-        base->sent += faro_wire_is_counted(&request->wire);
         faro_request_issued(request, op, op->size);
     }
     return status;

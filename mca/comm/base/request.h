@@ -120,22 +120,20 @@ static inline bool faro_wire_is_counted(const faro_wire_t *wire)
     return wire->tag != FARO_TAG_COLLECTIVE && wire->type != FARO_WIRE_LOST;
 }
 
-/* Sends a packet that the component copies at once, and returns as its `send` does. */
-static FARO_ALWAYS_INLINE faro_status_t faro_packet_send(faro_comm_base_t *base, int peer,
-                                                         const faro_wire_t *wire, const void *data,
-                                                         size_t size)
+/* Gives the component a packet, and returns as its `send` does. */
+static inline faro_status_t faro_packet_offer(faro_comm_base_t *base, const faro_packet_t *packet,
+                                              faro_comm_op_t *op, bool is_counted)
 {
-    faro_wire_bytes_t header;
-    const faro_packet_t packet = {.struct_size = sizeof packet,
-                                  .peer = peer,
-                                  .header = &header,
-                                  .header_size = faro_wire_encode(wire, size, &header),
-                                  .data = data,
-                                  .data_size = size};
-    const faro_status_t status = base->ops.send(base->module, &packet, NULL);
-    base->packets_sent += status == FARO_OK;
-    base->sent += status == FARO_OK && faro_wire_is_counted(wire);
+    const faro_status_t status = base->ops.send(base->module, packet, op);
+    if (FARO_LIKELY(status == FARO_OK)) {
+        base->packets_sent++;
+        base->sent += is_counted;
+    }
     return status;
 }
+
+/* The same, for a packet that the component copies at once. */
+faro_status_t faro_packet_send(faro_comm_base_t *base, int peer, const faro_wire_t *wire,
+                               const void *data, size_t size);
 
 #endif

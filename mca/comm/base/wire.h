@@ -65,11 +65,13 @@ typedef struct faro_wire_bytes {
 /* No message or region is larger: it is more than a process can address. */
 #define FARO_WIRE_MAX_SIZE (UINT64_C(1) << 56)
 
-/* Writes the check of a header of whole words, as encoding does. A fuzzer gets past it with this.
- */
+/* Returns the size of the encoding. */
+size_t faro_wire_encode(const faro_wire_t *wire, size_t data_size, faro_wire_bytes_t *bytes);
+/* Returns NULL, or what is wrong with the bytes, which may lie anywhere. It depends on nothing but
+ * its arguments. wire->header points into `bytes`. */
+const char *faro_wire_decode(const void *bytes, size_t size, size_t data_size, faro_wire_t *wire);
+/* Writes the check of a header of whole words, as encoding does. A fuzzer needs it to get past. */
 void faro_wire_seal(void *bytes, size_t size, size_t data_size);
-/* Returns NULL, or what is wrong with the body of a header that has one. */
-const char *faro_wire_body_defect(const faro_wire_t *wire, size_t data_size);
 
 /* The rest is inline, since for a small message the calls cost as much as the work. */
 
@@ -77,10 +79,9 @@ enum {
     FARO_WIRE_WORD = sizeof(uint64_t),
     /* Where the fields lie in the first word. */
     FARO_WIRE_FLAGS_AT = 8,
+    FARO_WIRE_PADDING_AT = 13, /* how many bytes of it there are */
     FARO_WIRE_TAG_AT = 16,
     FARO_WIRE_CHECK_AT = 32,
-    /* The flags have the number of padding bytes above them. */
-    FARO_WIRE_PADDING_SHIFT = 5,
     FARO_WIRE_KNOWN_FLAGS = (FARO_WIRE_DEVICE << 1) - 1
 };
 
@@ -103,78 +104,58 @@ static inline uint64_t faro_wire_hash(uint64_t seed, const void *bytes, size_t s
 
 /* The first word, given the fields below its check. */
 static inline uint64_t faro_wire_sealed(uint32_t fields, const void *bytes, size_t size,
-                                        size_t data_size)
+                                        uint64_t data_size)
 {
-    const uint64_t seed =
-        faro_wire_mix(faro_wire_mix(0, fields | (uint64_t)size << FARO_WIRE_CHECK_AT), data_size);
+    const uint64_t seed = faro_wire_mix(fields, data_size << 32 | data_size >> 32);
     return fields |
            faro_wire_hash(seed, (const char *)bytes + FARO_WIRE_WORD, size - FARO_WIRE_WORD)
                << FARO_WIRE_CHECK_AT;
 }
 
-static inline size_t faro_wire_fixed_size(unsigned type)
+/* Writes the first word and the caller's header, after `fixed` bytes. Returns the size of it all.
+ */
+static FARO_ALWAYS_INLINE size_t faro_wire_wrap(uint32_t fields, size_t fixed, const void *header,
+                                                size_t header_size, size_t data_size,
+                                                faro_wire_bytes_t *bytes)
 {
-    return type == FARO_WIRE_MESSAGE ? FARO_WIRE_WORD : FARO_WIRE_WORD + sizeof(faro_wire_body_t);
-}
-
-/* Returns the size of the encoding. */
-static FARO_ALWAYS_INLINE size_t faro_wire_encode(const faro_wire_t *wire, size_t data_size,
-                                                  faro_wire_bytes_t *bytes)
-{
-    const size_t fixed = faro_wire_fixed_size(wire->type);
-    const size_t size = faro_align_up(fixed + wire->header_size, FARO_WIRE_WORD);
-    const size_t padding = size - fixed - wire->header_size;
-    const uint32_t flags = wire->flags | (uint32_t)padding << FARO_WIRE_PADDING_SHIFT;
-    const uint32_t fields =
-        wire->type | flags << FARO_WIRE_FLAGS_AT | wire->tag << FARO_WIRE_TAG_AT;
-
-    bytes->words[size / FARO_WIRE_WORD - 1] = 0;
-    if (wire->type != FARO_WIRE_MESSAGE) {
-        memcpy(&bytes->words[1], &wire->body, sizeof wire->body);
+    size_t size = fixed;
+    if (header_size > 0) {
+        size += faro_align_up(header_size, FARO_WIRE_WORD);
+        fields |= (uint32_t)(size - fixed - header_size) << FARO_WIRE_PADDING_AT;
+        bytes->words[size / FARO_WIRE_WORD - 1] = 0;
+        memcpy((char *)bytes + fixed, header, header_size);
     }
-    faro_copy((char *)bytes + fixed, wire->header, wire->header_size);
     bytes->words[0] = faro_wire_sealed(fields, bytes, size, data_size);
     return size;
 }
 
-/* Returns NULL, or what is wrong with the bytes, which may lie anywhere. It depends on nothing but
- * its arguments. wire->header points into `bytes`. */
-static FARO_ALWAYS_INLINE const char *faro_wire_decode(const void *bytes, size_t size,
-                                                       size_t data_size, faro_wire_t *wire)
+/* faro_wire_encode for a MESSAGE. */
+static FARO_ALWAYS_INLINE size_t faro_wire_encode_message(faro_tag_t tag, const void *header,
+                                                          size_t header_size, size_t data_size,
+                                                          faro_wire_bytes_t *bytes)
 {
-    if (size < FARO_WIRE_WORD || size > sizeof(faro_wire_bytes_t) || size % FARO_WIRE_WORD != 0 ||
-        data_size > FARO_WIRE_MAX_SIZE) {
-        return "an impossible length";
+    return faro_wire_wrap(FARO_WIRE_MESSAGE | tag << FARO_WIRE_TAG_AT, FARO_WIRE_WORD, header,
+                          header_size, data_size, bytes);
+}
+
+/* Fills in the tag and the header of a message, whose `data_size` is set. False unless the bytes
+ * are a sound MESSAGE with no flags: faro_wire_decode then tells what they are. */
+static FARO_ALWAYS_INLINE bool faro_wire_decode_message(const void *bytes, size_t size,
+                                                        faro_am_t *message)
+{
+    const size_t room = size - FARO_WIRE_WORD;
+    if (room > FARO_COMM_MAX_HEADER || room % FARO_WIRE_WORD != 0) {
+        return false;
     }
     uint64_t first;
     memcpy(&first, bytes, sizeof first);
-    if (first != faro_wire_sealed((uint32_t)first, bytes, size, data_size)) {
-        return "a header that fails its check";
-    }
-
-    const unsigned type = (uint8_t)first;
-    const faro_tag_t tag = (uint16_t)(first >> FARO_WIRE_TAG_AT);
-    const size_t fixed = faro_wire_fixed_size(type);
-    const size_t padding = (uint8_t)(first >> FARO_WIRE_FLAGS_AT) >> FARO_WIRE_PADDING_SHIFT;
-    const unsigned flags = (first >> FARO_WIRE_FLAGS_AT) & ((1U << FARO_WIRE_PADDING_SHIFT) - 1);
-    if (type < FARO_WIRE_MESSAGE || type > FARO_WIRE_LOST || flags > FARO_WIRE_KNOWN_FLAGS ||
-        tag >= FARO_TAG_END) {
-        return "an unknown type, flag or tag";
-    }
-    if (size < fixed + padding || size - fixed - padding > FARO_COMM_MAX_HEADER) {
-        return "a header of the wrong length";
-    }
-
-    wire->type = (faro_wire_type_t)type;
-    wire->flags = flags;
-    wire->tag = tag;
-    wire->header = (const char *)bytes + fixed;
-    wire->header_size = size - fixed - padding;
-    if (wire->type == FARO_WIRE_MESSAGE) {
-        return NULL;
-    }
-    memcpy(&wire->body, (const char *)bytes + FARO_WIRE_WORD, sizeof wire->body);
-    return faro_wire_body_defect(wire, data_size);
+    message->tag = (uint16_t)(first >> FARO_WIRE_TAG_AT);
+    message->header = (const char *)bytes + FARO_WIRE_WORD;
+    message->header_size = room - ((uint16_t)first >> FARO_WIRE_PADDING_AT);
+    return FARO_LIKELY(first % (1U << FARO_WIRE_PADDING_AT) == FARO_WIRE_MESSAGE) &&
+           FARO_LIKELY(message->tag < FARO_TAG_END) &&
+           FARO_LIKELY(message->header_size <= FARO_COMM_MAX_HEADER) &&
+           first == faro_wire_sealed((uint32_t)first, bytes, size, message->data_size);
 }
 
 #endif

@@ -83,6 +83,8 @@ struct faro_ucx {
     atomic_bool has_failures;
 };
 
+#define FARO_UCX_RARELY(condition) __builtin_expect(!!(condition), 0)
+
 #define faro_ucx_fail(code, call)                                                                  \
     faro_fail((code) == UCS_ERR_NO_MEMORY ? FARO_ERR_NO_MEMORY : FARO_ERR_TRANSPORT,               \
               "%s failed: %s", call, ucs_status_string(code))

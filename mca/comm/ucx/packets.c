@@ -26,7 +26,6 @@ enum { WORD = sizeof(uint64_t), SHORT_SIZE = 88, LENGTH_BITS = 4 };
 
 /* A message as UCX shows it. For a rendezvous, `data` is UCX's descriptor. */
 typedef struct message {
-    faro_ucx_peer_t *peer;
     int source;
     bool is_rendezvous;
     const void *header;
@@ -82,41 +81,52 @@ send_by_request(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op
                                                            packet->data_size, &param));
 }
 
-static bool is_short(const faro_ucx_t *ucx, const faro_packet_t *packet)
+static inline bool is_short(const faro_ucx_t *ucx, const faro_packet_t *packet)
 {
-    const faro_ucx_peer_t *peer = &ucx->peers[packet->peer];
     return packet->header_size + packet->data_size <= SHORT_SIZE && packet->flags == 0 &&
-           !peer->is_lost && (uint32_t)ucx->rank <= UINT32_MAX >> LENGTH_BITS;
+           !ucx->peers[packet->peer].is_lost && (uint32_t)ucx->rank <= UINT32_MAX >> LENGTH_BITS;
 }
 
-/* Cheaper than a call, for so little. */
-static inline unsigned char *append(unsigned char *end, const unsigned char *bytes, size_t size)
+/* These two are cheaper than a call, for so little. This one takes a word or more, and two
+ * of its words may overlap. */
+static inline void copy_words(unsigned char *target, const unsigned char *source, size_t size)
 {
-    for (; size >= WORD; size -= WORD, bytes += WORD, end += WORD) {
-        memcpy(end, bytes, WORD);
+    memcpy(target, source, WORD);
+    for (size_t end = size; end > WORD; end -= WORD) {
+        memcpy(target + end - WORD, source + end - WORD, WORD);
     }
-    return size > 0 ? (unsigned char *)memcpy(end, bytes, size) + size : end;
+}
+
+static inline void copy_short(unsigned char *target, const unsigned char *source, size_t size)
+{
+    if (size >= WORD) {
+        copy_words(target, source, size);
+    } else if (size > 0) {
+        memcpy(target, source, size);
+    }
 }
 
 /* If it has not left, for any reason, the long way queues it or describes the failure. */
-static bool send_short(const faro_ucx_t *ucx, const faro_packet_t *packet)
+static inline bool send_short(const faro_ucx_t *ucx, const faro_packet_t *packet)
 {
     static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
     const faro_ucx_peer_t *peer = &ucx->peers[packet->peer];
+    const size_t header_size = packet->header_size;
+    const size_t data_size = packet->data_size;
     const short_prefix_t prefix =
-        (short_prefix_t)ucx->rank << LENGTH_BITS | (short_prefix_t)(packet->header_size / WORD);
+        (short_prefix_t)ucx->rank << LENGTH_BITS | (short_prefix_t)(header_size / WORD);
     unsigned char bytes[sizeof prefix + SHORT_SIZE];
     memcpy(bytes, &prefix, sizeof prefix);
-    unsigned char *end = append(bytes + sizeof prefix, packet->header, packet->header_size);
-    end = append(end, packet->data, packet->data_size);
-    return ucp_am_send_nbx(peer->ep, peer->am_id, NULL, 0, bytes, (size_t)(end - bytes),
-                           &at_once) == NULL;
+    copy_words(bytes + sizeof prefix, packet->header, header_size);
+    copy_short(bytes + sizeof prefix + header_size, packet->data, data_size);
+    return ucp_am_send_nbx(peer->ep, peer->am_id, NULL, 0, bytes,
+                           sizeof prefix + header_size + data_size, &at_once) == NULL;
 }
 
 faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op)
 {
     faro_ucx_t *ucx = module;
-    if (!is_short(ucx, packet) || !send_short(ucx, packet)) {
+    if (FARO_UCX_RARELY(!is_short(ucx, packet) || !send_short(ucx, packet))) {
         return send_by_request(ucx, packet, op);
     }
     if (op != NULL) {
@@ -141,7 +151,8 @@ static bool land(faro_ucx_t *ucx, const message_t *message)
         return false;
     }
     faro_ucx_request_t *request;
-    faro_status_t status = faro_ucx_request_get(message->peer, FARO_UCX_RECEIVE, op, &request);
+    faro_status_t status =
+        faro_ucx_request_get(&ucx->peers[message->source], FARO_UCX_RECEIVE, op, &request);
     const bool is_used = status == FARO_OK;
     if (is_used) {
         const ucp_request_param_t param = faro_ucx_request_param(request);
@@ -156,9 +167,9 @@ static bool land(faro_ucx_t *ucx, const message_t *message)
 }
 
 /* Returns whether a rendezvous has begun. */
-static inline bool hand_to_base(faro_ucx_t *ucx, const message_t *message)
+static bool hand_to_base(faro_ucx_t *ucx, const message_t *message)
 {
-    if (message->peer->is_lost) {
+    if (ucx->peers[message->source].is_lost) {
         return false;
     }
     if (message->is_rendezvous) {
@@ -169,13 +180,12 @@ static inline bool hand_to_base(faro_ucx_t *ucx, const message_t *message)
     return false;
 }
 
-__attribute__((noinline)) static ucs_status_t keep_for_progress(faro_ucx_t *ucx,
-                                                                const message_t *message)
+static ucs_status_t keep_for_progress(faro_ucx_t *ucx, const message_t *message)
 {
     const size_t data_size = message->is_rendezvous ? 0 : message->data_size;
     arrival_t *arrival = malloc(sizeof *arrival + message->header_size + data_size);
     if (arrival == NULL) {
-        faro_ucx_peer_failed(message->peer, UCS_ERR_NO_MEMORY);
+        faro_ucx_peer_failed(&ucx->peers[message->source], UCS_ERR_NO_MEMORY);
         return UCS_OK;
     }
     arrival->message = *message;
@@ -221,17 +231,23 @@ static inline uint64_t open_long(message_t *message)
     return source;
 }
 
-ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header_size, void *data,
-                                 size_t data_size, const ucp_am_recv_param_t *param)
+static inline bool is_peer(const faro_ucx_t *ucx, uint64_t source)
 {
-    faro_ucx_t *ucx = module;
-    message_t message = {.is_rendezvous = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0,
-                         .header = header,
-                         .header_size = header_size,
-                         .data = data,
-                         .data_size = data_size};
+    return source < (uint64_t)ucx->size && source != (uint64_t)ucx->rank;
+}
+
+static inline bool may_deliver(const faro_ucx_t *ucx)
+{
+    return faro_ucx_is_progressing(ucx) && !ucx->is_delivering;
+}
+
+__attribute__((noinline)) static ucs_status_t on_any(faro_ucx_t *ucx, const void *header,
+                                                     size_t header_size, void *data,
+                                                     size_t data_size, bool is_rendezvous)
+{
+    message_t message = {0, is_rendezvous, header, header_size, data, data_size};
     const uint64_t source = header_size == 0 ? open_short(&message) : open_long(&message);
-    if (source >= (uint64_t)ucx->size || source == (uint64_t)ucx->rank) {
+    if (!is_peer(ucx, source)) {
         faro_plugin_log(ucx->plugin, FARO_LOG_WARNING,
                         "dropped an active message that is not Faro's: if the program uses the id "
                         "%d, set comm_ucx_am_id to another",
@@ -239,8 +255,7 @@ ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header
         return UCS_OK;
     }
     message.source = (int)source;
-    message.peer = &ucx->peers[source];
-    if (!faro_ucx_is_progressing(ucx) || ucx->is_delivering) {
+    if (!may_deliver(ucx)) {
         return keep_for_progress(ucx, &message);
     }
     ucx->is_delivering = true;
@@ -249,14 +264,32 @@ ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header
     return has_begun ? UCS_INPROGRESS : UCS_OK;
 }
 
-static unsigned empty_arrivals(faro_ucx_t *ucx, bool deliver)
+/* The usual message is a short one, inside our own progress. */
+ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header_size, void *data,
+                                 size_t data_size, const ucp_am_recv_param_t *param)
+{
+    faro_ucx_t *ucx = module;
+    const bool is_rendezvous = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
+    message_t message = {.data = data, .data_size = data_size};
+    const uint64_t source = header_size > 0 || is_rendezvous ? UINT64_MAX : open_short(&message);
+    if (FARO_UCX_RARELY(!is_peer(ucx, source) || !may_deliver(ucx))) {
+        return on_any(ucx, header, header_size, data, data_size, is_rendezvous);
+    }
+    ucx->is_delivering = true;
+    faro_comm_deliver(ucx->base, (int)source, message.header, message.header_size, message.data,
+                      message.data_size);
+    ucx->is_delivering = false;
+    return UCS_OK;
+}
+
+static unsigned empty_arrivals(faro_ucx_t *ucx, bool delivers)
 {
     unsigned count = 0;
     for (faro_ucx_letter_t *letter = faro_ucx_mailbox_take(&ucx->arrivals); letter != NULL;
          count++) {
         arrival_t *arrival = (arrival_t *)letter;
         letter = letter->next;
-        const bool has_begun = deliver && hand_to_base(ucx, &arrival->message);
+        const bool has_begun = delivers && hand_to_base(ucx, &arrival->message);
         if (arrival->message.is_rendezvous && !has_begun) {
             ucp_am_data_release(ucx->worker, arrival->message.data);
         }

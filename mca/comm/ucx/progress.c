@@ -72,19 +72,32 @@ __attribute__((noinline)) static unsigned notice_losses(faro_ucx_t *ucx)
         lose_peer(ucx, rank, "the launcher says that its process has ended");
     }
     lose_failed_peers(ucx);
-    return 1;
+    return 1 + ucp_worker_progress(ucx->worker);
 }
 
-static inline unsigned run_round(faro_ucx_t *ucx)
+static inline bool has_mail(const faro_ucx_t *ucx)
 {
-    unsigned count = ucp_worker_progress(ucx->worker);
-    if (faro_ucx_mailbox_has_mail(&ucx->arrivals)) {
-        count += faro_ucx_deliver_arrivals(ucx);
+    return faro_ucx_mailbox_has_mail(&ucx->arrivals) ||
+           faro_ucx_mailbox_has_mail(&ucx->ended_requests);
+}
+
+/* Follows up a turn of the worker that found `count` events, and returns how many there were in
+ * all.
+ */
+__attribute__((noinline)) static unsigned follow_up(faro_ucx_t *ucx, unsigned count)
+{
+    unsigned total = 0;
+    for (int round = 1;; round++) {
+        if (has_mail(ucx)) {
+            count += faro_ucx_deliver_arrivals(ucx);
+            count += faro_ucx_requests_reap(ucx);
+        }
+        total += count;
+        if (count == 0 || ucx->num_landing == 0 || round == MAX_ROUNDS) {
+            return total;
+        }
+        count = ucp_worker_progress(ucx->worker);
     }
-    if (faro_ucx_mailbox_has_mail(&ucx->ended_requests)) {
-        count += faro_ucx_requests_reap(ucx);
-    }
-    return count;
 }
 
 unsigned faro_ucx_progress(void *module)
@@ -93,25 +106,23 @@ unsigned faro_ucx_progress(void *module)
     /* A callback of one context may drive another. */
     const faro_ucx_t *outer = faro_ucx_progressing;
     faro_ucx_progressing = ucx;
-
-    unsigned total = atomic_load(&ucx->has_failures) ? notice_losses(ucx) : 0;
-    unsigned count;
-    int round = 0;
-    do {
-        count = run_round(ucx);
-        total += count;
-    } while (count > 0 && ucx->num_landing > 0 && ++round < MAX_ROUNDS);
-
+    unsigned count = FARO_UCX_RARELY(atomic_load(&ucx->has_failures))
+                         ? notice_losses(ucx)
+                         : ucp_worker_progress(ucx->worker);
+    if (FARO_UCX_RARELY(ucx->num_landing > 0 || has_mail(ucx))) {
+        count = follow_up(ucx, count);
+    }
     faro_ucx_progressing = outer;
-    ucx->has_progressed |= total > 0;
-    return total;
+    if (count > 0) {
+        ucx->has_progressed = true;
+    }
+    return count;
 }
 
 faro_status_t faro_ucx_arm(void *module, int *fd)
 {
     faro_ucx_t *ucx = module;
-    if (faro_ucx_mailbox_has_mail(&ucx->arrivals) ||
-        faro_ucx_mailbox_has_mail(&ucx->ended_requests) || atomic_load(&ucx->has_failures)) {
+    if (has_mail(ucx) || atomic_load(&ucx->has_failures)) {
         return FARO_ERR_AGAIN;
     }
     if (ucx->event_fd < 0) {

@@ -52,6 +52,39 @@ SERIAL_TEST(any_flipped_bit_or_changed_length_is_found)
     }
 }
 
+/* The two decoders agree on any header that passes its check. */
+static void assert_decodes_as_a_message_or_not(const void *bytes, size_t size)
+{
+    faro_wire_t wire;
+    faro_am_t message = {.data_size = 0};
+    const bool is_message = faro_wire_decode(bytes, size, 0, &wire) == NULL &&
+                            wire.type == FARO_WIRE_MESSAGE && wire.flags == 0;
+    ASSERT(faro_wire_decode_message(bytes, size, &message) == is_message);
+    ASSERT(!is_message || (message.tag == wire.tag && message.header == wire.header &&
+                           message.header_size == wire.header_size));
+}
+
+SERIAL_TEST(the_short_way_of_a_message_takes_just_what_the_long_one_does)
+{
+    for (size_t header_size = 0; header_size <= FARO_COMM_MAX_HEADER; header_size++) {
+        faro_wire_bytes_t bytes = {{0}};
+        faro_wire_t wire;
+        const size_t size = faro_wire_encode_message(1023, text, header_size, 0, &bytes);
+        ck_assert_ptr_null(faro_wire_decode(&bytes, size, 0, &wire));
+        ASSERT(wire.tag == 1023 && wire.header_size == header_size);
+        for (size_t length = 0; length <= sizeof bytes; length++) {
+            assert_decodes_as_a_message_or_not(&bytes, length);
+        }
+        for (unsigned bit = 0; bit < 64; bit++) {
+            faro_wire_bytes_t changed = bytes;
+            changed.words[0] ^= UINT64_C(1) << bit;
+            assert_decodes_as_a_message_or_not(&changed, size);
+            faro_wire_seal(&changed, size, 0);
+            assert_decodes_as_a_message_or_not(&changed, size);
+        }
+    }
+}
+
 static const char *defect_of(faro_wire_t wire, size_t data_size)
 {
     faro_wire_bytes_t bytes;
