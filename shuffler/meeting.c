@@ -43,7 +43,7 @@ static void write_text(void *out, const char *text)
 }
 
 /* `*bytes` is the caller's to free, whatever this returns. */
-static faro_status_t write_card(const faro_context_t *ctx, const faro_failure_t *own, char **bytes,
+static faro_status_t write_card(const faro_context_t *ctx, faro_status_t own, char **bytes,
                                 size_t *size)
 {
     struct utsname system;
@@ -54,12 +54,12 @@ static faro_status_t write_card(const faro_context_t *ctx, const faro_failure_t 
     if (out == NULL) {
         return faro_fail_no_memory("what this rank tells the others");
     }
-    const card_head_t head = {own->status, faro_report_wishes(&ctx->config)};
+    const card_head_t head = {own, faro_report_wishes(&ctx->config)};
     (void)fwrite(&head, sizeof head, 1, out);
     write_text(out, system.nodename);
     write_text(out, faro_placement_cpus(ctx->services.placement));
-    if (own->status != FARO_OK) {
-        write_text(out, own->message);
+    if (own != FARO_OK) {
+        write_text(out, faro_error_message());
     } else {
         faro_mca_visit_warnings(ctx->mca, write_text, out);
     }
@@ -91,8 +91,7 @@ static bool read_card(const char *bytes, size_t size, card_t *card)
     return card->head.status == FARO_OK || (card->head.status < 0 && card->notes < card->end);
 }
 
-static faro_status_t gather_cards(const faro_context_t *ctx, const faro_failure_t *own,
-                                  round_t *round)
+static faro_status_t gather_cards(const faro_context_t *ctx, faro_status_t own, round_t *round)
 {
     const int64_t timeout_s = faro_bootstrap_config(ctx->mca)->timeout_s;
     char *bytes = NULL;
@@ -146,13 +145,17 @@ static void end_round(round_t *round)
 /* A rank that has failed itself gets its own failure. */
 static faro_status_t go_round(const faro_context_t *ctx, faro_status_t own, round_t *round)
 {
-    faro_failure_t failure = {0};
-    faro_failure_keep_first(&failure, own);
-    faro_status_t status = gather_cards(ctx, &failure, round);
+    faro_saved_error_t reason;
+    faro_error_save(&reason);
+    faro_status_t status = gather_cards(ctx, own, round);
     if (status == FARO_OK) {
         status = read_cards(ctx, round);
     }
-    return own != FARO_OK ? faro_failure_raise(&failure) : status;
+    if (own != FARO_OK) {
+        faro_error_restore(&reason);
+        return own;
+    }
+    return status;
 }
 
 static faro_status_t find_neighbours(const faro_context_t *ctx, const card_t *cards)
