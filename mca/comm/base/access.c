@@ -75,11 +75,17 @@ static faro_status_t land(faro_request_t *request, size_t offset, size_t size,
     return FARO_OK;
 }
 
+static void scatter_staged(const faro_comm_op_t *op)
+{
+    const faro_region_t *region = op->request->region;
+    if (op->staging != NULL && op->status == FARO_OK) {
+        faro_datatype_scatter(region->type, region->address, op->offset, op->size, op->staging);
+    }
+}
+
 static void data_landed(faro_comm_op_t *op)
 {
-    if (op->staging != NULL && op->status == FARO_OK) {
-        faro_region_write(op->request->region, op->offset, op->size, op->staging);
-    }
+    scatter_staged(op);
     faro_request_op_done(op);
 }
 
@@ -90,9 +96,7 @@ static void put_landed(faro_comm_op_t *op)
         faro_request_op_done(op);
         return;
     }
-    if (op->staging != NULL) {
-        faro_region_write(answer->region, op->offset, op->size, op->staging);
-    }
+    scatter_staged(op);
     answer->in_flight--;
     faro_request_start(answer);
 }

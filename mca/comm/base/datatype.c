@@ -1,9 +1,5 @@
 /* The table behind engine->datatypes: queries, and checked packing, unpacking and reshaping. */
 #include "mca/comm/base/datatype_tree.h"
-#include "opal/util.h"
-
-/* Reshaping between two scattered layouts goes through this much of the stack. */
-enum { BOUNCE_SIZE = 8192 };
 
 static void type_free(comm_engine_t *engine, faro_datatype_t *type)
 {
@@ -124,25 +120,6 @@ static faro_status_t unpack(comm_engine_t *engine, const void *packed, size_t pa
     return FARO_OK;
 }
 
-static void copy_between(const faro_datatype_t *source_type, const char *source,
-                         const faro_datatype_t *target_type, char *target, size_t size)
-{
-    if (faro_datatype_is_run(source_type)) {
-        faro_datatype_scatter(target_type, target, 0, size, source + source_type->data.low);
-        return;
-    }
-    if (faro_datatype_is_run(target_type)) {
-        faro_datatype_gather(source_type, source, 0, size, target + target_type->data.low);
-        return;
-    }
-    char bounce[BOUNCE_SIZE];
-    for (size_t offset = 0; offset < size; offset += sizeof bounce) {
-        const size_t part = faro_min(size - offset, sizeof bounce);
-        faro_datatype_gather(source_type, source, offset, part, bounce);
-        faro_datatype_scatter(target_type, target, offset, part, bounce);
-    }
-}
-
 static faro_status_t reshape(comm_engine_t *engine, const void *source, size_t source_count,
                              const faro_datatype_t *source_type, void *target, size_t target_count,
                              const faro_datatype_t *target_type)
@@ -161,9 +138,7 @@ static faro_status_t reshape(comm_engine_t *engine, const void *source, size_t s
         return faro_fail(FARO_ERR_INVALID, "cannot reshape %zu bytes to a layout that holds %zu",
                          source_size, target_size);
     }
-    if (source_size > 0) {
-        copy_between(source_type, source, target_type, target, source_size);
-    }
+    faro_datatype_copy(target_type, target, 0, source_type, source, 0, source_size);
     return FARO_OK;
 }
 

@@ -21,13 +21,20 @@ void faro_datatypes_destroy(faro_datatypes_t *datatypes);
 /* Defined by the engine. */
 faro_datatypes_t *faro_comm_datatypes(comm_engine_t *engine);
 
-/* Undone by the table's `free`. */
-faro_datatype_t *faro_datatype_retain(faro_datatype_t *type);
+/* Whether the type lives as long as these do, if it is retained. */
+bool faro_datatype_is_of(const faro_datatype_t *type, const faro_datatypes_t *datatypes);
+void faro_datatype_retain(faro_datatype_t *type);
+/* NULL is ignored. */
+void faro_datatype_release(faro_datatype_t *type);
 
 /* Copies `size` bytes, from `offset` in the packed order of the elements at `address`. */
 void faro_datatype_gather(const faro_datatype_t *type, const void *address, size_t offset,
                           size_t size, void *packed);
 void faro_datatype_scatter(const faro_datatype_t *type, void *address, size_t offset, size_t size,
                            const void *packed);
+/* The same between two layouts, which must not overlap. */
+void faro_datatype_copy(const faro_datatype_t *target_type, void *target, size_t target_offset,
+                        const faro_datatype_t *source_type, const void *source,
+                        size_t source_offset, size_t size);
 
 #endif

@@ -35,7 +35,7 @@ static faro_status_t fill_block(const faro_datatypes_t *owner, const recipe_t *r
     if (block->element == NULL) {
         return faro_fail(FARO_ERR_INVALID, "cannot make a datatype: element %zu is NULL", index);
     }
-    if (block->element->owner != NULL && block->element->owner != owner) {
+    if (!faro_datatype_is_of(block->element, owner)) {
         return faro_fail(FARO_ERR_INVALID,
                          "cannot make a datatype: element %zu belongs to another engine", index);
     }

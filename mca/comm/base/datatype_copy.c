@@ -8,6 +8,9 @@
 #include "mca/comm/base/datatype_tree.h"
 #include "opal/util.h"
 
+/* A copy between two scattered layouts goes through this much of the stack. */
+enum { BOUNCE_SIZE = 8192 };
+
 /* One side is the packed stream, which advances. */
 typedef struct copy {
     const char *source;
@@ -15,10 +18,8 @@ typedef struct copy {
     bool is_gather;
 } copy_t;
 
-static inline __attribute__((always_inline)) void move_runs(char *target, ptrdiff_t target_step,
-                                                            const char *source,
-                                                            ptrdiff_t source_step, size_t size,
-                                                            size_t count)
+static FARO_ALWAYS_INLINE void move_runs(char *target, ptrdiff_t target_step, const char *source,
+                                         ptrdiff_t source_step, size_t size, size_t count)
 {
     for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
         memcpy(target + i * target_step, source + i * source_step, size);
@@ -155,5 +156,30 @@ void faro_datatype_scatter(const faro_datatype_t *type, void *address, size_t of
     if (size > 0) {
         copy_t copy = {.source = packed, .target = address, .is_gather = false};
         copy_elements(&copy, type, 0, offset, size);
+    }
+}
+
+void faro_datatype_copy(const faro_datatype_t *target_type, void *target, size_t target_offset,
+                        const faro_datatype_t *source_type, const void *source,
+                        size_t source_offset, size_t size)
+{
+    if (size == 0) {
+        return;
+    }
+    if (faro_datatype_is_run(source_type)) {
+        faro_datatype_scatter(target_type, target, target_offset, size,
+                              (const char *)source + source_type->data.low + source_offset);
+        return;
+    }
+    if (faro_datatype_is_run(target_type)) {
+        faro_datatype_gather(source_type, source, source_offset, size,
+                             (char *)target + target_type->data.low + target_offset);
+        return;
+    }
+    char bounce[BOUNCE_SIZE];
+    for (size_t at = 0; at < size; at += sizeof bounce) {
+        const size_t part = faro_min(size - at, sizeof bounce);
+        faro_datatype_gather(source_type, source, source_offset + at, part, bounce);
+        faro_datatype_scatter(target_type, target, target_offset + at, part, bounce);
     }
 }

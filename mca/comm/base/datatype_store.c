@@ -82,12 +82,16 @@ void faro_datatypes_add(faro_datatypes_t *datatypes, faro_datatype_t *type)
     pthread_mutex_unlock(&datatypes->lock);
 }
 
-faro_datatype_t *faro_datatype_retain(faro_datatype_t *type)
+bool faro_datatype_is_of(const faro_datatype_t *type, const faro_datatypes_t *datatypes)
+{
+    return type->owner == NULL || type->owner == datatypes;
+}
+
+void faro_datatype_retain(faro_datatype_t *type)
 {
     if (type->owner != NULL) {
         atomic_fetch_add_explicit(&type->references, 1, memory_order_relaxed);
     }
-    return type;
 }
 
 void faro_datatype_release(faro_datatype_t *type)

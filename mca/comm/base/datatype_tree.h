@@ -101,7 +101,6 @@ faro_status_t faro_datatype_resized(comm_engine_t *engine, faro_datatype_t *elem
 
 /* Takes over a measured node, which then holds a reference to each of its elements. */
 void faro_datatypes_add(faro_datatypes_t *datatypes, faro_datatype_t *type);
-void faro_datatype_release(faro_datatype_t *type);
 /* Through the component's module. FARO_ERR_NOT_SUPPORTED leaves the work to the generic one. */
 faro_status_t faro_datatype_module_pack(const faro_datatype_t *type, const void *source,
                                         size_t count, void *packed);

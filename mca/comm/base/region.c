@@ -20,6 +20,7 @@ static faro_status_t add(faro_comm_base_t *base, faro_region_t model, faro_regio
         return faro_fail_no_memory("a region");
     }
     model.record = added->record;
+    model.type = model.type != NULL ? model.type : faro_datatype_table.scalar(NULL, FARO_BYTE);
     model.registered = true;
     model.users = 1;
     *added = model;
@@ -68,6 +69,9 @@ static faro_status_t mem_register_typed(comm_engine_t *engine, void *address, si
     if (status == FARO_OK) {
         status = check_memory(address, model.size, region);
     }
+    if (status == FARO_OK && !faro_datatype_is_of(type, faro_comm_datatypes(engine))) {
+        status = faro_fail(FARO_ERR_INVALID, "the region's datatype belongs to another engine");
+    }
     if (status != FARO_OK) {
         return status;
     }
@@ -76,7 +80,7 @@ static faro_status_t mem_register_typed(comm_engine_t *engine, void *address, si
     faro_comm_base_t *base = faro_comm_enter(engine);
     status = add(base, model, region);
     if (status == FARO_OK) {
-        (void)faro_datatype_retain(type);
+        faro_datatype_retain(type);
     }
     return faro_comm_leave(base, status);
 }
@@ -139,10 +143,8 @@ static void deregister(faro_comm_base_t *base, faro_region_t *region)
         base->ops.mem_unregister(base->module, region->registration);
         region->has_registration = false;
     }
-    if (region->type != NULL) {
-        faro_datatype_table.free(&base->internal.table, region->type);
-        region->type = NULL;
-    }
+    faro_datatype_release(region->type);
+    region->type = NULL;
 }
 
 static void region_free(faro_comm_base_t *base, faro_region_t *region)
@@ -207,7 +209,7 @@ static faro_status_t mem_query(comm_engine_t *engine, const faro_region_t *regio
         *count = region->count;
     }
     if (type != NULL) {
-        *type = region->type != NULL ? region->type : engine->datatypes->scalar(engine, FARO_BYTE);
+        *type = region->type;
     }
     return faro_comm_leave(base, FARO_OK);
 }
@@ -232,21 +234,14 @@ unsigned faro_region_flags(const faro_region_t *region)
            (region->kind == FARO_MEMORY_DEVICE ? FARO_WIRE_DEVICE : 0U);
 }
 
-void faro_region_read(const faro_region_t *region, size_t offset, size_t size, void *packed)
+void faro_region_copy(const faro_region_t *target, size_t target_offset,
+                      const faro_region_t *source, size_t source_offset, size_t size)
 {
-    if (region->contiguous) {
-        memmove(packed, region->address + offset, size);
+    if (size > 0 && source->contiguous && target->contiguous) {
+        memmove(target->address + target_offset, source->address + source_offset, size);
     } else {
-        faro_datatype_gather(region->type, region->address, offset, size, packed);
-    }
-}
-
-void faro_region_write(const faro_region_t *region, size_t offset, size_t size, const void *packed)
-{
-    if (region->contiguous) {
-        memmove(region->address + offset, packed, size);
-    } else {
-        faro_datatype_scatter(region->type, region->address, offset, size, packed);
+        faro_datatype_copy(target->type, target->address, target_offset, source->type,
+                           source->address, source_offset, size);
     }
 }
 

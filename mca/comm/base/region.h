@@ -9,7 +9,7 @@ struct faro_region {
     char *address;
     size_t size;
     size_t count;
-    faro_datatype_t *type; /* NULL if it was registered by size */
+    faro_datatype_t *type; /* FARO_BYTE if it was registered by size */
     faro_memory_kind_t kind;
     bool contiguous;
     bool registered;  /* its owner has not unregistered it */
@@ -52,9 +52,9 @@ faro_refusal_t faro_region_find(const faro_comm_base_t *base, uint64_t id, uint6
 /* The faro_wire_flag_t of data that goes to the region. */
 unsigned faro_region_flags(const faro_region_t *region);
 
-/* Copies bytes in their packed order, out of host memory or into it. */
-void faro_region_read(const faro_region_t *region, size_t offset, size_t size, void *packed);
-void faro_region_write(const faro_region_t *region, size_t offset, size_t size, const void *packed);
+/* Copies between two regions of host memory, whose offsets count bytes in packed order. */
+void faro_region_copy(const faro_region_t *target, size_t target_offset,
+                      const faro_region_t *source, size_t source_offset, size_t size);
 
 /* Each drops one user. */
 void faro_region_release(faro_comm_base_t *base, faro_region_t *region);

@@ -165,8 +165,8 @@ static faro_status_t prepare_packet(faro_request_t *request)
         if (op->staging == NULL) {
             return faro_fail_no_memory("gathering a region");
         }
-        faro_region_read(request->region, request->region_offset + request->issued, op->size,
-                         op->staging);
+        faro_datatype_gather(request->region->type, request->region->address,
+                             request->region_offset + request->issued, op->size, op->staging);
     }
     faro_wire_t wire = request->wire;
     wire.body.offset += request->issued;

@@ -12,26 +12,6 @@ void faro_transfer_refused(faro_request_t *request, faro_refusal_t refusal)
     faro_request_fail(request, FARO_ERR_INVALID);
 }
 
-static void copy_between(const faro_region_t *target, size_t target_offset,
-                         const faro_region_t *source, size_t source_offset, size_t size)
-{
-    if (size == 0) {
-        return;
-    }
-    if (source->contiguous) {
-        faro_region_write(target, target_offset, size, source->address + source_offset);
-    } else if (target->contiguous) {
-        faro_region_read(source, source_offset, size, target->address + target_offset);
-    } else {
-        char window[16 * FARO_KIB];
-        for (size_t at = 0; at < size; at += sizeof window) {
-            const size_t length = faro_min(sizeof window, size - at);
-            faro_region_read(source, source_offset + at, length, window);
-            faro_region_write(target, target_offset + at, length, window);
-        }
-    }
-}
-
 static void start_here(faro_request_t *request)
 {
     const faro_wire_body_t *body = &request->wire.body;
@@ -43,9 +23,9 @@ static void start_here(faro_request_t *request)
         return;
     }
     if (request->wire.type == FARO_WIRE_GET) {
-        copy_between(request->region, request->region_offset, other, body->offset, body->size);
+        faro_region_copy(request->region, request->region_offset, other, body->offset, body->size);
     } else {
-        copy_between(other, body->offset, request->region, request->region_offset, body->size);
+        faro_region_copy(other, body->offset, request->region, request->region_offset, body->size);
     }
     if (request->wire.flags & FARO_WIRE_NOTIFY) {
         faro_request_deliver_at_end(request);

@@ -109,6 +109,26 @@ TYPE_TEST(a_type_outlives_the_freeing_of_its_elements)
     CALL(free, outer);
 }
 
+/* It would end with its own engine, while the other still used it. */
+SERIAL_TEST(a_type_of_another_engine_is_refused)
+{
+    faro_context_t *contexts[2];
+    ASSERT_OK(faro_init(NULL, &contexts[0]));
+    ASSERT_OK(faro_init(NULL, &contexts[1]));
+    comm_engine_t *engine = faro_comm_engine(contexts[0]);
+    faro_datatype_t *foreign = MAKE(vector, 2, 1, 2, SCALAR(BYTE));
+
+    engine = faro_comm_engine(contexts[1]);
+    char bytes[3];
+    faro_region_t *region = NULL;
+    faro_datatype_t *type = NULL;
+    ASSERT_FAILS(FARO_ERR_INVALID, CALL(contiguous, 1, foreign, &type), "another engine");
+    ASSERT_FAILS(FARO_ERR_INVALID, engine->mem_register_typed(engine, bytes, 1, foreign, &region),
+                 "another engine");
+    ASSERT_OK(faro_finalize(contexts[0]));
+    ASSERT_OK(faro_finalize(contexts[1]));
+}
+
 typedef struct shared_type {
     comm_engine_t *engine;
     faro_datatype_t *type;
