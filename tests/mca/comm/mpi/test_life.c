@@ -181,12 +181,7 @@ LIFE_TEST(a_rank_that_fails_after_it_has_an_engine_tells_the_others, 2)
     start_mpi(MPI_THREAD_SINGLE);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     const faro_options_t options = test_options(SETTING_LIST({"mpe", rank == 1 ? "none" : "tag"}));
-    faro_status_t status = faro_init(&options, &ctx);
-    if (status == FARO_OK) {
-        status = faro_finalize(ctx);
-    }
-    ASSERT(rank == 1 ? status < 0 : status == FARO_ERR_PEER_LOST);
-    ASSERT_CONTAINS(faro_error_message(), rank == 1 ? "none" : "rank 1");
+    ASSERT_FAILS(FARO_ERR_PLUGIN, faro_init(&options, &ctx), "mpe/none", rank == 1 ? "" : "rank 1");
     assert_mpi_is_as_the_program_left_it();
     MPI_Finalize();
 }
