@@ -36,7 +36,8 @@ typedef struct faro_mpi_ring {
 typedef enum faro_mpi_role {
     FARO_MPI_SEND_ENVELOPE,
     FARO_MPI_SEND_DATA,
-    FARO_MPI_RECEIVE_DATA
+    FARO_MPI_RECEIVE_DATA,
+    FARO_MPI_SEND_LAST /* to a peer that has gone */
 } faro_mpi_role_t;
 
 /* What is to be done when a request ends. */
@@ -59,10 +60,25 @@ typedef struct faro_mpi_requests {
     int capacity;
 } faro_mpi_requests_t;
 
-/* What is in flight to one peer. */
+/* What becomes of a request that is given up. */
+typedef enum faro_mpi_fate { FARO_MPI_ENDED, FARO_MPI_CANCELLED, FARO_MPI_GOES_ON } faro_mpi_fate_t;
+
+/* A data tag, in a set of them. */
+static inline uint64_t faro_mpi_tag_bit(int tag)
+{
+    return UINT64_C(1) << (tag - 1);
+}
+
+/* What is in flight with one peer. */
 typedef struct faro_mpi_peer {
-    uint64_t free_tags; /* bit n is tag n + 1 */
+    uint64_t free_tags;
     int envelopes;
+
+    /* For farewell.c: the tags that have had an odd number of sends, and of receives. */
+    uint64_t sent_parity;
+    uint64_t received_parity;
+    bool has_gone;
+    uint64_t unmatched_tags; /* once it has gone */
 } faro_mpi_peer_t;
 
 typedef struct faro_mpi {
@@ -140,7 +156,18 @@ faro_status_t faro_mpi_packets_close(faro_mpi_t *mpi, bool orderly);
 faro_status_t faro_mpi_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op);
 unsigned faro_mpi_progress(void *module);
 bool faro_mpi_is_busy(void *module);
+/* The packet's header, and its data unless that has a tag. Room for a request must be reserved. */
+faro_status_t faro_mpi_send_envelope(faro_mpi_t *mpi, const faro_packet_t *packet, int data_tag,
+                                     faro_comm_op_t *op);
+
+/* farewell.c */
+
 bool faro_mpi_halt(void *module);
+/* After the halt, and once the ring is closed. A farewell is an envelope with no header. */
+void faro_mpi_say_farewell(faro_mpi_t *mpi);
+void faro_mpi_hear_farewell(faro_mpi_t *mpi, int rank, const void *parity);
+/* Once the last message to `rank` has left: marks the sends that it will never receive. */
+void faro_mpi_give_up_unmatched(faro_mpi_t *mpi, int rank);
 
 /* ring.c. Closing is for a ring that failed to open, too. */
 
@@ -159,9 +186,8 @@ faro_status_t faro_mpi_requests_test(faro_mpi_requests_t *requests, int *ended);
 /* Removes the next marked one from `*cursor` on. Requests may be added between calls. */
 bool faro_mpi_requests_take(faro_mpi_requests_t *requests, int *cursor,
                             faro_mpi_pending_t *pending);
-/* Marks them all, as failed, without waiting for any peer. Returns whether MPI has let go of the
- * base's bytes. */
-bool faro_mpi_requests_abandon(faro_mpi_requests_t *requests);
+/* Marks one as failed, without waiting for its peer. Only a receive can be cancelled. */
+faro_mpi_fate_t faro_mpi_requests_give_up(faro_mpi_requests_t *requests, int index);
 /* Waits for those that are left, which must need nothing more of a peer's program. */
 faro_status_t faro_mpi_requests_close(faro_mpi_requests_t *requests);
 

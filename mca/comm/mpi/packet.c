@@ -72,20 +72,16 @@ static void return_envelope(faro_mpi_t *mpi, void *envelope)
     mpi->num_spares++;
 }
 
-bool faro_mpi_halt(void *module)
-{
-    faro_mpi_t *mpi = module;
-    mpi->keeps_bytes |= !faro_mpi_requests_abandon(&mpi->requests);
-    return !mpi->keeps_bytes;
-}
-
 faro_status_t faro_mpi_packets_close(faro_mpi_t *mpi, bool orderly)
 {
     if (!orderly) {
         (void)faro_mpi_halt(mpi); /* a component in front may not have passed it on */
     }
-    const faro_status_t sent = faro_mpi_requests_close(&mpi->requests);
     const faro_status_t withdrawn = faro_mpi_ring_close(&mpi->ring, orderly);
+    if (!orderly) {
+        faro_mpi_say_farewell(mpi);
+    }
+    const faro_status_t sent = faro_mpi_requests_close(&mpi->requests);
     while (mpi->spares != NULL) {
         free(take_envelope(mpi));
     }
@@ -93,8 +89,8 @@ faro_status_t faro_mpi_packets_close(faro_mpi_t *mpi, bool orderly)
     return withdrawn != FARO_OK ? withdrawn : sent;
 }
 
-static faro_status_t send_envelope(faro_mpi_t *mpi, const faro_packet_t *packet, int data_tag,
-                                   faro_comm_op_t *op)
+faro_status_t faro_mpi_send_envelope(faro_mpi_t *mpi, const faro_packet_t *packet, int data_tag,
+                                     faro_comm_op_t *op)
 {
     char *envelope = take_envelope(mpi);
     if (envelope == NULL) {
@@ -142,7 +138,7 @@ static faro_status_t send_large(faro_mpi_t *mpi, const faro_packet_t *packet, fa
         return FARO_ERR_AGAIN;
     }
     const int tag = __builtin_ctzll(peer->free_tags) + 1;
-    const faro_status_t status = send_envelope(mpi, packet, tag, NULL);
+    const faro_status_t status = faro_mpi_send_envelope(mpi, packet, tag, NULL);
     if (status != FARO_OK) {
         return status;
     }
@@ -155,7 +151,8 @@ static faro_status_t send_large(faro_mpi_t *mpi, const faro_packet_t *packet, fa
                                                                .peer = packet->peer,
                                                                .tag = tag,
                                                                .op = op});
-    peer->free_tags &= peer->free_tags - 1;
+    peer->free_tags ^= faro_mpi_tag_bit(tag);
+    peer->sent_parity ^= faro_mpi_tag_bit(tag);
     return FARO_OK;
 }
 
@@ -171,7 +168,7 @@ faro_status_t faro_mpi_send(void *module, const faro_packet_t *packet, faro_comm
     }
     const size_t most_copied = packet->flags & FARO_PACKET_DEVICE ? 0 : mpi->eager_size;
     return packet->data_size > most_copied ? send_large(mpi, packet, op)
-                                           : send_envelope(mpi, packet, 0, op);
+                                           : faro_mpi_send_envelope(mpi, packet, 0, op);
 }
 
 bool faro_mpi_is_busy(void *module)
@@ -203,7 +200,8 @@ static void fail_transfer(faro_mpi_t *mpi, int peer, faro_comm_op_t *op, faro_st
 
 static void receive_data(faro_mpi_t *mpi, int source, const prefix_t *prefix, const void *header)
 {
-    faro_mpi_pending_t pending = {.role = FARO_MPI_RECEIVE_DATA, .peer = source};
+    faro_mpi_pending_t pending = {
+        .role = FARO_MPI_RECEIVE_DATA, .peer = source, .tag = prefix->data_tag};
     void *target = NULL;
     if (faro_comm_land(mpi->base, source, header, prefix->header_size, prefix->data_size, &target,
                        &pending.op) != FARO_OK) {
@@ -225,6 +223,7 @@ static void receive_data(faro_mpi_t *mpi, int source, const prefix_t *prefix, co
         return;
     }
     faro_mpi_requests_add(&mpi->requests, pending);
+    mpi->peers[source].received_parity ^= faro_mpi_tag_bit(pending.tag);
 }
 
 static void open_envelope(faro_mpi_t *mpi, int source, const char *envelope)
@@ -234,6 +233,8 @@ static void open_envelope(faro_mpi_t *mpi, int source, const char *envelope)
     const char *header = envelope + sizeof prefix;
     if (prefix.data_tag != 0) {
         receive_data(mpi, source, &prefix, header);
+    } else if (prefix.header_size == 0) {
+        faro_mpi_hear_farewell(mpi, source, header);
     } else {
         faro_comm_deliver(mpi->base, source, header, prefix.header_size,
                           header + prefix.header_size, prefix.data_size);
@@ -250,10 +251,13 @@ static void finish(faro_mpi_t *mpi, const faro_mpi_pending_t *pending)
         return_envelope(mpi, pending->buffer);
         break;
     case FARO_MPI_SEND_DATA:
-        peer->free_tags |= UINT64_C(1) << (pending->tag - 1);
+        peer->free_tags |= faro_mpi_tag_bit(pending->tag);
         break;
     case FARO_MPI_RECEIVE_DATA:
         free(pending->buffer);
+        break;
+    case FARO_MPI_SEND_LAST:
+        faro_mpi_give_up_unmatched(mpi, pending->peer);
         break;
     }
     if (pending->error != MPI_SUCCESS) {
@@ -270,6 +274,9 @@ static unsigned finish_marked(faro_mpi_t *mpi)
     faro_mpi_pending_t pending;
     for (int cursor = 0; faro_mpi_requests_take(&mpi->requests, &cursor, &pending); events++) {
         finish(mpi, &pending);
+        if (pending.role == FARO_MPI_SEND_LAST) {
+            cursor = 0; /* it has marked others */
+        }
     }
     return events;
 }

@@ -47,7 +47,9 @@ faro_status_t faro_mpi_requests_test(faro_mpi_requests_t *requests, int *ended)
         return faro_mpi_fail(error, "MPI_Testsome");
     }
     for (int i = 0; i < *ended; i++) {
-        requests->pending[requests->indices[i]].error = requests->statuses[i].MPI_ERROR;
+        if (requests->statuses[i].MPI_ERROR != MPI_SUCCESS) {
+            requests->pending[requests->indices[i]].error = requests->statuses[i].MPI_ERROR;
+        }
         requests->handles[requests->indices[i]] = MPI_REQUEST_NULL;
     }
     return FARO_OK;
@@ -68,27 +70,29 @@ bool faro_mpi_requests_take(faro_mpi_requests_t *requests, int *cursor, faro_mpi
     return false;
 }
 
-bool faro_mpi_requests_abandon(faro_mpi_requests_t *requests)
+/* Nothing here can be retried, so a failure of these calls changes nothing. */
+faro_mpi_fate_t faro_mpi_requests_give_up(faro_mpi_requests_t *requests, int index)
 {
-    bool has_let_go = true;
-    /* Nothing here can be retried, so a failure of these calls changes nothing. */
-    for (int i = 0; i < requests->count; i++) {
-        MPI_Request *handle = &requests->handles[i];
-        faro_mpi_pending_t *pending = &requests->pending[i];
-        int has_ended = 0;
-        if (*handle != MPI_REQUEST_NULL && pending->role == FARO_MPI_RECEIVE_DATA) {
-            (void)MPI_Cancel(handle);
-        }
-        (void)MPI_Test(handle, &has_ended, MPI_STATUS_IGNORE);
-        if (*handle != MPI_REQUEST_NULL) {
-            (void)MPI_Request_free(handle);
-            *handle = MPI_REQUEST_NULL;
-            pending->buffer = NULL; /* left to MPI, which may still use it */
-            has_let_go &= pending->op == NULL || pending->role == FARO_MPI_SEND_ENVELOPE;
-        }
-        pending->error = MPI_ERR_REQUEST;
+    MPI_Request *handle = &requests->handles[index];
+    faro_mpi_pending_t *pending = &requests->pending[index];
+    const bool may_cancel = *handle != MPI_REQUEST_NULL && pending->role == FARO_MPI_RECEIVE_DATA;
+    pending->error = MPI_ERR_REQUEST;
+    if (may_cancel) {
+        (void)MPI_Cancel(handle);
     }
-    return has_let_go;
+    int has_ended = 0;
+    int is_cancelled = 0;
+    MPI_Status status;
+    if (MPI_Test(handle, &has_ended, &status) == MPI_SUCCESS && has_ended && may_cancel) {
+        (void)MPI_Test_cancelled(&status, &is_cancelled);
+    }
+    if (*handle == MPI_REQUEST_NULL) {
+        return is_cancelled ? FARO_MPI_CANCELLED : FARO_MPI_ENDED;
+    }
+    (void)MPI_Request_free(handle);
+    *handle = MPI_REQUEST_NULL;
+    pending->buffer = NULL; /* left to MPI, which may still use it */
+    return FARO_MPI_GOES_ON;
 }
 
 faro_status_t faro_mpi_requests_close(faro_mpi_requests_t *requests)

@@ -73,19 +73,30 @@ faro_status_t faro_ucx_init(faro_plugin_t *plugin, faro_comm_base_t *base, faro_
     return FARO_OK;
 }
 
-bool faro_ucx_halt(void *module)
+static void stop_endpoints(faro_ucx_t *ucx)
 {
-    faro_ucx_t *ucx = module;
-    if (ucx->worker == NULL) {
-        return true;
-    }
+    /* On the program's worker, only a forced close stops what has begun. */
+    const bool stops_all =
+        !ucx->is_adopted || ucx->config.survive || !faro_ucx_requests_borrow(ucx);
     for (int rank = 0; rank < ucx->size; rank++) {
+        if (stops_all) {
+            faro_ucx_say_farewell(ucx, &ucx->peers[rank]);
+        }
         faro_ucx_hang_up(ucx, &ucx->peers[rank]);
     }
     /* A forced close is local, but UCX finishes it in its progress. */
     for (int round = 0;
          ucx->config.survive && round < MAX_FAREWELL_ROUNDS && ucp_worker_progress(ucx->worker) > 0;
          round++) {
+    }
+}
+
+bool faro_ucx_halt(void *module)
+{
+    faro_ucx_t *ucx = module;
+    if (ucx->worker != NULL && !ucx->is_halted) {
+        ucx->is_halted = true;
+        stop_endpoints(ucx);
     }
     faro_ucx_requests_detach(ucx);
     /* A worker of our own is not driven again. */

@@ -62,6 +62,7 @@ struct faro_ucx {
     bool handles_devices;
     bool is_adopted;
     bool has_handler;
+    bool is_halted;
     faro_ucx_t *next_adopter;
     int event_fd; /* or -1 */
 
@@ -118,6 +119,9 @@ bool faro_ucx_list_has(const char *list, const char *name);
 
 /* packets.c */
 faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op);
+/* Tells a peer that this rank touches nothing more of what is under way between them. UCX would not
+ * tell it, over shared memory, while this process lives. */
+void faro_ucx_say_farewell(const faro_ucx_t *ucx, const faro_ucx_peer_t *peer);
 bool faro_ucx_is_busy(void *module);
 ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header_size, void *data,
                                  size_t data_size, const ucp_am_recv_param_t *param);

@@ -19,10 +19,13 @@ enum { PREFIX_SIZE = offsetof(faro_ucx_header_t, packet) };
  *     | the source, above the header's length in words | the packet's header | its data |
  *
  * and fits one element of a shared-memory queue, where four bytes in front also align the rest.
+ * The prefix alone is a farewell.
  */
 typedef uint32_t short_prefix_t;
 
 enum { WORD = sizeof(uint64_t), SHORT_SIZE = 88, LENGTH_BITS = 4 };
+
+static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
 
 /* A message as UCX shows it. For a rendezvous, `data` is UCX's descriptor. */
 typedef struct message {
@@ -109,7 +112,6 @@ static inline void copy_short(unsigned char *target, const unsigned char *source
 /* If it has not left, for any reason, the long way queues it or describes the failure. */
 static inline bool send_short(const faro_ucx_t *ucx, const faro_packet_t *packet)
 {
-    static const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
     const faro_ucx_peer_t *peer = &ucx->peers[packet->peer];
     const size_t header_size = packet->header_size;
     const size_t data_size = packet->data_size;
@@ -133,6 +135,15 @@ faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm
         faro_comm_complete(op, FARO_OK);
     }
     return FARO_OK;
+}
+
+void faro_ucx_say_farewell(const faro_ucx_t *ucx, const faro_ucx_peer_t *peer)
+{
+    const short_prefix_t prefix = (short_prefix_t)ucx->rank << LENGTH_BITS;
+    if (peer->ep != NULL && !peer->is_lost && prefix >> LENGTH_BITS == (uint32_t)ucx->rank) {
+        /* What cannot leave now never will: the worker is not driven again. */
+        (void)ucp_am_send_nbx(peer->ep, peer->am_id, NULL, 0, &prefix, sizeof prefix, &at_once);
+    }
 }
 
 bool faro_ucx_is_busy(void *module)
@@ -170,6 +181,10 @@ static bool land(faro_ucx_t *ucx, const message_t *message)
 static bool hand_to_base(faro_ucx_t *ucx, const message_t *message)
 {
     if (ucx->peers[message->source].is_lost) {
+        return false;
+    }
+    if (message->header_size == 0) {
+        faro_ucx_peer_failed(&ucx->peers[message->source], UCS_ERR_CONNECTION_RESET);
         return false;
     }
     if (message->is_rendezvous) {
@@ -211,7 +226,7 @@ static inline uint64_t open_short(message_t *message)
     message->header = (const char *)message->data + sizeof prefix;
     message->header_size = (size_t)(prefix & ((1U << LENGTH_BITS) - 1)) * WORD;
     const size_t front = sizeof prefix + message->header_size;
-    if (message->header_size == 0 || front > message->data_size) {
+    if (front > message->data_size || (message->header_size == 0 && front < message->data_size)) {
         return UINT64_MAX;
     }
     message->data = (char *)message->data + front;
@@ -272,7 +287,7 @@ ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header
     const bool is_rendezvous = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
     message_t message = {.data = data, .data_size = data_size};
     const uint64_t source = header_size > 0 || is_rendezvous ? UINT64_MAX : open_short(&message);
-    if (FARO_UCX_RARELY(!is_peer(ucx, source) || !may_deliver(ucx))) {
+    if (FARO_UCX_RARELY(!is_peer(ucx, source) || message.header_size == 0 || !may_deliver(ucx))) {
         return on_any(ucx, header, header_size, data, data_size, is_rendezvous);
     }
     ucx->is_delivering = true;

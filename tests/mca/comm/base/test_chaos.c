@@ -59,14 +59,11 @@ static void check_one_bad_packet(faro_context_t *ctx, void *cause)
     comm_engine_t *engine = faro_comm_engine(ctx);
     static const char data[FATAL_SIZE];
     losses_t losses = {0};
-    outcome_t pending = {0};
     ASSERT_OK(engine->watch_peers(engine, note_loss, &losses));
     if (faro_rank(ctx) == 1) {
         (void)engine->send(engine, 0, 0, NULL, 0, data, sizeof data, NULL, NULL);
     } else {
-        ASSERT_OK(engine->barrier(engine, note_outcome, &pending));
-        await(engine, &pending.count, 1);
-        ASSERT_STATUS(FARO_ERR_PEER_LOST, pending.status);
+        ASSERT_STATUS(FARO_ERR_PEER_LOST, faro_comm_barrier(engine));
     }
     while (losses.count == 0) {
         (void)engine->wait(engine, 10);
@@ -98,6 +95,59 @@ JOB_TEST_AS(a_failed_send_fails_every_rank, .ranks = "2 5", .alone = true, .engi
     test_run_finalizing_chaos(
         SETTING_LIST({"comm_chaos_fail", "1000"}, {"comm_chaos_min_data", "777"}),
         check_one_bad_packet, (char[]){"failed a send"});
+}
+
+/* Rank 1 leaves the job, and lives on. Only then does rank 0, which has not heard, send to it. */
+static void send_to_a_rank_that_has_left(faro_context_t *ctx, void *other_context)
+{
+    enum { SENDS = 6, SIZE = 1 << 20 };
+    comm_engine_t *engine = faro_comm_engine(ctx);
+    unsigned char *data = pattern(0, SIZE);
+    outcome_t outcome = {0};
+    faro_transfer_t put = {.struct_size = sizeof put,
+                           .local = register_bytes(engine, data, SIZE),
+                           .size = SIZE,
+                           .done = note_outcome,
+                           .arg = &outcome};
+    put.remote = share(engine, put.local, right_of(engine));
+    if (faro_rank(ctx) == 0) {
+        /* One that arrives, so that what follows is not the first of its kind. */
+        ASSERT_OK(engine->put(engine, &put));
+        await(engine, &outcome.count, 1);
+    }
+    ASSERT_OK(faro_comm_barrier(engine));
+    ASSERT_OK(faro_barrier(other_context));
+
+    if (faro_rank(ctx) == 1) {
+        ASSERT(engine->send(engine, 0, 0, NULL, 0, data, FATAL_SIZE, NULL, NULL) < 0);
+        ASSERT_STATUS(FARO_ERR_PEER_LOST, faro_finalize(ctx));
+        ASSERT_OK(faro_barrier(other_context));
+    } else {
+        ASSERT_OK(faro_barrier(other_context));
+        ASSERT_OK(engine->put(engine, &put));
+        outcome_t sends = {0};
+        int accepted = 0;
+        for (size_t i = 0; i < SENDS; i++) {
+            accepted += engine->send(engine, 1, 0, NULL, 0, data, i % 2 ? 6000 : SIZE, note_outcome,
+                                     &sends) == FARO_OK;
+        }
+        await(engine, &sends.count, accepted);
+        await(engine, &outcome.count, 2);
+        ASSERT_STATUS(FARO_ERR_PEER_LOST, outcome.status);
+        ASSERT_STATUS(FARO_ERR_PEER_LOST, faro_finalize(ctx));
+    }
+    free(data);
+}
+
+JOB_TEST_AS(large_sends_to_a_rank_that_has_left_complete, .ranks = "2", .alone = true,
+            .engines = "mpi ucx")
+{
+    faro_context_t *other = NULL;
+    ASSERT_OK(faro_init(NULL, &other));
+    test_run_finalizing_chaos(SETTING_LIST({"comm_chaos_fail", "1000"}, {"comm_chaos_rank", "1"},
+                                           {"comm_chaos_min_data", "777"}),
+                              send_to_a_rank_that_has_left, other);
+    ASSERT_OK(faro_finalize(other));
 }
 
 static void get_a_damaged_answer(faro_context_t *ctx, void *arg)
