@@ -151,8 +151,9 @@ static faro_status_t send_large(faro_mpi_t *mpi, const faro_packet_t *packet, fa
                                                                .peer = packet->peer,
                                                                .tag = tag,
                                                                .op = op});
-    peer->free_tags ^= faro_mpi_tag_bit(tag);
-    peer->sent_parity ^= faro_mpi_tag_bit(tag);
+    const uint64_t bit = peer->free_tags & -peer->free_tags;
+    peer->free_tags ^= bit;
+    peer->sent_parity ^= bit;
     return FARO_OK;
 }
 
