@@ -44,7 +44,6 @@ include mca/base/Makefile.include
 include mca/accelerator/Makefile.include
 include mca/bootstrap/Makefile.include
 include mca/comm/base/Makefile.include
-include mca/comm/base/datatype.include
 include mca/comm/self/Makefile.include
 include mca/comm/mpi/Makefile.include
 include mca/comm/ucx/Makefile.include

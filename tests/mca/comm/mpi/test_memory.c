@@ -1,8 +1,7 @@
 /* Memory from mem_allocate, and memory that MPI still holds when a context ends. */
+#include "tests/mca/comm/base/support.h"
 #include "tests/mca/comm/mpi/spy.h"
 #include "tests/mca/comm/mpi/workload.h"
-
-#include <faro/collective.h>
 
 #include <string.h>
 
@@ -15,37 +14,21 @@ typedef struct side {
     int completed;
 } side_t;
 
-static void on_done(comm_engine_t *engine, faro_status_t status, void *arg)
-{
-    (void)engine;
-    ASSERT_OK(status);
-    ((side_t *)arg)->completed++;
-}
-
 /* Each of two ranks allocates a region full of its rank + 1, and unpacks the other's. */
 static void open_side(faro_context_t *ctx, side_t *side)
 {
     comm_engine_t *engine = side->engine = faro_comm_engine(ctx);
-    const int peer = 1 - faro_rank(ctx);
     faro_transfer_t *transfer = &side->transfer;
     *transfer = (faro_transfer_t){.struct_size = sizeof *transfer,
                                   .remote_offset = OFFSET,
                                   .size = SIZE - OFFSET,
-                                  .done = on_done,
-                                  .arg = side};
+                                  .done = count_success,
+                                  .arg = &side->completed};
     void *address = NULL;
     ASSERT_OK(engine->mem_allocate(engine, SIZE, &transfer->local));
     ASSERT_OK(engine->mem_query(engine, transfer->local, &address, NULL, NULL, NULL));
     side->bytes = memset(address, faro_rank(ctx) + 1, SIZE);
-
-    unsigned char handle[FARO_COMM_MAX_HANDLE];
-    size_t size = 0;
-    faro_gathered_t *all = NULL;
-    ASSERT_OK(engine->mem_pack(engine, transfer->local, sizeof handle, handle, &size));
-    ASSERT_OK(faro_comm_allgather(engine, handle, size, &all));
-    ASSERT_OK(engine->mem_unpack(engine, peer, (const char *)all->data + all->offsets[peer],
-                                 all->offsets[peer + 1] - all->offsets[peer], &transfer->remote));
-    faro_gathered_free(all);
+    transfer->remote = share(engine, transfer->local, right_of(engine));
 }
 
 /* Rank 0 puts. Returns whether the data went through MPI, on that rank. */
@@ -56,11 +39,7 @@ static bool put_through_mpi(faro_context_t *ctx)
     spy_reset();
     if (faro_rank(ctx) == 0) {
         ASSERT_OK(side.engine->put(side.engine, &side.transfer));
-        while (side.completed == 0) {
-            if (side.engine->progress(side.engine) == 0) {
-                (void)side.engine->wait(side.engine, 1);
-            }
-        }
+        await(side.engine, &side.completed, 1);
     }
     ASSERT_OK(faro_barrier(ctx));
     ASSERT(side.bytes[OFFSET - 1] == faro_rank(ctx) + 1);

@@ -1,31 +1,12 @@
 /* What is particular to comm/ucx's sends, gets and puts. The engine's own suite holds the rest. */
-#include "tests/support/harness.h"
+#include "tests/mca/comm/base/support.h"
 
-#include <faro/collective.h>
-
-#include <stdlib.h>
 #include <string.h>
 
 #define UCX_TEST(sentence, ...)                                                                    \
     RANK_TEST_AS(sentence, .engines = "ucx", .ranks = "2", SETTINGS(__VA_ARGS__))
 
 enum { REGION_SIZE = 300 * 1000 };
-
-static void await_count(comm_engine_t *engine, const int *count, int goal)
-{
-    while (*count < goal) {
-        if (engine->progress(engine) == 0) {
-            ASSERT_OK(engine->wait(engine, FARO_FOREVER));
-        }
-    }
-}
-
-static void count_success(comm_engine_t *engine, faro_status_t status, void *count)
-{
-    (void)engine;
-    ASSERT_OK(status);
-    ++*(int *)count;
-}
 
 static void expect_filled(const void *bytes, size_t size, int value)
 {
@@ -54,7 +35,7 @@ static void flood_with_copies(faro_context_t *ctx, size_t first_size, int count)
         ASSERT_OK(engine->send(engine, 1 - faro_rank(ctx), 0, NULL, 0, data, size, NULL, NULL));
     }
     free(data);
-    await_count(engine, &received, count);
+    await(engine, &received, count);
     ASSERT_OK(faro_barrier(ctx));
     ck_assert_int_eq(received, count);
     ASSERT_OK(engine->tag_unregister(engine, 0));
@@ -76,21 +57,6 @@ UCX_TEST(eager_messages_of_several_segments_arrive_whole, {"comm_ucx_eager_size"
     flood_with_copies(ctx, 65500, 70);
 }
 
-static faro_remote_t *swap_handles(comm_engine_t *engine, const faro_region_t *region)
-{
-    char handle[FARO_COMM_MAX_HANDLE];
-    size_t size;
-    faro_gathered_t *all;
-    faro_remote_t *remote;
-    const int peer = 1 - engine->rank(engine);
-    ASSERT_OK(engine->mem_pack(engine, region, sizeof handle, handle, &size));
-    ASSERT_OK(faro_comm_allgather(engine, handle, size, &all));
-    ASSERT_OK(engine->mem_unpack(engine, peer, (const char *)all->data + all->offsets[peer],
-                                 all->offsets[peer + 1] - all->offsets[peer], &remote));
-    faro_gathered_free(all);
-    return remote;
-}
-
 static void move(comm_engine_t *engine, bool is_put, void *bytes, faro_remote_t *remote)
 {
     int count = 0;
@@ -101,7 +67,7 @@ static void move(comm_engine_t *engine, bool is_put, void *bytes, faro_remote_t 
                                 .arg = &count};
     ASSERT_OK(engine->mem_register(engine, bytes, REGION_SIZE, FARO_MEMORY_HOST, &transfer.local));
     ASSERT_OK((is_put ? engine->put : engine->get)(engine, &transfer));
-    await_count(engine, &count, 1);
+    await(engine, &count, 1);
     ASSERT_OK(engine->mem_unregister(engine, transfer.local));
 }
 
@@ -130,12 +96,12 @@ static void get_and_put_rounds(faro_context_t *ctx, bool is_allocated)
                 engine->mem_register(engine, address, REGION_SIZE, FARO_MEMORY_HOST, &region));
         }
         memset(address, 10 * round + rank, REGION_SIZE);
-        faro_remote_t *remote = swap_handles(engine, region);
+        faro_remote_t *remote = share(engine, region, right_of(engine));
         move(engine, false, local, remote);
         expect_filled(local, REGION_SIZE, 10 * round + 1 - rank);
         engine->remote_release(engine, remote);
 
-        remote = swap_handles(engine, region);
+        remote = share(engine, region, right_of(engine));
         memset(local, 100 + round, REGION_SIZE);
         move(engine, true, local, remote);
         engine->remote_release(engine, remote);
@@ -178,7 +144,7 @@ UCX_TEST(a_put_to_allocated_memory_needs_no_progress_of_the_target, {"progress_t
     void *address;
     faro_region_t *region = allocate(engine, &address);
     memset(address, 0, REGION_SIZE);
-    faro_remote_t *remote = swap_handles(engine, region);
+    faro_remote_t *remote = share(engine, region, right_of(engine));
     ASSERT_OK(faro_barrier(ctx));
     if (faro_rank(ctx) == 0) {
         test_sleep_ms(50); /* so that the target has left the barrier */
