@@ -86,7 +86,7 @@ no_field_or_number_has_moved_since() {
     compile -I"$frozen/$release" -o released layout.c
     compile -I"$FARO_TEST_SRCDIR/include" -I"$FARO_TEST_BUILDDIR/include" -o current layout.c
     ./released >expected
-    expect_in expected 'sizeof(struct faro_packet)' 'faro_comm_ops, send)' 'FARO_END 1'
+    expect_in expected 'sizeof(struct faro_layout_block)' 'faro_comm_ops, send)' 'FARO_END 1'
     ./current | diff expected -
 }
 
