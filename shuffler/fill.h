@@ -5,61 +5,64 @@
 
 #include "shuffler/writer.h"
 
-/* A store that misses the cache holds up all that follow it, so lines are asked for early. */
+/* How far past the cursor of a shared block lines are asked for. */
 enum { FARO_FILL_AHEAD = 512 };
 
-/* Whether the partition's lane has room for the message, and nothing else needs thought. */
+/* Whether the partition's lane has room for the message, and nothing else needs thought. The sizes
+ * are within their maxima. */
 static FARO_ALWAYS_INLINE bool faro_fill_find(faro_writer_t *writer, uint32_t partition,
                                               size_t metadata_size, size_t payload_size,
                                               faro_fill_t **fill)
 {
-    if (FARO_UNLIKELY(partition >= atomic_load_explicit(&writer->bound, memory_order_relaxed) ||
-                      (metadata_size | payload_size) > FARO_MAX_METADATA_SIZE)) {
+    if (FARO_UNLIKELY(partition >= atomic_load_explicit(&writer->bound, memory_order_relaxed))) {
         return false;
     }
     const faro_way_t way = writer->ways[partition];
     if (FARO_UNLIKELY((way & FARO_WAY_CLEAR) == 0)) {
         return false;
     }
-    *fill = (void *)((char *)writer - (way - FARO_WAY_CLEAR));
+    *fill = (void *)((char *)writer - way + FARO_WAY_CLEAR);
     const size_t size = faro_record_layout((*fill)->cursor, metadata_size, payload_size).size;
-    return FARO_LIKELY(size + sizeof(faro_note_t) <=
-                       (uintptr_t)(*fill)->end - (uintptr_t)(*fill)->cursor);
+    return FARO_LIKELY((uintptr_t)(*fill)->cursor + size + sizeof(faro_note_t) <=
+                       (uintptr_t)(*fill)->end);
 }
 
-/* Counts a record, at the cursor, of `size` bytes in all. */
-static FARO_ALWAYS_INLINE void faro_fill_advance(faro_fill_t *fill, uint32_t partition, size_t size,
-                                                 size_t metadata_size, size_t payload_size)
+/* Moves the cursor past a record of `size` bytes, whose message has `bytes`. */
+static FARO_ALWAYS_INLINE void faro_fill_advance(faro_fill_t *fill, size_t size, size_t bytes)
 {
-    char *record = fill->cursor;
-    fill->cursor = record + size;
-    fill->count += FARO_ONE_MESSAGE + metadata_size + payload_size;
-    if (FARO_UNLIKELY(fill->is_shared)) {
-        /* Shared lanes are too many for the processor to follow, so it gets every line's address.
-         */
-        for (size_t at = FARO_CACHE_LINE; at < faro_min(size, FARO_FILL_AHEAD);
-             at += FARO_CACHE_LINE) {
-            __builtin_prefetch(record + FARO_FILL_AHEAD - at, 1);
-        }
-        __builtin_prefetch(fill->end - FARO_CACHE_LINE, 1);
-        fill->end -= sizeof(faro_note_t);
-        *(faro_note_t *)(void *)fill->end = (faro_note_t){
-            partition, (uint32_t)(record - fill->start), (uint32_t)(metadata_size + payload_size)};
-    }
+    fill->cursor += size;
+    fill->count += FARO_ONE_MESSAGE | bytes;
 }
 
-/* Adds a record to a block that has room for it, and says where its parts go. */
-static FARO_ALWAYS_INLINE void faro_fill_append(faro_fill_t *fill, uint32_t partition,
-                                                size_t metadata_size, size_t payload_size,
-                                                void **metadata, void **payload)
+/* In a shared block: says whose the last record is. */
+static FARO_ALWAYS_INLINE void faro_fill_note(faro_fill_t *fill, uint32_t partition,
+                                              const char *record, size_t bytes)
+{
+    /* Shared lanes are too many for the processor to follow, so it gets every line's address. */
+    const size_t size = faro_min((size_t)(fill->cursor - record), FARO_FILL_AHEAD);
+    for (size_t at = 0; at < size; at += FARO_CACHE_LINE) {
+        __builtin_prefetch(fill->cursor + FARO_FILL_AHEAD - at, 1);
+    }
+    __builtin_prefetch(fill->end - FARO_CACHE_LINE, 1);
+    fill->end -= sizeof(faro_note_t);
+    *(faro_note_t *)(void *)fill->end =
+        (faro_note_t){partition, (uint32_t)(record - fill->start), (uint32_t)bytes};
+}
+
+/* Adds a record to a block that has room for it, and says where its parts go. If the block is
+ * shared, its note must follow. */
+static FARO_ALWAYS_INLINE char *faro_fill_append(faro_fill_t *fill, size_t metadata_size,
+                                                 size_t payload_size, void **metadata,
+                                                 void **payload)
 {
     char *record = fill->cursor;
     const faro_record_t layout = faro_record_layout(record, metadata_size, payload_size);
-    faro_fill_advance(fill, partition, layout.size, metadata_size, payload_size);
-    faro_store_word(record, faro_record_word(metadata_size, payload_size));
-    __builtin_prefetch(record + FARO_FILL_AHEAD, 1);
+    faro_fill_advance(fill, layout.size, metadata_size + payload_size);
     *metadata = record + layout.metadata;
     *payload = record + layout.payload;
+    faro_store_word(record, faro_record_word(metadata_size, payload_size));
+    faro_record_prefetch(record, layout.size);
+    return record;
 }
 
 static inline size_t faro_record_size(size_t metadata_size, size_t payload_size)

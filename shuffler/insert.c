@@ -9,8 +9,11 @@ static FARO_ALWAYS_INLINE void copy_in(faro_fill_t *fill, const faro_batch_item_
 {
     void *metadata;
     void *payload;
-    faro_fill_append(fill, item->partition, item->metadata_size, item->payload_size, &metadata,
-                     &payload);
+    const char *record =
+        faro_fill_append(fill, item->metadata_size, item->payload_size, &metadata, &payload);
+    if (FARO_UNLIKELY(fill->is_shared)) {
+        faro_fill_note(fill, item->partition, record, item->metadata_size + item->payload_size);
+    }
     faro_copy(metadata, item->metadata, item->metadata_size);
     faro_copy(payload, item->payload, item->payload_size);
 }
@@ -41,7 +44,7 @@ faro_status_t faro_writer_insert(faro_writer_t *writer, uint32_t partition, cons
                                  size_t metadata_size, const void *payload, size_t payload_size)
 {
     faro_fill_t *fill;
-    if (FARO_UNLIKELY(writer == NULL ||
+    if (FARO_UNLIKELY(writer == NULL || !faro_message_is_small(metadata_size, payload_size) ||
                       !faro_has_its_bytes(metadata, metadata_size, payload, payload_size) ||
                       !faro_fill_find(writer, partition, metadata_size, payload_size, &fill))) {
         return insert_slowly(writer, partition, metadata, metadata_size, payload, payload_size);
@@ -94,7 +97,11 @@ void *faro_fill_append_external(faro_fill_t *fill, const faro_batch_item_t *item
 {
     char *record = fill->cursor;
     const faro_record_t layout = faro_record_external_layout(item->metadata_size);
-    faro_fill_advance(fill, item->partition, layout.size, item->metadata_size, item->payload_size);
+    const size_t bytes = item->metadata_size + item->payload_size;
+    faro_fill_advance(fill, layout.size, bytes);
+    if (fill->is_shared) {
+        faro_fill_note(fill, item->partition, record, bytes);
+    }
     faro_store_word(record, faro_record_word(item->metadata_size, item->payload_size) |
                                 FARO_RECORD_EXTERNAL);
     faro_store_word(record + FARO_RECORD_WORD, offset);

@@ -40,7 +40,7 @@ static faro_buffer_manager_t *buffers_of(const faro_reader_t *reader)
     return reader->cursor.store->ctx->services.buffers;
 }
 
-static faro_status_t damaged(faro_reader_t *reader)
+FARO_SLOW_PATH static faro_status_t damaged(faro_reader_t *reader)
 {
     reader->has_message = false;
     return faro_fail(FARO_ERR_CORRUPT,
@@ -59,8 +59,7 @@ static inline faro_status_t give(faro_reader_t *reader, const void *metadata, si
     return FARO_OK;
 }
 
-FARO_SLOW_PATH static faro_status_t next_external(faro_reader_t *reader, uint64_t word,
-                                                  faro_message_t *message)
+static faro_status_t next_external(faro_reader_t *reader, uint64_t word, faro_message_t *message)
 {
     const faro_sealed_t *chunk = &reader->cursor.part->chunk;
     const char *record = reader->next;
@@ -80,24 +79,39 @@ FARO_SLOW_PATH static faro_status_t next_external(faro_reader_t *reader, uint64_
                 (const char *)chunk->annex->data + offset, payload_size, message);
 }
 
-/* There is at least a word left in the run. */
-static inline faro_status_t next_in_run(faro_reader_t *reader, faro_message_t *message)
+static FARO_ALWAYS_INLINE faro_status_t next_inline(faro_reader_t *reader, size_t metadata_size,
+                                                    size_t payload_size, faro_message_t *message)
 {
     const char *record = reader->next;
-    const uint64_t word = faro_load_word(record);
-    if (FARO_UNLIKELY((word & FARO_RECORD_EXTERNAL) != 0)) {
-        return next_external(reader, word, message);
-    }
-    const size_t metadata_size = faro_record_metadata_size(word);
-    const size_t payload_size = faro_record_payload_size(word);
     const faro_record_t layout = faro_record_layout(record, metadata_size, payload_size);
     if (FARO_UNLIKELY(layout.size > (size_t)(reader->end - record))) {
         return damaged(reader);
     }
+    faro_record_prefetch(record, layout.size);
     reader->next = record + layout.size;
     reader->left_in_run--;
     return give(reader, record + layout.metadata, metadata_size, record + layout.payload,
                 payload_size, message);
+}
+
+FARO_SLOW_PATH static faro_status_t next_large(faro_reader_t *reader, faro_message_t *message)
+{
+    const uint64_t word = faro_load_word(reader->next);
+    return (word & FARO_RECORD_EXTERNAL) != 0
+               ? next_external(reader, word, message)
+               : next_inline(reader, faro_record_metadata_size(word),
+                             faro_record_payload_size(word), message);
+}
+
+/* There is at least a word left in the run. */
+static FARO_ALWAYS_INLINE faro_status_t next_in_run(faro_reader_t *reader, faro_message_t *message)
+{
+    const uint64_t word = faro_load_word(reader->next);
+    const size_t most = FARO_LARGE_PAYLOAD - 1;
+    if (FARO_UNLIKELY((word & ~faro_record_word(most, most)) != 0)) {
+        return next_large(reader, message);
+    }
+    return next_inline(reader, faro_record_metadata_size(word) & most, word & most, message);
 }
 
 static size_t joined_payload_offset(const faro_reader_t *reader)

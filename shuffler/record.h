@@ -30,6 +30,12 @@ static inline uint64_t faro_record_word(size_t metadata_size, size_t payload_siz
     return (uint64_t)metadata_size << 36 | payload_size;
 }
 
+/* Such a message is within every maximum, and its layout does not depend on its place. */
+static inline bool faro_message_is_small(size_t metadata_size, size_t payload_size)
+{
+    return (metadata_size | payload_size) < FARO_LARGE_PAYLOAD;
+}
+
 static inline size_t faro_record_metadata_size(uint64_t word)
 {
     return word >> 36 & FARO_MAX_METADATA_SIZE;
@@ -57,10 +63,19 @@ static inline faro_record_t faro_record_layout(const char *place, size_t metadat
                                                size_t payload_size)
 {
     size_t payload = FARO_RECORD_WORD + faro_align_up(metadata_size, 8);
-    if (FARO_UNLIKELY(payload_size >= FARO_LARGE_PAYLOAD)) {
+    if (!faro_message_is_small(metadata_size, payload_size) && payload_size >= FARO_LARGE_PAYLOAD) {
         payload += -((uintptr_t)place + payload) & (FARO_LARGE_ALIGNMENT - 1);
     }
     return (faro_record_t){FARO_RECORD_WORD, payload, payload + faro_align_up(payload_size, 8)};
+}
+
+/* For a walk through a block. Tiny records leave the processor too little time to look ahead by
+ * itself. Larger ones would ask for only some of the lines, and that throws it off the track. */
+static inline void faro_record_prefetch(const char *record, size_t size)
+{
+    if (size <= FARO_CACHE_LINE * 3 / 2) {
+        __builtin_prefetch(record + 2 * FARO_KIB);
+    }
 }
 
 static inline faro_record_t faro_record_external_layout(size_t metadata_size)

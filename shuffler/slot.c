@@ -2,9 +2,18 @@
 #include "shuffler/device.h"
 #include "shuffler/fill.h"
 
-static FARO_ALWAYS_INLINE void open_slot(faro_writer_t *writer, faro_fill_t *fill,
-                                         uint32_t partition, size_t metadata_size,
-                                         size_t payload_size, faro_slot_t *slot)
+FARO_SLOW_PATH static faro_status_t note_slot(faro_fill_t *fill, uint32_t partition,
+                                              const faro_slot_t *slot)
+{
+    faro_fill_note(fill, partition, (char *)slot->metadata - FARO_RECORD_WORD,
+                   slot->metadata_size + slot->payload_size);
+    return FARO_OK;
+}
+
+/* It cannot fail: the status lets callers end in a jump, and save no registers. */
+static FARO_ALWAYS_INLINE faro_status_t open_slot(faro_writer_t *writer, faro_fill_t *fill,
+                                                  uint32_t partition, size_t metadata_size,
+                                                  size_t payload_size, faro_slot_t *slot)
 {
     writer->ways[partition] += FARO_WAY_OPEN - FARO_WAY_CLEAR;
     slot->internal[FARO_SLOT_WRITER] = writer;
@@ -12,7 +21,8 @@ static FARO_ALWAYS_INLINE void open_slot(faro_writer_t *writer, faro_fill_t *fil
     slot->internal[FARO_SLOT_BLOCK] = fill->block;
     slot->metadata_size = metadata_size;
     slot->payload_size = payload_size;
-    faro_fill_append(fill, partition, metadata_size, payload_size, &slot->metadata, &slot->payload);
+    faro_fill_append(fill, metadata_size, payload_size, &slot->metadata, &slot->payload);
+    return FARO_UNLIKELY(fill->is_shared) ? note_slot(fill, partition, slot) : FARO_OK;
 }
 
 FARO_SLOW_PATH static faro_status_t reserve_slowly(faro_writer_t *writer, uint32_t partition,
@@ -29,7 +39,7 @@ FARO_SLOW_PATH static faro_status_t reserve_slowly(faro_writer_t *writer, uint32
     if (status != FARO_OK) {
         return status;
     }
-    open_slot(writer, fill, partition, metadata_size, payload_size, slot);
+    (void)open_slot(writer, fill, partition, metadata_size, payload_size, slot);
     if (faro_fill_is_retired(fill)) {
         writer->ways[partition] |= FARO_WAY_RETIRED;
         fill->block->open_slots = 1;
@@ -37,23 +47,25 @@ FARO_SLOW_PATH static faro_status_t reserve_slowly(faro_writer_t *writer, uint32
     return FARO_OK;
 }
 
+/* A large message can afford the long way. */
 static FARO_ALWAYS_INLINE faro_status_t reserve(faro_writer_t *writer, uint32_t partition,
                                                 size_t metadata_size, size_t payload_size,
                                                 faro_slot_t *slot)
 {
     faro_fill_t *fill;
-    if (FARO_UNLIKELY(writer == NULL || slot == NULL ||
+    if (FARO_UNLIKELY(slot == NULL || !faro_message_is_small(metadata_size, payload_size) ||
                       !faro_fill_find(writer, partition, metadata_size, payload_size, &fill))) {
         return reserve_slowly(writer, partition, metadata_size, payload_size, slot);
     }
-    open_slot(writer, fill, partition, metadata_size, payload_size, slot);
-    return FARO_OK;
+    return open_slot(writer, fill, partition, metadata_size, payload_size, slot);
 }
 
 faro_status_t faro_writer_reserve(faro_writer_t *writer, uint32_t partition, size_t metadata_size,
                                   size_t payload_size, faro_slot_t *slot)
 {
-    return reserve(writer, partition, metadata_size, payload_size, slot);
+    return FARO_LIKELY(writer != NULL)
+               ? reserve(writer, partition, metadata_size, payload_size, slot)
+               : reserve_slowly(writer, partition, metadata_size, payload_size, slot);
 }
 
 FARO_SLOW_PATH static faro_status_t find_writer_and_reserve(faro_shuffler_t *shuffler,
@@ -79,8 +91,9 @@ faro_status_t faro_shuffler_reserve(faro_shuffler_t *shuffler, uint32_t partitio
 static FARO_ALWAYS_INLINE faro_way_t state_of(const faro_shuffler_t *shuffler,
                                               const faro_slot_t *slot)
 {
-    const faro_writer_t *writer = slot != NULL ? slot->internal[FARO_SLOT_WRITER] : NULL;
-    return writer != NULL && writer->shuffler == shuffler
+    const faro_writer_t *writer =
+        FARO_LIKELY(slot != NULL) ? slot->internal[FARO_SLOT_WRITER] : NULL;
+    return FARO_LIKELY(writer != NULL && writer->shuffler == shuffler)
                ? *(const faro_way_t *)slot->internal[FARO_SLOT_WAY] & FARO_WAY_STATE
                : FARO_WAY_UNUSED;
 }
@@ -91,8 +104,10 @@ static FARO_ALWAYS_INLINE void close_slot(faro_slot_t *slot, faro_way_t state)
     slot->internal[FARO_SLOT_WRITER] = NULL;
 }
 
-FARO_SLOW_PATH static faro_status_t commit_slowly(faro_slot_t *slot, faro_way_t state)
+FARO_SLOW_PATH static faro_status_t commit_slowly(const faro_shuffler_t *shuffler,
+                                                  faro_slot_t *slot)
 {
+    const faro_way_t state = state_of(shuffler, slot);
     if (state == FARO_WAY_ON_STREAM) {
         return faro_device_close_slot(slot, false);
     }
@@ -108,9 +123,8 @@ FARO_SLOW_PATH static faro_status_t commit_slowly(faro_slot_t *slot, faro_way_t 
 
 faro_status_t faro_shuffler_commit(faro_shuffler_t *shuffler, faro_slot_t *slot)
 {
-    const faro_way_t state = state_of(shuffler, slot);
-    if (FARO_UNLIKELY(state != FARO_WAY_OPEN)) {
-        return commit_slowly(slot, state);
+    if (FARO_UNLIKELY(state_of(shuffler, slot) != FARO_WAY_OPEN)) {
+        return commit_slowly(shuffler, slot);
     }
     close_slot(slot, FARO_WAY_OPEN);
     return FARO_OK;

@@ -150,7 +150,8 @@ extern FARO_THREAD_LOCAL faro_cached_writer_t faro_writer_cache[FARO_WRITER_CACH
 
 static inline bool faro_writer_is_cached(const faro_shuffler_t *shuffler)
 {
-    return shuffler != NULL && faro_writer_cache[0].serial == shuffler->serial;
+    return FARO_LIKELY(shuffler != NULL) &&
+           FARO_LIKELY(faro_writer_cache[0].serial == shuffler->serial);
 }
 
 /* block.c: opening and sealing. Any failure fails the shuffle, but FARO_ERR_LIMIT on opening. */
