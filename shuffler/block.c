@@ -19,14 +19,14 @@ static size_t power_of_two_below(size_t size)
 
 /* Open blocks cannot spill, so all of them together are to stay within a quarter of the limit. Each
  * takes a share of what is left of that, which therefore never runs out. */
-static size_t largest_block(const faro_writer_t *writer)
+static size_t largest_block(const faro_writer_t *writer, bool is_shared)
 {
     const faro_context_t *ctx = writer->shuffler->ctx;
     const size_t allowance = faro_writer_memory_limit(writer) / 4;
     const size_t left = allowance - faro_min(allowance, atomic_load(&ctx->open_bytes));
     const size_t lanes = writer->shuffler->routes.num_lanes;
     const size_t by_memory = faro_max(left / faro_max(lanes, 8), SMALLEST_BLOCK);
-    const size_t by_cache = faro_max(CACHED_BLOCKS / lanes, EFFICIENT_BLOCK);
+    const size_t by_cache = is_shared ? SIZE_MAX : faro_max(CACHED_BLOCKS / lanes, EFFICIENT_BLOCK);
     return faro_min(power_of_two_below(faro_min(by_memory, by_cache)), ctx->config.block_size) &
            ~(size_t)7;
 }
@@ -72,7 +72,8 @@ faro_status_t faro_lane_retire(faro_writer_t *writer, faro_writer_lane_t *lane)
     block->fill = lane->fill;
     lane->fill = (faro_fill_t){0};
     lane->next_size =
-        faro_max(4 * (size_t)(block->fill.cursor - block->fill.start), SMALLEST_BLOCK);
+        faro_max((block->fill.is_shared ? 8 : 4) * (size_t)(block->fill.cursor - block->fill.start),
+                 SMALLEST_BLOCK);
 
     faro_note_t only;
     size_t count;
@@ -139,7 +140,7 @@ faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t 
     if (status != FARO_OK) {
         return status;
     }
-    const size_t largest = largest_block(writer);
+    const size_t largest = largest_block(writer, route->width > 1);
     is_private = is_private || size > largest / 2;
     const bool is_shared = route->width > 1 && !is_private;
     const bool stays_here = faro_is_oversize(writer, partition, size);

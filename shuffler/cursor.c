@@ -112,9 +112,8 @@ static faro_status_t bring_in(faro_cursor_t *cursor, faro_part_t *part)
     return FARO_OK;
 }
 
-/* The processor cannot foresee where scattered records lie, so while one run is read, those of the
- * next are asked for. Their places are copied: the chunk may spill meanwhile, and to prefetch
- * memory that has gone is harmless. */
+/* The next run's first places are copied: its chunk may spill meanwhile, and to prefetch memory
+ * that has gone is harmless. */
 static void plan_warming(faro_cursor_t *cursor)
 {
     const faro_part_t *part =
@@ -129,9 +128,11 @@ static void plan_warming(faro_cursor_t *cursor)
         cursor->num_to_warm = faro_min(run.messages, FARO_ARRAY_SIZE(cursor->to_warm));
         memcpy(cursor->to_warm, (const char *)chunk->body->data + run.begin,
                cursor->num_to_warm * sizeof cursor->to_warm[0]);
-        /* The next partition's places follow. */
-        __builtin_prefetch((const char *)chunk->body->data + run.end + FARO_CACHE_LINE);
-        __builtin_prefetch((const char *)chunk->body->data + run.end + 2 * FARO_CACHE_LINE);
+        /* The next partition's places follow, and are likely to be as many. */
+        const size_t size = faro_min(run.end - run.begin, FARO_KIB);
+        for (size_t at = 0; at < size; at += FARO_CACHE_LINE) {
+            faro_prefetch(cursor->warm_body + run.end + FARO_CACHE_LINE + at, false);
+        }
     }
 }
 

@@ -2,7 +2,11 @@
 #ifndef FARO_SHUFFLER_CURSOR_H
 #define FARO_SHUFFLER_CURSOR_H
 
+#include "opal/memory.h"
+#include "shuffler/record.h"
 #include "shuffler/store.h"
+
+enum { FARO_PLACES_AHEAD = 8 };
 
 typedef struct faro_cursor {
     faro_store_t *store;
@@ -18,20 +22,28 @@ typedef struct faro_cursor {
 
     /* The first records of the next run, if that is scattered. */
     const char *warm_body;
-    faro_place_t to_warm[64];
+    faro_place_t to_warm[FARO_PLACES_AHEAD];
     size_t num_to_warm;
     size_t num_warmed;
 } faro_cursor_t;
 
-/* Prefetches one more record of the next run. */
-static inline void faro_cursor_warm(faro_cursor_t *cursor)
+static FARO_ALWAYS_INLINE void faro_place_prefetch(const char *body, faro_place_t place)
 {
-    if (cursor->num_warmed < cursor->num_to_warm) {
-        const faro_place_t place = cursor->to_warm[cursor->num_warmed++];
-        const size_t size = faro_min(place.bytes + FARO_CACHE_LINE, 8 * FARO_CACHE_LINE);
-        for (size_t at = 0; at < size; at += FARO_CACHE_LINE) {
-            __builtin_prefetch(cursor->warm_body + place.offset + at);
-        }
+    const char *record = body + place.offset;
+    const size_t size = faro_min(place.bytes + FARO_CACHE_LINE, 8 * FARO_CACHE_LINE);
+    for (size_t at = 0; at < size; at += FARO_CACHE_LINE) {
+        faro_prefetch(record + at, false);
+    }
+}
+
+/* The processor cannot foresee where scattered records lie, so for each that is read a later one is
+ * asked for. `left` of the current run's places remain. */
+static inline void faro_cursor_warm(faro_cursor_t *cursor, const faro_place_t *places, size_t left)
+{
+    if (left > FARO_PLACES_AHEAD) {
+        faro_place_prefetch(cursor->part->chunk.body->data, places[FARO_PLACES_AHEAD]);
+    } else if (cursor->num_warmed < cursor->num_to_warm) {
+        faro_place_prefetch(cursor->warm_body, cursor->to_warm[cursor->num_warmed++]);
     }
 }
 

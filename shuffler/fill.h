@@ -5,9 +5,6 @@
 
 #include "shuffler/writer.h"
 
-/* How far past the cursor of a shared block lines are asked for. */
-enum { FARO_FILL_AHEAD = 512 };
-
 /* Whether the partition's lane has room for the message, and nothing else needs thought. The sizes
  * are within their maxima. */
 static FARO_ALWAYS_INLINE bool faro_fill_find(faro_writer_t *writer, uint32_t partition,
@@ -38,12 +35,7 @@ static FARO_ALWAYS_INLINE void faro_fill_advance(faro_fill_t *fill, size_t size,
 static FARO_ALWAYS_INLINE void faro_fill_note(faro_fill_t *fill, uint32_t partition,
                                               const char *record, size_t bytes)
 {
-    /* Shared lanes are too many for the processor to follow, so it gets every line's address. */
-    const size_t size = faro_min((size_t)(fill->cursor - record), FARO_FILL_AHEAD);
-    for (size_t at = 0; at < size; at += FARO_CACHE_LINE) {
-        __builtin_prefetch(fill->cursor + FARO_FILL_AHEAD - at, 1);
-    }
-    __builtin_prefetch(fill->end - FARO_CACHE_LINE, 1);
+    faro_prefetch(fill->end - FARO_CACHE_LINE, true);
     fill->end -= sizeof(faro_note_t);
     *(faro_note_t *)(void *)fill->end =
         (faro_note_t){partition, (uint32_t)(record - fill->start), (uint32_t)bytes};
@@ -61,7 +53,7 @@ static FARO_ALWAYS_INLINE char *faro_fill_append(faro_fill_t *fill, size_t metad
     *metadata = record + layout.metadata;
     *payload = record + layout.payload;
     faro_store_word(record, faro_record_word(metadata_size, payload_size));
-    faro_record_prefetch(record, layout.size);
+    faro_record_look_ahead(record, layout.size, true);
     return record;
 }
 

@@ -44,7 +44,7 @@ faro_status_t faro_writer_insert(faro_writer_t *writer, uint32_t partition, cons
                                  size_t metadata_size, const void *payload, size_t payload_size)
 {
     faro_fill_t *fill;
-    if (FARO_UNLIKELY(writer == NULL || !faro_message_is_small(metadata_size, payload_size) ||
+    if (FARO_UNLIKELY(writer == NULL || (metadata_size | payload_size) > FARO_MAX_METADATA_SIZE ||
                       !faro_has_its_bytes(metadata, metadata_size, payload, payload_size) ||
                       !faro_fill_find(writer, partition, metadata_size, payload_size, &fill))) {
         return insert_slowly(writer, partition, metadata, metadata_size, payload, payload_size);

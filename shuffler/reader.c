@@ -79,15 +79,18 @@ static faro_status_t next_external(faro_reader_t *reader, uint64_t word, faro_me
                 (const char *)chunk->annex->data + offset, payload_size, message);
 }
 
-static FARO_ALWAYS_INLINE faro_status_t next_inline(faro_reader_t *reader, size_t metadata_size,
-                                                    size_t payload_size, faro_message_t *message)
+static FARO_ALWAYS_INLINE faro_status_t next_inline(faro_reader_t *reader, bool looks_ahead,
+                                                    size_t metadata_size, size_t payload_size,
+                                                    faro_message_t *message)
 {
     const char *record = reader->next;
     const faro_record_t layout = faro_record_layout(record, metadata_size, payload_size);
     if (FARO_UNLIKELY(layout.size > (size_t)(reader->end - record))) {
         return damaged(reader);
     }
-    faro_record_prefetch(record, layout.size);
+    if (looks_ahead) {
+        faro_record_look_ahead(record, layout.size, false);
+    }
     reader->next = record + layout.size;
     reader->left_in_run--;
     return give(reader, record + layout.metadata, metadata_size, record + layout.payload,
@@ -99,19 +102,21 @@ FARO_SLOW_PATH static faro_status_t next_large(faro_reader_t *reader, faro_messa
     const uint64_t word = faro_load_word(reader->next);
     return (word & FARO_RECORD_EXTERNAL) != 0
                ? next_external(reader, word, message)
-               : next_inline(reader, faro_record_metadata_size(word),
+               : next_inline(reader, false, faro_record_metadata_size(word),
                              faro_record_payload_size(word), message);
 }
 
 /* There is at least a word left in the run. */
-static FARO_ALWAYS_INLINE faro_status_t next_in_run(faro_reader_t *reader, faro_message_t *message)
+static FARO_ALWAYS_INLINE faro_status_t next_in_run(faro_reader_t *reader, bool looks_ahead,
+                                                    faro_message_t *message)
 {
     const uint64_t word = faro_load_word(reader->next);
     const size_t most = FARO_LARGE_PAYLOAD - 1;
     if (FARO_UNLIKELY((word & ~faro_record_word(most, most)) != 0)) {
         return next_large(reader, message);
     }
-    return next_inline(reader, faro_record_metadata_size(word) & most, word & most, message);
+    return next_inline(reader, looks_ahead, faro_record_metadata_size(word) & most, word & most,
+                       message);
 }
 
 static size_t joined_payload_offset(const faro_reader_t *reader)
@@ -189,11 +194,11 @@ FARO_SLOW_PATH static faro_status_t next_scattered(faro_reader_t *reader, faro_m
     if (!faro_place_is_sound(place, chunk->header.begin)) {
         return damaged(reader);
     }
-    faro_cursor_warm(&reader->cursor);
+    faro_cursor_warm(&reader->cursor, reader->places, reader->places_left);
     reader->next = (const char *)chunk->body->data + place.offset;
     reader->end = (const char *)chunk->body->data + chunk->header.begin;
     reader->left_in_run = 1;
-    const faro_status_t status = next_in_run(reader, message);
+    const faro_status_t status = next_in_run(reader, false, message);
     reader->left_in_run = 0;
     reader->next = reader->end;
     if (status == FARO_OK) {
@@ -238,7 +243,7 @@ static faro_status_t enter_run(faro_reader_t *reader, faro_message_t *message)
     reader->next = (const char *)chunk->body->data + run->begin;
     reader->end = (const char *)chunk->body->data + run->end;
     reader->left_in_run = run->messages;
-    return next_in_run(reader, message);
+    return next_in_run(reader, false, message);
 }
 
 /* Only damage stops it half-way, and then every later call meets the same damage. */
@@ -302,7 +307,7 @@ faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_t *message)
         return reader->places_left > 0 ? next_scattered(reader, message)
                                        : next_run(reader, message);
     }
-    return next_in_run(reader, message);
+    return next_in_run(reader, true, message);
 }
 
 static void release_both(void *first, size_t size, void *second)

@@ -69,19 +69,25 @@ static inline faro_record_t faro_record_layout(const char *place, size_t metadat
     return (faro_record_t){FARO_RECORD_WORD, payload, payload + faro_align_up(payload_size, 8)};
 }
 
-/* For a walk through a block. Tiny records leave the processor too little time to look ahead by
- * itself. Larger ones would ask for only some of the lines, and that throws it off the track. */
-static inline void faro_record_prefetch(const char *record, size_t size)
-{
-    if (size <= FARO_CACHE_LINE * 3 / 2) {
-        __builtin_prefetch(record + 2 * FARO_KIB);
-    }
-}
-
 static inline faro_record_t faro_record_external_layout(size_t metadata_size)
 {
     const size_t metadata = 2 * FARO_RECORD_WORD;
     return (faro_record_t){metadata, 0, metadata + faro_align_up(metadata_size, 8)};
+}
+
+/* A walk through a block asks for lines ahead, as many as the record at `place` has. Small records
+ * leave the processor too little time to do so by itself. It does well with large ones, unless it
+ * is thrown off the track by being asked for only some of their lines. */
+static FARO_ALWAYS_INLINE void faro_record_look_ahead(const char *place, size_t size, bool to_write)
+{
+    const char *ahead = place + 2 * FARO_KIB;
+    if (FARO_LIKELY(size <= FARO_RECORD_WORD + FARO_CACHE_LINE)) {
+        faro_prefetch(ahead, to_write);
+    } else if (size <= FARO_KIB) {
+        for (size_t at = FARO_RECORD_WORD; at < size; at += FARO_CACHE_LINE) {
+            faro_prefetch(ahead + at, to_write);
+        }
+    }
 }
 
 #endif

@@ -47,7 +47,19 @@ FARO_SLOW_PATH static faro_status_t reserve_slowly(faro_writer_t *writer, uint32
     return FARO_OK;
 }
 
-/* A large message can afford the long way. */
+FARO_SLOW_PATH static faro_status_t reserve_large(faro_writer_t *writer, uint32_t partition,
+                                                  size_t metadata_size, size_t payload_size,
+                                                  faro_slot_t *slot)
+{
+    faro_fill_t *fill;
+    if (slot == NULL || (metadata_size | payload_size) > FARO_MAX_METADATA_SIZE ||
+        !faro_fill_find(writer, partition, metadata_size, payload_size, &fill)) {
+        return reserve_slowly(writer, partition, metadata_size, payload_size, slot);
+    }
+    return open_slot(writer, fill, partition, metadata_size, payload_size, slot);
+}
+
+/* The same, but compiled for small messages alone. */
 static FARO_ALWAYS_INLINE faro_status_t reserve(faro_writer_t *writer, uint32_t partition,
                                                 size_t metadata_size, size_t payload_size,
                                                 faro_slot_t *slot)
@@ -55,7 +67,7 @@ static FARO_ALWAYS_INLINE faro_status_t reserve(faro_writer_t *writer, uint32_t 
     faro_fill_t *fill;
     if (FARO_UNLIKELY(slot == NULL || !faro_message_is_small(metadata_size, payload_size) ||
                       !faro_fill_find(writer, partition, metadata_size, payload_size, &fill))) {
-        return reserve_slowly(writer, partition, metadata_size, payload_size, slot);
+        return reserve_large(writer, partition, metadata_size, payload_size, slot);
     }
     return open_slot(writer, fill, partition, metadata_size, payload_size, slot);
 }
