@@ -1,77 +1,86 @@
-/* Indexing a shared block by partition. Its records stay where they were written. */
+/* Indexing a shared block by partition, with a counting sort of its notes. The records stay where
+ * they were written. */
 #include "opal/memory.h"
 #include "shuffler/writer.h"
 
-enum { RADIX_BITS = 8, RADIX = 1 << RADIX_BITS };
+/* The index takes the place of the block's notes, so it is made from a copy. */
+typedef struct sorter {
+    const faro_route_t *routes;
+    faro_lane_t lane;
+    faro_note_t *notes; /* of committed records, oldest first */
+    size_t count;
+    /* For each of the lane's partitions: first how many records it has, then its run. */
+    uint32_t *table;
+    faro_index_entry_t *runs;
+} sorter_t;
 
-static uint32_t digit(const faro_routes_t *routes, const faro_lane_t *lane, faro_note_t note,
-                      unsigned shift)
+static uint32_t *entry_for(const sorter_t *sorter, uint32_t partition)
 {
-    return (routes->of[note.partition].index - lane->first_index) >> shift & (RADIX - 1);
+    return &sorter->table[sorter->routes[partition].index - sorter->lane.first_index];
 }
 
-/* A stable radix sort by partition. Returns the one of the two arrays that holds the result. */
-static const faro_note_t *sort_notes(const faro_routes_t *routes, faro_note_t *notes,
-                                     faro_note_t *spare, size_t count)
+static faro_status_t create_sorter(const faro_shuffler_t *shuffler, const faro_block_t *block,
+                                   size_t count, sorter_t *sorter, faro_buffer_t **memory)
 {
-    const faro_lane_t *lane = &routes->lanes[routes->of[notes[0].partition].lane];
-    for (unsigned shift = 0; shift < 32 && (lane->width - 1) >> shift != 0; shift += RADIX_BITS) {
-        uint32_t places[RADIX + 1] = {0};
-        for (size_t i = 0; i < count; i++) {
-            places[digit(routes, lane, notes[i], shift) + 1]++;
-        }
-        for (size_t i = 1; i < RADIX; i++) {
-            places[i] += places[i - 1];
-        }
-        for (size_t i = 0; i < count; i++) {
-            spare[places[digit(routes, lane, notes[i], shift)]++] = notes[i];
-        }
-        faro_note_t *sorted = spare;
-        spare = notes;
-        notes = sorted;
+    const faro_routes_t *routes = &shuffler->routes;
+    const faro_lane_t *lane = &routes->lanes[routes->of[block->partition].lane];
+    const size_t table_size = lane->width * sizeof(uint32_t);
+    const size_t size = count * sizeof(faro_note_t) + table_size +
+                        faro_min(count, lane->width) * sizeof(faro_index_entry_t);
+    const faro_status_t status = faro_memory_allocate(
+        shuffler->ctx->services.buffers, FARO_MEMORY_HOST, size, FARO_NEED_NOW, memory);
+    if (status == FARO_OK) {
+        faro_note_t *notes = (*memory)->data;
+        uint32_t *table = memset(notes + count, 0, table_size);
+        *sorter = (sorter_t){routes->of, *lane, notes, count, table, (void *)(table + lane->width)};
     }
-    return notes;
+    return status;
 }
 
-/* Copies the notes of committed records, oldest first. Returns how many notes there were. */
-static size_t collect_notes(const faro_block_t *block, faro_note_t *target)
+/* Returns whether a record was discarded. */
+static bool count_records(sorter_t sorter, const faro_block_t *block)
 {
     size_t count;
     const faro_note_t *notes = faro_block_notes(block, &block->fill, &count);
     for (size_t i = count; i > 0; i--) {
-        if (notes[i - 1].partition != FARO_NO_PARTITION) {
-            *target++ = notes[i - 1];
+        const faro_note_t note = notes[i - 1];
+        if (note.partition != FARO_NO_PARTITION) {
+            *sorter.notes++ = note;
+            ++*entry_for(&sorter, note.partition);
         }
     }
-    return count;
+    return count > sorter.count;
 }
 
-static uint32_t count_runs(const faro_note_t *notes, size_t count)
+/* Gives each partition that has records an empty run, and returns their number. */
+static uint32_t lay_out_runs(sorter_t sorter)
 {
-    uint32_t runs = 1;
-    for (size_t i = 1; i < count; i++) {
-        runs += notes[i].partition != notes[i - 1].partition;
-    }
-    return runs;
-}
-
-static void write_index(const faro_chunk_header_t *header, const faro_note_t *notes, char *body)
-{
-    faro_place_t *places = (void *)(body + header->begin);
-    faro_index_entry_t *entry = (void *)(body + header->end);
-    faro_index_entry_t run = {.partition = notes[0].partition};
-    for (size_t i = 0; i < header->messages; i++) {
-        if (notes[i].partition != run.partition) {
-            *entry++ = run;
-            run = (faro_index_entry_t){notes[i].partition, (uint32_t)(i * sizeof places[0]), 0, 0};
+    uint32_t num_runs = 0;
+    uint32_t offset = 0;
+    for (uint32_t i = 0; i < sorter.lane.width; i++) {
+        if (sorter.table[i] > 0) {
+            sorter.runs[num_runs] = (faro_index_entry_t){.offset = offset};
+            offset += sorter.table[i] * (uint32_t)sizeof(faro_place_t);
+            sorter.table[i] = num_runs++;
         }
-        places[i] = (faro_place_t){notes[i].offset, notes[i].bytes};
-        run.messages++;
-        run.bytes += notes[i].bytes;
     }
-    if (header->num_runs > 1) {
-        *entry = run;
+    return num_runs;
+}
+
+static void write_index(sorter_t sorter, faro_chunk_header_t *header, char *body)
+{
+    char *places = body + header->begin;
+    for (size_t i = 0; i < sorter.count; i++) {
+        const faro_note_t note = sorter.notes[i];
+        faro_index_entry_t *run = &sorter.runs[*entry_for(&sorter, note.partition)];
+        faro_place_t *place = (faro_place_t *)(void *)(places + run->offset) + run->messages++;
+        run->partition = note.partition;
+        run->bytes += note.bytes;
+        *place = (faro_place_t){note.offset, note.bytes};
     }
+    memcpy(body + header->end, sorter.runs, faro_chunk_index_size(header));
+    header->first = sorter.runs[0].partition;
+    header->last = sorter.runs[header->num_runs - 1].partition;
 }
 
 /* The block has room for the index unless its partitions are many and their messages tiny. Sealing
@@ -95,33 +104,27 @@ static faro_status_t find_body(const faro_shuffler_t *shuffler, const faro_block
 faro_status_t faro_block_index(const faro_writer_t *writer, const faro_block_t *block,
                                faro_sealed_t *chunk)
 {
-    const faro_shuffler_t *shuffler = writer->shuffler;
     faro_chunk_header_t *header = &chunk->header;
-    const size_t count = header->messages;
-    faro_buffer_t *scratch;
+    sorter_t sorter;
+    faro_buffer_t *memory;
     faro_status_t status =
-        faro_memory_allocate(shuffler->ctx->services.buffers, FARO_MEMORY_HOST,
-                             2 * count * sizeof(faro_note_t), FARO_NEED_NOW, &scratch);
+        create_sorter(writer->shuffler, block, header->messages, &sorter, &memory);
     if (status != FARO_OK) {
         return status;
     }
-    faro_note_t *unsorted = scratch->data;
-    const bool has_no_gaps = collect_notes(block, unsorted) == count;
-    const faro_note_t *notes = sort_notes(&shuffler->routes, unsorted, unsorted + count, count);
-
-    header->first = notes[0].partition;
-    header->last = notes[count - 1].partition;
-    header->num_runs = count_runs(notes, count);
-    const bool is_scattered = header->num_runs > 1 || !has_no_gaps;
+    const bool has_gaps = count_records(sorter, block);
+    header->num_runs = lay_out_runs(sorter);
+    header->first = header->last = sorter.notes[0].partition;
+    const bool is_scattered = header->num_runs > 1 || has_gaps;
     if (is_scattered) {
         header->flags |= FARO_CHUNK_SCATTERED;
         header->begin = header->end;
-        header->end += count * sizeof(faro_place_t);
+        header->end += sorter.count * sizeof(faro_place_t);
     }
-    status = find_body(shuffler, block, chunk);
+    status = find_body(writer->shuffler, block, chunk);
     if (status == FARO_OK && is_scattered) {
-        write_index(header, notes, chunk->body->data);
+        write_index(sorter, header, chunk->body->data);
     }
-    faro_buffer_release(scratch);
+    faro_buffer_release(memory);
     return status;
 }
