@@ -5,10 +5,12 @@
 #include <stdlib.h>
 
 #define SMALLEST_BLOCK ((size_t)256)
-/* A lane starts small and grows fourfold, so that a quiet one holds little memory. */
+/* A lane starts small and grows, so that a quiet one holds little memory. A shared one grows
+ * faster, and as far as it may: the larger its blocks, the longer are the runs of its partitions.
+ */
 #define FIRST_BLOCK (16 * FARO_KIB)
-/* With many lanes, blocks stay small enough to be in cache together, but not so small that the
- * cost of a chunk shows. */
+/* Many lanes of one partition have blocks that are small enough to be in cache together, but not so
+ * small that the cost of a chunk shows. */
 #define CACHED_BLOCKS (16 * FARO_MIB)
 #define EFFICIENT_BLOCK (256 * FARO_KIB)
 
@@ -37,25 +39,14 @@ faro_fill_t *faro_block_fill(const faro_writer_t *writer, faro_block_t *block)
     return current->block == block ? current : &block->fill;
 }
 
-/* Lists the partitions of a block's records, some perhaps twice or FARO_NO_PARTITION. */
-static const faro_note_t *partitions_of(const faro_fill_t *fill, faro_note_t *only, size_t *count)
-{
-    *only = (faro_note_t){.partition = fill->block->partition};
-    *count = 1;
-    return fill->is_shared ? faro_block_notes(fill->block, fill, count) : only;
-}
-
 uint32_t faro_blocks_find_open_slot(faro_writer_t *writer)
 {
     FARO_LIST_FOR_EACH (link, &writer->blocks) {
-        faro_note_t only;
-        size_t count;
-        const faro_note_t *notes = partitions_of(
-            faro_block_fill(writer, FARO_CONTAINER_OF(link, faro_block_t, link)), &only, &count);
-        for (size_t i = 0; i < count; i++) {
-            const uint32_t partition = notes[i].partition;
-            if (partition != FARO_NO_PARTITION && faro_writer_has_slot(writer, partition)) {
-                return partition;
+        const faro_lane_t *route = faro_routes_lane(
+            &writer->shuffler->routes, FARO_CONTAINER_OF(link, faro_block_t, link)->partition);
+        for (uint32_t i = 0; i < route->width; i++) {
+            if (faro_writer_has_slot(writer, route->partitions[i])) {
+                return route->partitions[i];
             }
         }
     }
@@ -75,14 +66,11 @@ faro_status_t faro_lane_retire(faro_writer_t *writer, faro_writer_lane_t *lane)
         faro_max((block->fill.is_shared ? 8 : 4) * (size_t)(block->fill.cursor - block->fill.start),
                  SMALLEST_BLOCK);
 
-    faro_note_t only;
-    size_t count;
-    const faro_note_t *notes = partitions_of(&block->fill, &only, &count);
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t partition = notes[i].partition;
-        if (partition != FARO_NO_PARTITION &&
-            (writer->ways[partition] & FARO_WAY_STATE) == FARO_WAY_OPEN) {
-            writer->ways[partition] |= FARO_WAY_RETIRED;
+    const faro_lane_t *route = faro_routes_lane(&writer->shuffler->routes, block->partition);
+    for (uint32_t i = 0; i < route->width; i++) {
+        faro_way_t *way = &writer->ways[route->partitions[i]];
+        if ((*way & FARO_WAY_STATE) == FARO_WAY_OPEN) {
+            *way |= FARO_WAY_RETIRED;
             block->open_slots++;
         }
     }
@@ -132,7 +120,7 @@ faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t 
                               bool is_private, faro_fill_t **fill)
 {
     faro_shuffler_t *shuffler = writer->shuffler;
-    const faro_lane_t *route = &shuffler->routes.lanes[shuffler->routes.of[partition].lane];
+    const faro_lane_t *route = faro_routes_lane(&shuffler->routes, partition);
     faro_writer_lane_t *lane = faro_writer_lane(writer, partition);
 
     /* Later records must be in later blocks, so the former one goes even if it has room. */

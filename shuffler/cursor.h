@@ -2,8 +2,6 @@
 #ifndef FARO_SHUFFLER_CURSOR_H
 #define FARO_SHUFFLER_CURSOR_H
 
-#include "opal/memory.h"
-#include "shuffler/record.h"
 #include "shuffler/store.h"
 
 enum { FARO_PLACES_AHEAD = 8 };
@@ -38,10 +36,11 @@ static FARO_ALWAYS_INLINE void faro_place_prefetch(const char *body, faro_place_
 
 /* The processor cannot foresee where scattered records lie, so for each that is read a later one is
  * asked for. `left` of the current run's places remain. */
-static inline void faro_cursor_warm(faro_cursor_t *cursor, const faro_place_t *places, size_t left)
+static FARO_ALWAYS_INLINE void faro_cursor_warm(faro_cursor_t *cursor, const char *body,
+                                                const faro_place_t *places, size_t left)
 {
     if (left > FARO_PLACES_AHEAD) {
-        faro_place_prefetch(cursor->part->chunk.body->data, places[FARO_PLACES_AHEAD]);
+        faro_place_prefetch(body, places[FARO_PLACES_AHEAD]);
     } else if (cursor->num_warmed < cursor->num_to_warm) {
         faro_place_prefetch(cursor->warm_body, cursor->to_warm[cursor->num_warmed++]);
     }

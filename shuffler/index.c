@@ -23,7 +23,7 @@ static faro_status_t create_sorter(const faro_shuffler_t *shuffler, const faro_b
                                    size_t count, sorter_t *sorter, faro_buffer_t **memory)
 {
     const faro_routes_t *routes = &shuffler->routes;
-    const faro_lane_t *lane = &routes->lanes[routes->of[block->partition].lane];
+    const faro_lane_t *lane = faro_routes_lane(routes, block->partition);
     const size_t table_size = lane->width * sizeof(uint32_t);
     const size_t size = count * sizeof(faro_note_t) + table_size +
                         faro_min(count, lane->width) * sizeof(faro_index_entry_t);
@@ -40,8 +40,9 @@ static faro_status_t create_sorter(const faro_shuffler_t *shuffler, const faro_b
 /* Returns whether a record was discarded. */
 static bool count_records(sorter_t sorter, const faro_block_t *block)
 {
-    size_t count;
-    const faro_note_t *notes = faro_block_notes(block, &block->fill, &count);
+    const faro_note_t *notes = (const void *)block->fill.end; /* newest first */
+    const size_t count =
+        (size_t)(block->fill.start + block->size - block->fill.end) / sizeof notes[0];
     for (size_t i = count; i > 0; i--) {
         const faro_note_t note = notes[i - 1];
         if (note.partition != FARO_NO_PARTITION) {

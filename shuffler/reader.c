@@ -1,33 +1,30 @@
-/* Readers: from a partition's runs to its messages. No length in a record is believed unchecked. */
-#include "opal/memory.h"
+/* Readers: from a partition's runs to its messages. */
 #include "shuffler/cursor.h"
+#include "shuffler/decode.h"
 #include "shuffler/delivery.h"
 #include "shuffler/device.h"
+#include "shuffler/join.h"
 
 #include <faro/reader.h>
 
 #include <stdlib.h>
 
 struct faro_reader {
-    /* What is left of the current run. */
+    /* What is left of the current run: records from `next` to `end`, or in a scattered chunk
+     * places, whose records lie between `body` and `end`. */
     const char *next;
     const char *end;
-    uint64_t left_in_run;
-    int source;
-    /* In a scattered chunk, `next` reaches `end` after every record. */
+    uint64_t records_left;
+    const char *body;
     const faro_place_t *places;
     size_t places_left;
+    int source;
 
     uint64_t left_after_run;
-    /* Whether there is a last message, which lies in `joined` or else in the cursor's part. */
+    /* Whether there is a last message, which lies in `join` or else in the cursor's part. */
     bool has_message;
     faro_cursor_t cursor;
-
-    /* A message that came in fragments, as far as it has been put together. */
-    faro_buffer_t *joined;
-    size_t joined_metadata_size;
-    size_t joined_bytes;
-    size_t bytes_to_join;
+    faro_join_t join;
 
     /* A run whose payloads cannot be given as they lie is read to its end first, into this. */
     faro_delivery_t delivery;
@@ -48,117 +45,46 @@ FARO_SLOW_PATH static faro_status_t damaged(faro_reader_t *reader)
                      reader->cursor.partition, reader->source, reader->cursor.store->ctx->rank);
 }
 
-static inline faro_status_t give(faro_reader_t *reader, const void *metadata, size_t metadata_size,
-                                 const void *payload, size_t payload_size, faro_message_t *message)
+static bool is_in_run(const faro_reader_t *reader)
+{
+    return reader->records_left > 0 || reader->places_left > 0;
+}
+
+static FARO_ALWAYS_INLINE faro_status_t pass_record(faro_reader_t *reader, size_t size,
+                                                    faro_message_t *message)
+{
+    reader->next += size;
+    reader->records_left--;
+    message->source = reader->source;
+    return FARO_OK;
+}
+
+static FARO_ALWAYS_INLINE faro_status_t pass_place(faro_reader_t *reader, faro_message_t *message)
 {
     message->source = reader->source;
-    message->metadata = metadata;
-    message->metadata_size = metadata_size;
-    message->payload = payload;
-    message->payload_size = payload_size;
+    faro_cursor_warm(&reader->cursor, reader->body, reader->places++, reader->places_left--);
     return FARO_OK;
 }
 
-static faro_status_t next_external(faro_reader_t *reader, uint64_t word, faro_message_t *message)
+/* NULL if the place is damaged. */
+static FARO_ALWAYS_INLINE const char *record_at_place(const faro_reader_t *reader)
 {
-    const faro_sealed_t *chunk = &reader->cursor.part->chunk;
-    const char *record = reader->next;
-    const size_t metadata_size = faro_record_metadata_size(word);
-    const size_t payload_size = faro_record_payload_size(word);
-    const faro_record_t layout = faro_record_external_layout(metadata_size);
-    if (layout.size > (size_t)(reader->end - record) || chunk->annex == NULL) {
-        return damaged(reader);
-    }
-    const uint64_t offset = faro_load_word(record + FARO_RECORD_WORD);
-    if (offset > chunk->header.annex_size || payload_size > chunk->header.annex_size - offset) {
-        return damaged(reader);
-    }
-    reader->next += layout.size;
-    reader->left_in_run--;
-    return give(reader, record + layout.metadata, metadata_size,
-                (const char *)chunk->annex->data + offset, payload_size, message);
+    return FARO_LIKELY(faro_place_is_sound(*reader->places, (size_t)(reader->end - reader->body)))
+               ? reader->body + reader->places->offset
+               : NULL;
 }
 
-static FARO_ALWAYS_INLINE faro_status_t next_inline(faro_reader_t *reader, bool looks_ahead,
-                                                    size_t metadata_size, size_t payload_size,
-                                                    faro_message_t *message)
+FARO_SLOW_PATH static faro_status_t next_in_run(faro_reader_t *reader, faro_message_t *message)
 {
-    const char *record = reader->next;
-    const faro_record_t layout = faro_record_layout(record, metadata_size, payload_size);
-    if (FARO_UNLIKELY(layout.size > (size_t)(reader->end - record))) {
+    const bool is_scattered = reader->places_left > 0;
+    const char *record = is_scattered ? record_at_place(reader) : reader->next;
+    const size_t size = record != NULL && record != reader->end
+                            ? faro_decode(&reader->cursor.part->chunk, record, reader->end, message)
+                            : 0;
+    if (size == 0) {
         return damaged(reader);
     }
-    if (looks_ahead) {
-        faro_record_look_ahead(record, layout.size, false);
-    }
-    reader->next = record + layout.size;
-    reader->left_in_run--;
-    return give(reader, record + layout.metadata, metadata_size, record + layout.payload,
-                payload_size, message);
-}
-
-FARO_SLOW_PATH static faro_status_t next_large(faro_reader_t *reader, faro_message_t *message)
-{
-    const uint64_t word = faro_load_word(reader->next);
-    return (word & FARO_RECORD_EXTERNAL) != 0
-               ? next_external(reader, word, message)
-               : next_inline(reader, false, faro_record_metadata_size(word),
-                             faro_record_payload_size(word), message);
-}
-
-/* There is at least a word left in the run. */
-static FARO_ALWAYS_INLINE faro_status_t next_in_run(faro_reader_t *reader, bool looks_ahead,
-                                                    faro_message_t *message)
-{
-    const uint64_t word = faro_load_word(reader->next);
-    const size_t most = FARO_LARGE_PAYLOAD - 1;
-    if (FARO_UNLIKELY((word & ~faro_record_word(most, most)) != 0)) {
-        return next_large(reader, message);
-    }
-    return next_inline(reader, looks_ahead, faro_record_metadata_size(word) & most, word & most,
-                       message);
-}
-
-static size_t joined_payload_offset(const faro_reader_t *reader)
-{
-    return faro_align_up(reader->joined_metadata_size, FARO_LARGE_ALIGNMENT);
-}
-
-/* Adds the fragment that the cursor is at. */
-static faro_status_t join(faro_reader_t *reader)
-{
-    const faro_sealed_t *chunk = &reader->cursor.part->chunk;
-    const faro_chunk_header_t *header = &chunk->header;
-    if ((header->flags & FARO_CHUNK_FRAGMENT) == 0 ||
-        (header->messages == 1) != (reader->joined == NULL)) {
-        return damaged(reader);
-    }
-    if (reader->joined == NULL) {
-        reader->joined_metadata_size = header->fragmented_metadata_size;
-        reader->joined_bytes = 0;
-        reader->bytes_to_join = header->bytes;
-        const faro_status_t status = faro_memory_allocate(
-            buffers_of(reader), FARO_MEMORY_HOST,
-            joined_payload_offset(reader) + (header->bytes - reader->joined_metadata_size),
-            FARO_NEED_TRANSIT, &reader->joined);
-        if (status != FARO_OK) {
-            return status;
-        }
-    }
-    /* A fragment is all metadata, or all payload. */
-    const size_t size = header->end - header->begin;
-    const bool is_metadata = reader->joined_bytes < reader->joined_metadata_size;
-    if (size > (is_metadata ? reader->joined_metadata_size : reader->bytes_to_join) -
-                   reader->joined_bytes) {
-        return damaged(reader);
-    }
-    const size_t pad =
-        is_metadata ? 0 : joined_payload_offset(reader) - reader->joined_metadata_size;
-    memcpy((char *)reader->joined->data + pad + reader->joined_bytes,
-           (const char *)chunk->body->data + header->begin, size);
-    reader->joined_bytes += size;
-    faro_cursor_leave(&reader->cursor);
-    return FARO_OK;
+    return is_scattered ? pass_place(reader, message) : pass_record(reader, size, message);
 }
 
 /* Makes sure that the cursor is at a run. */
@@ -171,41 +97,22 @@ static faro_status_t reach_run(faro_reader_t *reader)
 
 static faro_status_t next_joined(faro_reader_t *reader, faro_message_t *message)
 {
-    while (reader->joined == NULL || reader->joined_bytes < reader->bytes_to_join) {
+    while (!faro_join_is_whole(&reader->join)) {
         faro_status_t status = reach_run(reader);
-        if (status == FARO_OK) {
-            status = join(reader);
-        }
         if (status != FARO_OK) {
             return status;
         }
+        status = faro_join_add(&reader->join, buffers_of(reader), &reader->cursor.part->chunk);
+        if (status != FARO_OK) {
+            return status == FARO_ERR_CORRUPT ? damaged(reader) : status;
+        }
+        faro_cursor_leave(&reader->cursor);
     }
-    const char *data = reader->joined->data;
     reader->left_after_run--;
     reader->has_message = true;
-    return give(reader, data, reader->joined_metadata_size, data + joined_payload_offset(reader),
-                reader->bytes_to_join - reader->joined_metadata_size, message);
-}
-
-FARO_SLOW_PATH static faro_status_t next_scattered(faro_reader_t *reader, faro_message_t *message)
-{
-    const faro_sealed_t *chunk = &reader->cursor.part->chunk;
-    const faro_place_t place = reader->places[0];
-    if (!faro_place_is_sound(place, chunk->header.begin)) {
-        return damaged(reader);
-    }
-    faro_cursor_warm(&reader->cursor, reader->places, reader->places_left);
-    reader->next = (const char *)chunk->body->data + place.offset;
-    reader->end = (const char *)chunk->body->data + chunk->header.begin;
-    reader->left_in_run = 1;
-    const faro_status_t status = next_in_run(reader, false, message);
-    reader->left_in_run = 0;
-    reader->next = reader->end;
-    if (status == FARO_OK) {
-        reader->places++;
-        reader->places_left--;
-    }
-    return status;
+    message->source = reader->source;
+    faro_join_read(&reader->join, message);
+    return FARO_OK;
 }
 
 static faro_status_t leave_run(faro_reader_t *reader)
@@ -218,8 +125,7 @@ static faro_status_t leave_run(faro_reader_t *reader)
         }
     }
     reader->has_message = false;
-    faro_buffer_release(reader->joined);
-    reader->joined = NULL;
+    faro_join_clear(&reader->join);
     faro_cursor_leave(&reader->cursor);
     return FARO_OK;
 }
@@ -230,20 +136,22 @@ static faro_status_t enter_run(faro_reader_t *reader, faro_message_t *message)
     const faro_sealed_t *chunk = &reader->cursor.part->chunk;
     const faro_run_t *run = &reader->cursor.run;
     reader->source = faro_chunk_source(&chunk->header);
-    if (reader->joined != NULL || (chunk->header.flags & FARO_CHUNK_FRAGMENT) != 0) {
+    if (reader->join.buffer != NULL || (chunk->header.flags & FARO_CHUNK_FRAGMENT) != 0) {
         return next_joined(reader, message);
     }
     reader->left_after_run -= run->messages;
     reader->has_message = true;
+    reader->body = chunk->body->data;
     if (faro_chunk_is_scattered(&chunk->header)) {
-        reader->places = (const void *)((const char *)chunk->body->data + run->begin);
+        reader->places = (const void *)(reader->body + run->begin);
         reader->places_left = run->messages;
-        return next_scattered(reader, message);
+        reader->next = reader->end = reader->body + chunk->header.begin;
+    } else {
+        reader->next = reader->body + run->begin;
+        reader->end = reader->body + run->end;
+        reader->records_left = run->messages;
     }
-    reader->next = (const char *)chunk->body->data + run->begin;
-    reader->end = (const char *)chunk->body->data + run->end;
-    reader->left_in_run = run->messages;
-    return next_in_run(reader, false, message);
+    return next_in_run(reader, message);
 }
 
 /* Only damage stops it half-way, and then every later call meets the same damage. */
@@ -257,15 +165,16 @@ FARO_SLOW_PATH static faro_status_t deliver_run(faro_reader_t *reader, faro_mess
     if (status == FARO_OK) {
         status = enter_run(reader, &delivery->messages[count++]);
     }
-    while (status == FARO_OK && (reader->left_in_run > 0 || reader->places_left > 0)) {
-        status = faro_reader_next(reader, &delivery->messages[count++]);
+    while (status == FARO_OK && is_in_run(reader)) {
+        status = next_in_run(reader, &delivery->messages[count++]);
     }
     if (status != FARO_OK) {
         return status;
     }
     delivery->count = count;
-    delivery->body = reader->joined != NULL ? reader->joined : reader->cursor.part->chunk.body;
-    delivery->annex = reader->joined != NULL ? NULL : reader->cursor.part->chunk.annex;
+    delivery->body =
+        reader->join.buffer != NULL ? reader->join.buffer : reader->cursor.part->chunk.body;
+    delivery->annex = reader->join.buffer != NULL ? NULL : reader->cursor.part->chunk.annex;
     return faro_delivery_next(delivery, ctx, message);
 }
 
@@ -274,7 +183,7 @@ FARO_SLOW_PATH static faro_status_t next_run(faro_reader_t *reader, faro_message
     if (faro_delivery_has_more(&reader->delivery)) {
         return faro_delivery_next(&reader->delivery, reader->cursor.store->ctx, message);
     }
-    if (reader->left_in_run > 0 || reader->next != reader->end) {
+    if (reader->records_left > 0 || reader->next != reader->end) {
         return damaged(reader);
     }
     faro_status_t status = reader->has_message ? leave_run(reader) : FARO_OK;
@@ -298,16 +207,30 @@ FARO_SLOW_PATH static faro_status_t refuse_null(void)
     return faro_fail(FARO_ERR_INVALID, "the reader, or the place for the message, is NULL");
 }
 
+FARO_SLOW_PATH static faro_status_t next_scattered(faro_reader_t *reader, faro_message_t *message)
+{
+    const char *record = record_at_place(reader);
+    return FARO_LIKELY(record != NULL && faro_decode_small(record, reader->end, message) > 0)
+               ? pass_place(reader, message)
+               : next_in_run(reader, message);
+}
+
 faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_t *message)
 {
     if (FARO_UNLIKELY(reader == NULL || message == NULL)) {
         return refuse_null();
     }
-    if (FARO_UNLIKELY(reader->left_in_run == 0 || reader->next == reader->end)) {
+    const char *record = reader->next;
+    if (FARO_UNLIKELY(reader->records_left == 0 || record == reader->end)) {
         return reader->places_left > 0 ? next_scattered(reader, message)
                                        : next_run(reader, message);
     }
-    return next_in_run(reader, true, message);
+    const size_t size = faro_decode_small(record, reader->end, message);
+    if (FARO_UNLIKELY(size == 0)) {
+        return next_in_run(reader, message);
+    }
+    faro_record_look_ahead(record, size, false);
+    return pass_record(reader, size, message);
 }
 
 static void release_both(void *first, size_t size, void *second)
@@ -344,8 +267,8 @@ faro_status_t faro_reader_keep(faro_reader_t *reader, faro_buffer_t **hold)
     }
     const faro_part_t *part = reader->cursor.part;
     faro_buffer_t *run;
-    faro_status_t status = reader->joined != NULL
-                               ? hold_both(reader, reader->joined, NULL, &run)
+    faro_status_t status = reader->join.buffer != NULL
+                               ? hold_both(reader, reader->join.buffer, NULL, &run)
                                : hold_both(reader, part->chunk.body, part->chunk.annex, &run);
     if (status == FARO_OK) {
         status = hold_both(reader, run, reader->delivery.copy, hold);
@@ -397,7 +320,7 @@ void faro_reader_close(faro_reader_t *reader)
     if (reader != NULL) {
         faro_context_untrack(reader->cursor.store->ctx, &reader->link);
         faro_delivery_cleanup(&reader->delivery, reader->cursor.store->ctx);
-        faro_buffer_release(reader->joined);
+        faro_join_clear(&reader->join);
         faro_cursor_close(&reader->cursor);
         free(reader);
     }

@@ -21,6 +21,7 @@ typedef struct owner {
     uint32_t count;
     uint32_t width;
     uint32_t first_lane;
+    uint32_t before; /* how many partitions the lower ranks have */
 } owner_t;
 
 int faro_owner_round_robin(uint32_t partition, uint32_t num_partitions, int num_ranks, void *arg)
@@ -92,6 +93,7 @@ static void count_lanes(faro_routes_t *routes, int size, owner_t *owners)
                            ? 1
                            : divide_up(owner->count, lanes_each);
         owner->first_lane = routes->num_lanes;
+        owner->before = rank > 0 ? owner[-1].before + owner[-1].count : 0;
         routes->num_lanes += divide_up(owner->count, owner->width);
     }
 }
@@ -102,22 +104,23 @@ static faro_status_t assign_lanes(faro_routes_t *routes, int rank, const owner_t
     routes->first_local_lane = owners[rank].first_lane;
     routes->num_local_lanes = divide_up(owners[rank].count, owners[rank].width);
     routes->lanes = calloc(faro_max(routes->num_lanes, 1), sizeof routes->lanes[0]);
-    routes->local = malloc(faro_max(routes->num_local, 1) * sizeof routes->local[0]);
-    if (routes->lanes == NULL || routes->local == NULL) {
+    routes->by_owner = malloc(routes->num_partitions * sizeof routes->by_owner[0]);
+    if (routes->lanes == NULL || routes->by_owner == NULL) {
         return faro_fail_no_memory("the table of partitions");
     }
+    routes->local = routes->by_owner + owners[rank].before;
     for (uint32_t partition = 0; partition < routes->num_partitions; partition++) {
         faro_route_t *route = &routes->of[partition];
         const int owner = (int)route->lane;
         route->lane = owners[owner].first_lane + route->index / owners[owner].width;
+        uint32_t *place = &routes->by_owner[owners[owner].before + route->index];
+        *place = partition;
 
         faro_lane_t *lane = &routes->lanes[route->lane];
         if (lane->width++ == 0) {
             lane->owner = owner;
             lane->first_index = route->index;
-        }
-        if (owner == rank) {
-            routes->local[route->index] = partition;
+            lane->partitions = place;
         }
     }
     return FARO_OK;
@@ -148,6 +151,6 @@ void faro_routes_cleanup(faro_routes_t *routes)
 {
     free(routes->of);
     free(routes->lanes);
-    free(routes->local);
+    free(routes->by_owner);
     *routes = (faro_routes_t){0};
 }

@@ -19,6 +19,7 @@ typedef struct faro_lane {
     int owner;
     uint32_t first_index;
     uint32_t width;
+    const uint32_t *partitions; /* `width` of them */
 } faro_lane_t;
 
 typedef struct faro_routes {
@@ -31,18 +32,24 @@ typedef struct faro_routes {
     uint32_t first_local_lane;
     uint32_t num_local_lanes;
 
+    uint32_t *by_owner; /* every partition, in the order of the lanes */
     uint32_t num_local;
-    uint32_t *local;
+    const uint32_t *local;
 } faro_routes_t;
 
 faro_status_t faro_routes_init(faro_routes_t *routes, uint32_t num_partitions, faro_owner_fn owner,
                                void *owner_arg, int rank, int size);
 void faro_routes_cleanup(faro_routes_t *routes);
 
-/* `partition` is in range. */
+/* For these two, `partition` is in range. */
+static inline const faro_lane_t *faro_routes_lane(const faro_routes_t *routes, uint32_t partition)
+{
+    return &routes->lanes[routes->of[partition].lane];
+}
+
 static inline int faro_routes_owner(const faro_routes_t *routes, uint32_t partition)
 {
-    return routes->lanes[routes->of[partition].lane].owner;
+    return faro_routes_lane(routes, partition)->owner;
 }
 
 #endif

@@ -103,14 +103,6 @@ static inline bool faro_writer_has_slot(const faro_writer_t *writer, uint32_t pa
     return (writer->ways[partition] & FARO_WAY_OPEN) != 0;
 }
 
-/* A shared block's notes, newest first. */
-static inline faro_note_t *faro_block_notes(const faro_block_t *block, const faro_fill_t *fill,
-                                            size_t *count)
-{
-    *count = (size_t)(fill->start + block->size - fill->end) / sizeof(faro_note_t);
-    return (void *)fill->end;
-}
-
 /* insert.c */
 
 /* Each says what is wrong, if anything. */
