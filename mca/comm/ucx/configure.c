@@ -43,26 +43,35 @@ static bool allows(const settings_t *settings, const char *const *names)
     return is_listed != excludes;
 }
 
-/* It has none if it was built without, or has itself found process_vm_writev forbidden. */
-static bool ucx_has_single_copy(void)
+/* What UCX finds on this host. */
+typedef struct inventory {
+    /* Not if it was built without, or has itself found process_vm_writev forbidden. */
+    bool has_single_copy;
+    /* Anything but sockets and the kernel's ways to share memory: a network adapter, or a GPU. */
+    bool has_devices;
+} inventory_t;
+
+/* What cannot be asked counts as being there. */
+static inventory_t take_inventory(void)
 {
     uct_component_h *components;
     unsigned count;
     if (uct_query_components(&components, &count) != UCS_OK) {
-        return true;
+        return (inventory_t){true, true};
     }
-    bool is_found = false;
-    for (unsigned i = 0; i < count && !is_found; i++) {
-        uct_component_attr_t about = {.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME};
-        if (uct_component_query(components[i], &about) == UCS_OK &&
-            strcmp(about.name, "cma") == 0) {
-            about.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT;
-            is_found =
-                uct_component_query(components[i], &about) == UCS_OK && about.md_resource_count > 0;
+    inventory_t found = {false, false};
+    for (unsigned i = 0; i < count; i++) {
+        uct_component_attr_t about = {.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME |
+                                                    UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
+        if (uct_component_query(components[i], &about) != UCS_OK) {
+            found.has_devices = true;
+        } else if (about.md_resource_count > 0) {
+            found.has_single_copy |= strcmp(about.name, "cma") == 0;
+            found.has_devices |= !faro_ucx_list_has("self,tcp,posix,sysv,cma", about.name);
         }
     }
     uct_release_component_list(components);
-    return is_found;
+    return found;
 }
 
 /* A container's seccomp filter may forbid these calls, and UCX would find out by aborting. */
@@ -82,16 +91,31 @@ static const char *reason_against_single_copy(const faro_ucx_t *ucx)
         return "comm_ucx_single_copy is 0";
     }
     if (ucx->config.survive) {
-        return "reading from a dead rank would abort this one";
+        return "copying to or from a dead rank would abort this one";
     }
     return has_cross_memory_calls() ? NULL : "process_vm_readv is forbidden";
 }
 
+/* By default the receiver copies, and the sender must then take each line of a block back from the
+ * receiver's cache before it can fill the block again. Between cores that share no cache, that
+ * costs as much as the copy. Where the sender copies, its blocks stay its own. The setting holds
+ * for every transport, so it is not made where a device could move the data. */
+static faro_status_t let_senders_copy(const settings_t *settings, inventory_t found)
+{
+    return found.has_devices || getenv("UCX_RNDV_SCHEME") != NULL
+               ? FARO_OK
+               : set_option(settings, "RNDV_SCHEME", "put_zcopy");
+}
+
 static faro_status_t configure_single_copy(const faro_ucx_t *ucx, const settings_t *settings)
 {
-    const char *reason = reason_against_single_copy(ucx);
-    if (reason == NULL || !allows(settings, NAMES("sm", "shm", "cma")) || !ucx_has_single_copy()) {
+    const inventory_t found = take_inventory();
+    if (!allows(settings, NAMES("sm", "shm", "cma")) || !found.has_single_copy) {
         return FARO_OK;
+    }
+    const char *reason = reason_against_single_copy(ucx);
+    if (reason == NULL) {
+        return let_senders_copy(settings, found);
     }
     faro_plugin_log(ucx->plugin, FARO_LOG_STEP, "no single copy between ranks: %s", reason);
     if (strcmp(settings->transports, "all") == 0) {

@@ -206,6 +206,15 @@ bool faro_ucx_requests_borrow(const faro_ucx_t *ucx)
     return request != NULL;
 }
 
+bool faro_ucx_requests_await_data(const faro_ucx_t *ucx)
+{
+    const faro_ucx_request_t *request = ucx->active_requests;
+    while (request != NULL && (request->kind != FARO_UCX_RECEIVE || request->peer->is_lost)) {
+        request = request->next;
+    }
+    return request != NULL;
+}
+
 void faro_ucx_requests_free(faro_ucx_t *ucx)
 {
     /* A worker that lives on may still read the headers of unfinished sends: those are left. */

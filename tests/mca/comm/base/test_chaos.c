@@ -139,15 +139,67 @@ static void send_to_a_rank_that_has_left(faro_context_t *ctx, void *other_contex
     free(data);
 }
 
-JOB_TEST_AS(large_sends_to_a_rank_that_has_left_complete, .ranks = "2", .alone = true,
-            .engines = "mpi ucx")
+/* `body` is given a second context, which stays sound. */
+static void run_until_rank_1_leaves(void (*body)(faro_context_t *ctx, void *other_context))
 {
     faro_context_t *other = NULL;
     ASSERT_OK(faro_init(NULL, &other));
     test_run_finalizing_chaos(SETTING_LIST({"comm_chaos_fail", "1000"}, {"comm_chaos_rank", "1"},
                                            {"comm_chaos_min_data", "777"}),
-                              send_to_a_rank_that_has_left, other);
+                              body, other);
     ASSERT_OK(faro_finalize(other));
+}
+
+JOB_TEST_AS(large_sends_to_a_rank_that_has_left_complete, .ranks = "2", .alone = true,
+            .engines = "mpi ucx")
+{
+    run_until_rank_1_leaves(send_to_a_rank_that_has_left);
+}
+
+/* Rank 1 says where a message is to land, and leaves. Only then does rank 0 go on with it. */
+static void leave_during_a_landing(faro_context_t *ctx, void *other_context)
+{
+    /* So large that it is mapped by itself, and the next such allocations take its place. */
+    enum { SIZE = 33 << 20, POLLS = 100 };
+    comm_engine_t *engine = faro_comm_engine(ctx);
+    unsigned char *data = pattern(0, SIZE);
+    outcome_t outcome = {0};
+    if (faro_rank(ctx) == 0) {
+        /* One that arrives, so that what follows is not the first of its kind. */
+        ASSERT_OK(engine->send(engine, 1, 0, NULL, 0, data, SIZE, note_outcome, &outcome));
+        await(engine, &outcome.count, 1);
+    }
+    ASSERT_OK(faro_comm_barrier(engine));
+    ASSERT_OK(faro_barrier(other_context));
+    if (faro_rank(ctx) == 0) {
+        ASSERT_OK(engine->send(engine, 1, 0, NULL, 0, data, SIZE, note_outcome, &outcome));
+        ASSERT_OK(faro_barrier(other_context));
+        ASSERT_OK(faro_barrier(other_context));
+        await(engine, &outcome.count, 2);
+        ASSERT_STATUS(FARO_ERR_PEER_LOST, faro_finalize(ctx));
+        ASSERT_OK(faro_barrier(other_context));
+    } else {
+        ASSERT_OK(faro_barrier(other_context));
+        for (int i = 0; i < POLLS; i++) {
+            (void)engine->progress(engine);
+        }
+        ASSERT(engine->send(engine, 0, 0, NULL, 0, data, FATAL_SIZE, NULL, NULL) < 0);
+        ASSERT_STATUS(FARO_ERR_PEER_LOST, faro_finalize(ctx));
+        unsigned char *fresh[] = {calloc(1, SIZE), calloc(1, SIZE)};
+        ASSERT_OK(faro_barrier(other_context));
+        ASSERT_OK(faro_barrier(other_context));
+        for (size_t i = 0; i < 2; i++) {
+            ASSERT(fresh[i] != NULL && memcmp(fresh[i], fresh[i] + 1, SIZE - 1) == 0);
+            free(fresh[i]);
+        }
+    }
+    free(data);
+}
+
+JOB_TEST_AS(a_rank_that_leaves_keeps_the_memory_that_a_peer_may_yet_write, .ranks = "2",
+            .alone = true, .engines = "ucx")
+{
+    run_until_rank_1_leaves(leave_during_a_landing);
 }
 
 static void get_a_damaged_answer(faro_context_t *ctx, void *arg)
