@@ -7,7 +7,7 @@
  * Threads. Every slot but `init` and `finalize` is called from any thread, side by side, perhaps
  * under the library's locks: it makes no call into Faro but faro_fail and faro_plugin_log. It acts
  * on the module's device whichever device the thread has chosen, and leaves that choice as it was.
- * No slot waits for the whole device.
+ * No slot waits for the whole device, unless `free` has no other way.
  */
 #ifndef FARO_ACCELERATOR_PLUGIN_H
 #define FARO_ACCELERATOR_PLUGIN_H
@@ -85,6 +85,11 @@ typedef struct faro_accelerator_ops {
 FARO_API faro_status_t faro_accelerator_pick_device(const faro_accelerator_t *accelerator,
                                                     const char *const *bus_ids, size_t count,
                                                     size_t *picked);
+
+/* In `init`: whether the engine may give memory of `kind` to a transport, which may register it, or
+ * let another process map it. */
+FARO_API bool faro_accelerator_exposes(const faro_accelerator_t *accelerator,
+                                       faro_memory_kind_t kind);
 
 FARO_END_DECLS
 

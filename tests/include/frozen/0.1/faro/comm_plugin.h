@@ -168,7 +168,8 @@ FARO_API void faro_comm_complete(faro_comm_op_t *op, faro_status_t status);
 
 /* The base fails all that it has queued for the peer or awaits from it, and tells the layers above.
  * The component still completes each operation that it holds, as soon as the bytes are safe to
- * reuse. Further reports for the same peer are ignored. */
+ * reuse. Further reports for the same peer are ignored. A peer that has finalized, though not in
+ * order, takes nothing more: if the transport would wait for it, have its `finalize` say so. */
 FARO_API void faro_comm_peer_lost(faro_comm_base_t *base, int peer, const char *reason);
 
 /* Ends a sleep. From any thread, at any time between init and the return of finalize. */

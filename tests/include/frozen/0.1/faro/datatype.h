@@ -1,7 +1,8 @@
 /*
  * Datatypes: layouts of scalars in memory, with the meanings that MPI gives the same names. They
  * are made and used through engine->datatypes, from any thread. A type never changes, needs no
- * commit, and may be freed while other types, regions or transfers still use it.
+ * commit, and may be freed while other types, regions or transfers still use it. It belongs to the
+ * engine that made it, and ends with that at the latest.
  */
 #ifndef FARO_DATATYPE_H
 #define FARO_DATATYPE_H

@@ -44,7 +44,10 @@ enum { FARO_ALL = -1 };
     /* Shufflers share their memory, so these are always the context's. */                         \
     X(FARO_COUNTER_PEAK_HOST_BYTES, "peak-host-bytes")                                             \
     X(FARO_COUNTER_PEAK_PINNED_BYTES, "peak-pinned-bytes")                                         \
-    X(FARO_COUNTER_PEAK_DEVICE_BYTES, "peak-device-bytes")
+    X(FARO_COUNTER_PEAK_DEVICE_BYTES, "peak-device-bytes")                                         \
+    /* What Faro has copied, with padding; not what an engine moves by itself. */                  \
+    X(FARO_COUNTER_DEVICE_TO_HOST_BYTES, "device-to-host-bytes")                                   \
+    X(FARO_COUNTER_HOST_TO_DEVICE_BYTES, "host-to-device-bytes")
 
 #define FARO_TIMER_LIST(X)                                                                         \
     /* From a shuffler's creation until it finishes or fails. */                                   \
