@@ -5,10 +5,11 @@
  * every round's data is checked.
  */
 #include "tools/faro_bench/library.h"
+#include "tools/faro_bench/pages.h"
 
 #include <math.h>
 
-enum { ROUND_TRIPS = 256, BURSTS = 32, MAX_TRANSFERS = 256, ROUND_BYTES = 16 << 20 };
+enum { ROUND_TRIPS = 256, BURSTS = 32, MAX_TRANSFERS = 256, ROUND_BYTES = 16 * MIB };
 
 static const library_t *const libraries[] = {&library_faro, &library_mpi, &library_ucp,
                                              &library_ucp_multi};

@@ -1,13 +1,10 @@
-/* Starting the ranks of a benchmark, keeping them in step, clocks and memory. */
+/* Starting the ranks of a benchmark, and keeping them in step. */
 #include "tools/faro_bench/job.h"
 
 #include "tools/faro_bench/mpi_world.h"
 
-#include <errno.h>
-#include <sys/mman.h>
 #include <time.h>
 
-#define HUGE_PAGE ((size_t)2 << 20)
 #define SETTLE_NS 20000000
 
 typedef struct launch {
@@ -73,58 +70,4 @@ faro_status_t job_line_up(job_t *job)
 faro_status_t job_max(job_t *job, size_t count, double *values)
 {
     return faro_comm_allreduce(job->engine, values, values, count, FARO_DOUBLE, FARO_REDUCE_MAX);
-}
-
-static double seconds_on(clockid_t clock)
-{
-    struct timespec now = {0};
-    (void)clock_gettime(clock, &now); /* fails only for an unknown clock */
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-double seconds_now(void)
-{
-    return seconds_on(CLOCK_MONOTONIC);
-}
-
-double seconds_of_process(void)
-{
-    return seconds_on(CLOCK_PROCESS_CPUTIME_ID);
-}
-
-double seconds_of_other_threads(void)
-{
-    const double own = seconds_on(CLOCK_THREAD_CPUTIME_ID);
-    return seconds_of_process() - own;
-}
-
-static size_t whole_pages(size_t size)
-{
-    return size == 0 ? HUGE_PAGE : (size + HUGE_PAGE - 1) & ~(HUGE_PAGE - 1);
-}
-
-faro_status_t pages_map(size_t size, unsigned char **pages)
-{
-    const size_t length = whole_pages(size);
-    unsigned char *wide =
-        mmap(NULL, length + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (wide == MAP_FAILED) {
-        return faro_fail_errno(errno, "cannot map a buffer of %zu bytes", size);
-    }
-    /* If any of these fails, the memory is still good. */
-    const size_t head = -(uintptr_t)wide & (HUGE_PAGE - 1);
-    if (head > 0) {
-        (void)munmap(wide, head);
-    }
-    (void)munmap(wide + head + length, HUGE_PAGE - head);
-    (void)madvise(wide + head, length, MADV_HUGEPAGE);
-    *pages = wide + head;
-    return FARO_OK;
-}
-
-void pages_unmap(unsigned char *pages, size_t size)
-{
-    if (pages != NULL) {
-        (void)munmap(pages, whole_pages(size));
-    }
 }

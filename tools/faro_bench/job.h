@@ -1,14 +1,14 @@
-/* One rank of a benchmark, and the means of measuring that all benchmarks share. */
+/* One rank of a benchmark, and how it keeps in step with the others. */
 #ifndef FARO_BENCH_JOB_H
 #define FARO_BENCH_JOB_H
 
+#include "tools/common/basics.h"
 #include "tools/faro_bench/options.h"
 #include "tools/faro_bench/report.h"
 
 #include <faro/faro.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define GIB ((double)(1 << 30))
+#define GIB ((double)(1024 * MIB))
 
 typedef struct job {
     const options_t *options;
@@ -42,16 +42,6 @@ faro_status_t job_line_up(job_t *job);
 
 /* Collective. Replaces each value with the largest on any rank. */
 faro_status_t job_max(job_t *job, size_t count, double *values);
-
-/* Seconds on the monotonic clock, and of processor time: the process's, and its other threads'. */
-double seconds_now(void);
-double seconds_of_process(void);
-double seconds_of_other_threads(void);
-
-/* Memory at its best: aligned to a huge page, backed by such pages where the system has them, and
- * not yet touched. pages_unmap ignores NULL. */
-faro_status_t pages_map(size_t size, unsigned char **pages);
-void pages_unmap(unsigned char *pages, size_t size);
 
 /* The commands. */
 faro_status_t bench_shuffle(const options_t *options, report_t *report);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define TOOL "faro_bench"
+
 static const char usage[] =
     "Usage: [mpirun -n N] faro_bench COMMAND [OPTION]...\n"
     "Measure Faro, and in the same run what a program would use without it.\n"
@@ -20,11 +22,11 @@ static const char usage[] =
     "  --repetitions N    timed rounds, of which the best counts\n"
     "                     (shuffle 5, engine 100, scale 20, spill 3)\n"
     "  --spoil METHOD     have METHOD move wrong data, to show that the check fails\n"
-    "  --help, --version\n"
+    "  -h, --help, --version\n"
     "shuffle, engine and spill:\n"
     "  --sizes LIST       bytes in a message, or in a get or put; multiples of 8\n"
     "                     (shuffle 64,4K,1M; engine 1M; spill 4K)\n"
-    "  --threads N        ranks when there is no launcher (one for each core; engine 2)\n"
+    "  -j, --threads N    ranks when there is no launcher (one for each core; engine 2)\n"
     "shuffle and engine:\n"
     "  --warmups N        rounds that come first and do not count (2)\n"
     "  --single-thread    start MPI at MPI_THREAD_SINGLE, not MPI_THREAD_MULTIPLE\n"
@@ -80,10 +82,10 @@ static int measure(const options_t *options)
     }
     report_destroy(report);
     if (status != FARO_OK) {
-        fprintf(stderr, "faro_bench: %s\n", faro_error_message());
+        fprintf(stderr, TOOL ": %s\n", faro_error_message());
         return EXIT_FAILURE;
     }
-    return faro_cli_flush_output("faro_bench");
+    return faro_cli_flush_output(TOOL);
 }
 
 int main(int argc, char **argv)
@@ -91,13 +93,12 @@ int main(int argc, char **argv)
     options_t options;
     int exit_code;
     if (options_parse(argc, argv, &options) != FARO_OK) {
-        fprintf(stderr, "faro_bench: %s\nTry 'faro_bench --help'.\n", faro_error_message());
-        exit_code = FARO_EXIT_USAGE;
+        exit_code = faro_cli_refuse(TOOL);
     } else if (options.help) {
         fputs(usage, stdout);
-        exit_code = faro_cli_flush_output("faro_bench");
+        exit_code = faro_cli_flush_output(TOOL);
     } else if (options.version) {
-        exit_code = faro_cli_print_version("faro_bench");
+        exit_code = faro_cli_print_version(TOOL);
     } else {
         exit_code = measure(&options);
     }

@@ -7,8 +7,14 @@
  * frees would be charged to the next. */
 static void settle_heap(void)
 {
-    void *volatile block = malloc(64 << 10);
+    void *volatile block = malloc(64 * KIB);
     free(block);
+}
+
+static double seconds_of_other_threads(void)
+{
+    const double own = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+    return seconds_on(CLOCK_PROCESS_CPUTIME_ID) - own;
 }
 
 faro_status_t method_time(const method_t *method, const trial_t *trial, timing_t *timing)

@@ -42,8 +42,8 @@ static faro_status_t move_bytes(int fd, bool writing, unsigned char *bytes, size
 size_t method_file_block_size(const workload_t *workload)
 {
     /* Large enough to hide the system call, small enough to stay in the cache. */
-    const size_t fit = (256 << 10) / workload->message_size;
-    return (fit > 0 ? fit : 1) * workload->message_size;
+    const size_t fit = 256 * KIB / workload->message_size;
+    return MAX_OF(fit, 1) * workload->message_size;
 }
 
 /* Writes the file if `tally` is NULL, and else reads it. */
@@ -57,7 +57,7 @@ static faro_status_t pass_over_file(const trial_t *trial, int fd, tally_t *tally
     tally_t read = {0};
     faro_status_t status = FARO_OK;
     for (size_t offset = 0; offset < total && status == FARO_OK; offset += block_size) {
-        const size_t length = total - offset < block_size ? total - offset : block_size;
+        const size_t length = MIN_OF(total - offset, block_size);
         if (tally == NULL) {
             for (size_t at = 0; at < length; at += size) {
                 cursor_advance(&cursor);

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 enum { TAG_METADATA, TAG_PAYLOAD };
-enum { RING_BYTES = 256 << 10, MIN_SLOTS = 2, MAX_SLOTS = 64 };
+enum { RING_BYTES = 256 * KIB, MIN_SLOTS = 2, MAX_SLOTS = 64 };
 
 typedef struct ring_slot {
     uint32_t partition;

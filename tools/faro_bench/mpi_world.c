@@ -1,17 +1,20 @@
 /* Joining the launcher's job with MPI, where that is possible. */
 #include "tools/faro_bench/mpi_world.h"
 
+#include <faro/bootstrap.h>
+
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const char *obstacle = "MPI was not started";
 
+/* An MPI that cannot join would make each process a job of its own, and hide the launcher from
+ * Faro. comm/mpi knows that too, but is asked too late, and not at all if another engine is named.
+ */
 static const char *launcher_obstacle(void)
 {
-    const bool by_pmix = getenv("PMIX_RANK") != NULL;
-    const bool by_pmi = getenv("PMI_RANK") != NULL;
-    if (!by_pmix && !by_pmi) {
+    if (!faro_launcher_detect(NULL)) {
         return "no launcher started this job";
     }
 
@@ -20,10 +23,10 @@ static const char *launcher_obstacle(void)
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
     int length;
     MPI_Get_library_version(version, &length);
-    bool can_join = by_pmi;
+    bool can_join = getenv("PMI_RANK") != NULL;
     if (strncmp(version, open_mpi, strlen(open_mpi)) == 0) {
         const long major = strtol(version + strlen(open_mpi), NULL, 10);
-        can_join = by_pmix && (major >= 5 || getenv("PRTE_LAUNCHED") == NULL);
+        can_join = getenv("PMIX_RANK") != NULL && (major >= 5 || getenv("PRTE_LAUNCHED") == NULL);
     }
     return can_join ? NULL : "this MPI cannot join the launcher's job";
 }

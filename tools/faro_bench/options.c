@@ -1,12 +1,11 @@
 /* Parsing the command line, and each command's defaults. */
 #include "tools/faro_bench/options.h"
 
-#include <limits.h>
+#include "tools/common/basics.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#define KIB ((size_t)1 << 10)
-#define MIB ((size_t)1 << 20)
 /* Far from any overflow in what the benchmarks multiply them by. */
 #define MAX_BYTES ((size_t)1 << 40)
 #define MAX_COUNT ((size_t)1 << 20)
@@ -163,6 +162,20 @@ static faro_status_t take_value(option_id_t id, const char *text, options_t *opt
     }
 }
 
+/* As getopt_long, but a letter comes back as its long option. */
+static int next_option(int argc, char **argv)
+{
+    const int code = getopt_long(argc, argv, "+:hj:", long_options, NULL);
+    switch (code) {
+    case 'h':
+        return FARO_CLI_FIRST_FREE + OPTION_HELP;
+    case 'j':
+        return FARO_CLI_FIRST_FREE + OPTION_THREADS;
+    default:
+        return code;
+    }
+}
+
 static faro_status_t take_option(int code, int argc, char **argv, options_t *options)
 {
     switch (code) {
@@ -171,15 +184,9 @@ static faro_status_t take_option(int code, int argc, char **argv, options_t *opt
     case FARO_CLI_VERSION:
         options->version = true;
         return FARO_OK;
-    case 'h':
-        options->help = true;
-        return FARO_OK;
     case ':':
-        return faro_fail(FARO_ERR_INVALID, "%s needs a value", argv[optind - 1]);
     case '?':
-        return optopt > 0 && optopt <= UCHAR_MAX
-                   ? faro_fail(FARO_ERR_INVALID, "unknown option -%c", optopt)
-                   : faro_fail(FARO_ERR_INVALID, "unknown option %s", argv[optind - 1]);
+        return faro_cli_mistake(code, argv, long_options);
     default:
         break;
     }
@@ -204,6 +211,10 @@ static faro_status_t check_together(options_t *options, unsigned given)
         given & (1U << OPTION_COLD | 1U << OPTION_WRITER | 1U << OPTION_BASELINES_FIRST)) {
         return faro_fail(FARO_ERR_INVALID,
                          "--memory device takes none of --cold, --writer and --baselines-first");
+    }
+    if (options->on_device && options->baselines != 0 && options->baselines != ALL_BASELINES) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "--memory device has baselines of its own: --baselines is all or none");
     }
     if (options->cold) {
         if (several || given & (1U << OPTION_REPETITIONS | 1U << OPTION_WARMUPS)) {
@@ -260,7 +271,7 @@ faro_status_t options_parse(int argc, char **argv, options_t *options)
 
     unsigned given = 0;
     optind = has_command ? 2 : 1;
-    for (int code; (code = getopt_long(argc, argv, "+:h", long_options, NULL)) != -1;) {
+    for (int code; (code = next_option(argc, argv)) != -1;) {
         faro_status_t status = take_option(code, argc, argv, options);
         if (status != FARO_OK) {
             return status;

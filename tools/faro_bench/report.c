@@ -1,6 +1,7 @@
 /* Writing results as a table or as JSON. */
 #include "tools/faro_bench/report.h"
 
+#include "tools/common/basics.h"
 #include "tools/faro_bench/proc.h"
 
 #include <faro/version.h>
@@ -150,7 +151,7 @@ void report_job(report_t *report, faro_context_t *ctx)
         field_text("components", faro_components(ctx)),
         field_text("transports", engine->attributes(engine)->transports),
     };
-    report_settings(report, sizeof fields / sizeof *fields, fields);
+    report_settings(report, COUNT_OF(fields), fields);
 }
 
 void report_note(report_t *report, const char *format, ...)

@@ -46,7 +46,7 @@ static void while_parked(job_t *job, survey_t *survey, void (*measure)(job_t *, 
 static void measure_start(job_t *job, survey_t *survey)
 {
     (void)job;
-    survey->startup_seconds = seconds_of_process() - survey->seconds_before;
+    survey->startup_seconds = seconds_on(CLOCK_PROCESS_CPUTIME_ID) - survey->seconds_before;
     survey->context_heap = heap_bytes() - survey->heap_before;
 }
 
@@ -128,7 +128,7 @@ static faro_status_t survey_job(const options_t *options, size_t ranks, report_t
         return faro_fail_errno(error, "cannot make a barrier for %zu threads", ranks);
     }
     survey.heap_before = heap_bytes();
-    survey.seconds_before = seconds_of_process();
+    survey.seconds_before = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
     faro_status_t status = job_run(options, ranks, report, run_rank, &survey);
     (void)pthread_barrier_destroy(&survey.parking);
     return status;
@@ -136,9 +136,13 @@ static faro_status_t survey_job(const options_t *options, size_t ranks, report_t
 
 faro_status_t bench_scale(const options_t *options, report_t *report)
 {
-    /* What a process pays only once, such as loading the plugins, goes to a job that is not shown.
-     */
+    /* A job that is not shown pays what a process pays only once, such as loading the plugins. */
     faro_status_t status = survey_job(options, 1, NULL);
+    const field_t settings[] = {
+        field_count("message_size", MESSAGE_SIZE),
+        field_count("repetitions", options->repetitions),
+    };
+    report_settings(status == FARO_OK ? report : NULL, COUNT_OF(settings), settings);
     for (size_t i = 0; i < options->ranks.count && status == FARO_OK; i++) {
         status = survey_job(options, options->ranks.values[i], report);
     }

@@ -6,6 +6,7 @@
  * of its slowest rank, and a method's figure is its best run.
  */
 #include "tools/faro_bench/method.h"
+#include "tools/faro_bench/pages.h"
 
 #include <math.h>
 

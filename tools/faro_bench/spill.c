@@ -3,6 +3,7 @@
  * reading back as many bytes in the same folder, with the growth of resident memory.
  */
 #include "tools/faro_bench/method.h"
+#include "tools/faro_bench/pages.h"
 #include "tools/faro_bench/proc.h"
 
 #include <math.h>
@@ -30,7 +31,7 @@ static double resident_bytes(const job_t *job, const char *key)
     char line[PROC_LINE];
     const char *kib = proc_lookup("/proc/self/status", key, line);
     return kib == NULL ? NAN
-                       : strtod(kib, NULL) * 1024 / (job_ranks_are_threads(job) ? job->size : 1);
+                       : strtod(kib, NULL) * KIB / (job_ranks_are_threads(job) ? job->size : 1);
 }
 
 static faro_status_t run_round(const trial_t *trial, double resident, outcome_t *outcome)
@@ -82,7 +83,7 @@ static faro_status_t run_factor(job_t *job, size_t factor, size_t limit, double 
         field_real("gib_per_s", 2, gib / outcome.faro_seconds),
         field_real("file_gib_per_s", 2, gib / outcome.file_seconds),
         field_real("faro_ratio", 2, outcome.file_seconds / outcome.faro_seconds),
-        field_real("peak_growth_mib", 1, outcome.growth / GIB * 1024),
+        field_real("peak_growth_mib", 1, outcome.growth / MIB),
     };
     report_row(job->report, COUNT_OF(row), row);
     return FARO_OK;
@@ -100,6 +101,7 @@ static faro_status_t run_rank(job_t *job, void *arg)
         field_count("message_size", options->sizes.values[0]),
         field_count("partitions", workload_make(job, 1, 1, 0).partitions),
         field_real("skew", 2, options->skew),
+        field_text("writer", options->explicit_writer ? "explicit" : "thread"),
         field_count("repetitions", options->repetitions),
     };
     report_settings(job->report, COUNT_OF(settings), settings);

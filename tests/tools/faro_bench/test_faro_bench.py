@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import subprocess
 from typing import Any
 
@@ -25,7 +26,7 @@ def bench(command: str, *options: str, engine: str = "self", ranks: int = 2
           ) -> subprocess.CompletedProcess[str]:
     if engine not in tap.ENGINES:
         raise tap.Skip(f"comm/{engine} is not among the engines")
-    threads = ["--threads", str(ranks)] if command != "scale" else []
+    threads = ["-j", str(ranks)] if command != "scale" else []
     return tap.run([BENCH, command, *threads, *options], ranks=ranks, engine=engine)
 
 
@@ -95,7 +96,9 @@ def engine_reports_each_library_or_says_why_not(engine: str) -> None:
 
 @tap.test
 def the_packets_of_a_rank_grow_no_faster_than_its_peers() -> None:
-    small, large = report_of(bench("scale", "--ranks", "4,16", *ONCE, "--json"))["results"]
+    report = report_of(bench("scale", "--ranks", "4,16", *ONCE, "--json"))
+    assert report["settings"]["repetitions"] == 1, report
+    small, large = report["results"]
     assert (small["ranks"], large["ranks"]) == (4, 16)
     for row in (small, large):
         peers = row["ranks"] - 1
@@ -137,6 +140,9 @@ def a_wrong_checksum_fails_the_run(command: str, method: str, engine: str) -> No
     ("shuffle --cold", "only one first shuffle"),
     ("shuffle --partitions", "needs a value"),
     ("shuffle --fast", "unknown option --fast"),
+    ("shuffle --help=1", "--help takes no value"),
+    ("shuffle --threads 0", "--threads '0'"),
+    ("shuffle --memory device --baselines local", "--baselines is all or none"),
     ("shuffle extra", "unexpected argument"),
     ("scale --cold", "scale does not take --cold"),
 ])
@@ -154,8 +160,7 @@ def engine_refuses_other_than_two_ranks() -> None:
 @tap.test
 def the_manual_has_every_option_of_the_help() -> None:
     done = tap.run([BENCH, "--help"])
-    options = [line.split()[0].rstrip(",") for line in done.stdout.splitlines()
-               if line.startswith("  --")]
+    options = re.findall(r"--[a-z-]+", done.stdout)
     manual = (tap.SRCDIR / "tools/faro_bench/faro_bench.1").read_text().replace("\\-", "-")
     assert done.returncode == 0 and "--json" in options, done
     assert [option for option in options if option not in manual] == []
