@@ -2,7 +2,8 @@
 """Runs the measurements of docs/performance.md with faro_bench, on this host, which should be idle.
 
 Each leaves NAME.json in the output folder. tables.md is then written from all that lie there, so
-one measurement can be repeated alone.
+one measurement can be repeated alone. With several passes each figure is their median, and a ratio
+has its range beside it.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import argparse
 import json
 import os
 import shlex
+import statistics
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -18,6 +20,7 @@ from pathlib import Path
 from typing import Any, Callable, Dict, Iterable, Sequence
 
 Report = Dict[str, Any]
+Row = Dict[str, Any]
 
 COLD_SIZES = ("4K", "1M")
 TIMEOUT_S = 600
@@ -37,6 +40,11 @@ def figure(value: float | None, form: str = "{:.2f}") -> str:
     return "" if value is None else form.format(value)
 
 
+def ratio(row: Row, key: str, form: str = "{:.2f}x") -> str:
+    low, high = row.get(f"{key}_range", (None, None))
+    return figure(row[key], form) + ("" if low is None else f" ({low:.2f}-{high:.2f})")
+
+
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [heading, ["---"] + ["---:"] * (len(heading) - 1), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -50,7 +58,7 @@ def shuffle_table(report: Report) -> str:
     rates = [[f"{method}, GiB/s", *(figure(cell[method, size]["gib_per_s"]) for size in sizes)]
              for method in methods]
     if "alltoallv" in methods:
-        ratios = (figure(cell["alltoallv", size]["faro_ratio"], "**{:.2f}x**") for size in sizes)
+        ratios = (ratio(cell["alltoallv", size], "faro_ratio", "**{:.2f}x**") for size in sizes)
         rates.append(["faro over alltoallv", *ratios])
     return table(["Message size", *map(size_text, sizes)], rates)
 
@@ -58,7 +66,7 @@ def shuffle_table(report: Report) -> str:
 def partitions_table(report: Report) -> str:
     return table(["Method", "Partitions", "GiB/s", "Over the first count"],
                  ([row["method"], f"{row['partitions']:,}", figure(row["gib_per_s"]),
-                   figure(row["first_count_ratio"], "{:.2f}x")] for row in report["results"]))
+                   ratio(row, "first_count_ratio")] for row in report["results"]))
 
 
 def engine_table(report: Report) -> str:
@@ -68,8 +76,8 @@ def engine_table(report: Report) -> str:
         memory = f", {row['memory']} memory" if row["memory"] else ""
         title = f"{size_text(row['size'])} {row['test']}{memory}, {row['unit']}"
         lines.setdefault(title, {})[row["library"]] = (
-            figure(row["value"], "{:.3g}") + figure(row["faro_ratio"], " ({:.2f}x)"))
-    return table(["In brackets, Faro's over it", *libraries],
+            figure(row["value"], "{:.3g}") + ratio(row, "faro_ratio", ": {:.2f}x"))
+    return table(["After the colon, Faro's over it", *libraries],
                  ([title, *(cells.get(name, "") for name in libraries)]
                   for title, cells in lines.items()))
 
@@ -77,11 +85,13 @@ def engine_table(report: Report) -> str:
 def columns(**titles: str) -> Callable[[Report], str]:
     """A table with a line for each result, and these of its fields."""
 
-    def text(value: float | None) -> str:
-        return figure(value, "{:,}" if isinstance(value, int) else "{:,.2f}")
+    def text(row: Row, key: str) -> str:
+        if key.endswith("_ratio"):
+            return ratio(row, key)
+        return figure(row[key], "{:,}" if isinstance(row[key], int) else "{:,.2f}")
 
     return lambda report: table(list(titles.values()),
-                                ([text(row[key]) for key in titles] for row in report["results"]))
+                                ([text(row, key) for key in titles] for row in report["results"]))
 
 
 @dataclass(frozen=True)
@@ -149,7 +159,7 @@ def run_cold(measurement: Measurement, options: argparse.Namespace) -> Report:
     """A process has one first shuffle, so each repetition is a job. They take turns to go first."""
     reports = [run(measurement, options, "--sizes", size, *(["--baselines-first"] * (job % 2)))
                for size in COLD_SIZES for job in range(options.repetitions or 6)]
-    runs: dict[tuple[int, str], list[dict[str, Any]]] = {}
+    runs: dict[tuple[int, str], list[Row]] = {}
     for row in (row for report in reports for row in report["results"]):
         runs.setdefault((row["message_size"], row["method"]), []).append(row)
     best = {key: {**min(rows, key=lambda row: row["best_ms"]),
@@ -162,6 +172,38 @@ def run_cold(measurement: Measurement, options: argparse.Namespace) -> Report:
     merged["commands"] = list(dict.fromkeys(report["commands"][0] for report in reports))
     merged["results"] = list(best.values())
     return merged
+
+
+def median_row(rows: Sequence[Row]) -> Row:
+    merged = dict(rows[0])
+    for key in rows[0]:
+        values = [row[key] for row in rows if isinstance(row[key], (int, float))]
+        if values:
+            merged[key] = statistics.median_low(values)
+        if key.endswith("_ratio") and len(set(values)) > 1:
+            merged[f"{key}_range"] = [min(values), max(values)]
+    return merged
+
+
+def median_report(reports: Sequence[Report]) -> Report:
+    """The passes of one measurement have the same rows, in the same order."""
+    rows = zip(*(report["results"] for report in reports))
+    return {**reports[0], "results": [median_row(each) for each in rows]}
+
+
+def measure(chosen: Sequence[Measurement], options: argparse.Namespace) -> dict[str, list[Report]]:
+    """A pass runs them all, so that each meets the host at several times. One that fails is left
+    out."""
+    passes: dict[str, list[Report]] = {each.name: [] for each in chosen}
+    for _ in range(options.passes):
+        for each in [each for each in chosen if each.name in passes]:
+            print(f"measuring {each.name}", file=sys.stderr)
+            try:
+                passes[each.name].append((run_cold if each.cold else run)(each, options))
+            except (subprocess.CalledProcessError, json.JSONDecodeError) as error:
+                print(f"{each.name} failed: {error}", file=sys.stderr)
+                del passes[each.name]
+    return passes
 
 
 def section(measurement: Measurement, report: Report) -> str:
@@ -183,26 +225,26 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--launcher", default="mpirun", help="with any options (mpirun)")
     parser.add_argument("--bytes", help="that each rank writes in a shuffle")
     parser.add_argument("--repetitions", type=int, help="timed rounds of each measurement")
-    return parser.parse_args()
+    parser.add_argument("--passes", type=int, default=1, help="how often to run them all (1)")
+    options = parser.parse_args()
+    if options.passes < 1:
+        parser.error("--passes must be at least 1")
+    return options
 
 
 def main() -> int:
     options = parse_options()
     options.folder.mkdir(parents=True, exist_ok=True)
-    sections, failed = [], []
-    for measurement in MEASUREMENTS:
-        path = options.folder / f"{measurement.name}.json"
-        if measurement.name in options.only:
-            print(f"measuring {measurement.name}", file=sys.stderr)
-            path.unlink(missing_ok=True)  # an old result must not pass for this run's
-            try:
-                report = (run_cold if measurement.cold else run)(measurement, options)
-                path.write_text(json.dumps(report, indent=1) + "\n")
-            except (subprocess.CalledProcessError, json.JSONDecodeError) as error:
-                print(f"{measurement.name} failed: {error}", file=sys.stderr)
-                failed.append(measurement.name)
-        if path.exists():
-            sections.append(section(measurement, json.loads(path.read_text())))
+    paths = {each.name: options.folder / f"{each.name}.json" for each in MEASUREMENTS}
+    chosen = [each for each in MEASUREMENTS if each.name in options.only]
+    for each in chosen:
+        paths[each.name].unlink(missing_ok=True)  # an old result must not pass for this run's
+    passes = measure(chosen, options)
+    for name, reports in passes.items():
+        paths[name].write_text(json.dumps(median_report(reports), indent=1) + "\n")
+    sections = [section(each, json.loads(paths[each.name].read_text()))
+                for each in MEASUREMENTS if paths[each.name].exists()]
+    failed = [each.name for each in chosen if each.name not in passes]
     (options.folder / "tables.md").write_text("\n".join(sections), encoding="utf-8")
     if failed:
         print(f"no results for: {', '.join(failed)}", file=sys.stderr)

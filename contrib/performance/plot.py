@@ -30,6 +30,7 @@ MARGIN, TITLE_HEIGHT, LABEL_HEIGHT, WIDEST_BAR = 20, 55, 45, 44
 class Panel:
     title: str
     groups: dict[str, dict[str, float]]  # label -> method -> GiB/s
+    ratios: dict[str, float]  # label -> Faro over MPI_Alltoallv
 
 
 def read_panel(path: Path) -> Panel:
@@ -38,11 +39,15 @@ def read_panel(path: Path) -> Panel:
         raise ValueError("it has no results of faro_bench shuffle")
     several = len({row["partitions"] for row in report["results"]}) > 1
     groups: dict[str, dict[str, float]] = {}
+    ratios: dict[str, float] = {}
     for row in report["results"]:
         label = size_text(row["message_size"])
         label += f", {row['partitions']:,} partitions" if several else ""
         groups.setdefault(label, {})[row["method"]] = float(row["gib_per_s"])
-    return Panel(report.get("title", report["settings"]["components"]), groups)
+        if row["method"] == "alltoallv":
+            # The median of several passes' ratios is not the ratio of their medians.
+            ratios[label] = row.get("faro_ratio") or groups[label]["faro"] / row["gib_per_s"]
+    return Panel(report.get("title", report["settings"]["components"]), groups, ratios)
 
 
 def text(x: float, y: float, words: str, style: str = 'text-anchor="middle"') -> str:
@@ -54,14 +59,14 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
             f'fill="{colour}"/>')
 
 
-def draw_group(label: str, rates: dict[str, float], centre: float, width: float,
-               highest: float) -> list[str]:
+def draw_group(panel: Panel, label: str, centre: float, width: float, highest: float) -> list[str]:
+    rates = panel.groups[label]
     floor = PANEL_HEIGHT - LABEL_HEIGHT
     methods = [method for method in METHODS if method in rates]
     step = min(WIDEST_BAR, width / (len(methods) + 0.7))
     shapes = [text(centre, floor + 16, label)]
-    if "alltoallv" in rates:
-        ratio = f"{rates['faro'] / rates['alltoallv']:.2f}x"
+    if label in panel.ratios:
+        ratio = f"{panel.ratios[label]:.2f}x"
         shapes.append(text(centre, floor + 31, ratio, 'text-anchor="middle" font-weight="bold"'))
     for index, method in enumerate(methods):
         left = centre + (index - len(methods) / 2) * step
@@ -77,8 +82,8 @@ def draw_panel(panel: Panel, highest: float) -> list[str]:
     shapes = [text(MARGIN, 25, panel.title, 'font-weight="bold" font-size="14"'),
               box(MARGIN, PANEL_HEIGHT - LABEL_HEIGHT, width, 1, "#444444")]
     share = width / len(panel.groups)
-    for index, (label, rates) in enumerate(panel.groups.items()):
-        shapes += draw_group(label, rates, MARGIN + (index + 0.5) * share, share, highest)
+    for index, label in enumerate(panel.groups):
+        shapes += draw_group(panel, label, MARGIN + (index + 0.5) * share, share, highest)
     return shapes
 
 
