@@ -6,8 +6,7 @@
 
 #define SMALLEST_BLOCK ((size_t)256)
 /* A lane starts small and grows, so that a quiet one holds little memory. A shared one grows
- * faster, and as far as it may: the larger its blocks, the longer are the runs of its partitions.
- */
+ * faster, and as far as it may: larger blocks give its partitions longer runs. */
 #define FIRST_BLOCK (16 * FARO_KIB)
 /* Many lanes of one partition have blocks that are small enough to be in cache together, but not so
  * small that the cost of a chunk shows. */
@@ -53,7 +52,24 @@ uint32_t faro_blocks_find_open_slot(faro_writer_t *writer)
     return FARO_NO_PARTITION;
 }
 
-/* Open slots are counted only now, so that a commit in the current block has nothing to count. */
+/* Open slots are counted only as a block retires, so that a commit in the current one has nothing
+ * to count. They are sought among its notes or its lane's partitions, whichever are fewer. */
+static void retire_slots(faro_writer_t *writer, faro_block_t *block)
+{
+    const faro_lane_t *route = faro_routes_lane(&writer->shuffler->routes, block->partition);
+    const faro_note_t *notes = (const void *)block->fill.end;
+    const size_t num_notes = faro_fill_num_notes(&block->fill);
+    const bool by_notes = block->fill.is_shared && num_notes < route->width;
+    for (size_t i = 0; i < (by_notes ? num_notes : route->width); i++) {
+        const uint32_t partition = by_notes ? notes[i].partition : route->partitions[i];
+        if (partition != FARO_NO_PARTITION &&
+            (writer->ways[partition] & FARO_WAY_STATE) == FARO_WAY_OPEN) {
+            writer->ways[partition] |= FARO_WAY_RETIRED;
+            block->open_slots++;
+        }
+    }
+}
+
 faro_status_t faro_lane_retire(faro_writer_t *writer, faro_writer_lane_t *lane)
 {
     faro_block_t *block = lane->fill.block;
@@ -65,15 +81,7 @@ faro_status_t faro_lane_retire(faro_writer_t *writer, faro_writer_lane_t *lane)
     lane->next_size =
         faro_max((block->fill.is_shared ? 8 : 4) * (size_t)(block->fill.cursor - block->fill.start),
                  SMALLEST_BLOCK);
-
-    const faro_lane_t *route = faro_routes_lane(&writer->shuffler->routes, block->partition);
-    for (uint32_t i = 0; i < route->width; i++) {
-        faro_way_t *way = &writer->ways[route->partitions[i]];
-        if ((*way & FARO_WAY_STATE) == FARO_WAY_OPEN) {
-            *way |= FARO_WAY_RETIRED;
-            block->open_slots++;
-        }
-    }
+    retire_slots(writer, block);
     return block->open_slots == 0 ? faro_block_seal(writer, block) : FARO_OK;
 }
 

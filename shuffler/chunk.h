@@ -80,6 +80,11 @@ typedef struct faro_sealed {
     faro_buffer_t *annex; /* or NULL */
 } faro_sealed_t;
 
+static inline int faro_compare(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
 static inline int faro_chunk_source(const faro_chunk_header_t *header)
 {
     return (int)(header->id >> FARO_CHUNK_COUNTER_BITS);

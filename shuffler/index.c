@@ -1,7 +1,13 @@
-/* Indexing a shared block by partition, with a counting sort of its notes. The records stay where
- * they were written. */
+/* Indexing a shared block by partition, by sorting its notes. The records stay where they were
+ * written. */
 #include "opal/memory.h"
 #include "shuffler/writer.h"
+
+#include <stdlib.h>
+
+/* A counting sort costs time and memory for each of the lane's partitions. Where those outnumber
+ * the records by more than this, the notes are compared instead. */
+enum { MOST_PARTITIONS_PER_RECORD = 32 };
 
 /* The index takes the place of the block's notes, so it is made from a copy. */
 typedef struct sorter {
@@ -9,7 +15,8 @@ typedef struct sorter {
     faro_lane_t lane;
     faro_note_t *notes; /* of committed records, oldest first */
     size_t count;
-    /* For each of the lane's partitions: first how many records it has, then its run. */
+    /* For each of the lane's partitions: first how many records it has, then its run. NULL if
+     * the notes are compared. */
     uint32_t *table;
     faro_index_entry_t *runs;
 } sorter_t;
@@ -24,37 +31,39 @@ static faro_status_t create_sorter(const faro_shuffler_t *shuffler, const faro_b
 {
     const faro_routes_t *routes = &shuffler->routes;
     const faro_lane_t *lane = faro_routes_lane(routes, block->partition);
-    const size_t table_size = lane->width * sizeof(uint32_t);
-    const size_t size = count * sizeof(faro_note_t) + table_size +
+    const size_t width = lane->width <= MOST_PARTITIONS_PER_RECORD * count ? lane->width : 0;
+    const size_t size = count * sizeof(faro_note_t) + width * sizeof(uint32_t) +
                         faro_min(count, lane->width) * sizeof(faro_index_entry_t);
     const faro_status_t status = faro_memory_allocate(
         shuffler->ctx->services.buffers, FARO_MEMORY_HOST, size, FARO_NEED_NOW, memory);
     if (status == FARO_OK) {
         faro_note_t *notes = (*memory)->data;
-        uint32_t *table = memset(notes + count, 0, table_size);
-        *sorter = (sorter_t){routes->of, *lane, notes, count, table, (void *)(table + lane->width)};
+        uint32_t *table = memset(notes + count, 0, width * sizeof table[0]);
+        *sorter = (sorter_t){
+            routes->of, *lane, notes, count, width > 0 ? table : NULL, (void *)(table + width)};
     }
     return status;
 }
 
 /* Returns whether a record was discarded. */
-static bool count_records(sorter_t sorter, const faro_block_t *block)
+static bool collect_notes(sorter_t sorter, const faro_block_t *block)
 {
-    const faro_note_t *notes = (const void *)block->fill.end; /* newest first */
-    const size_t count =
-        (size_t)(block->fill.start + block->size - block->fill.end) / sizeof notes[0];
+    const faro_note_t *notes = (const void *)block->fill.end;
+    const size_t count = faro_fill_num_notes(&block->fill);
     for (size_t i = count; i > 0; i--) {
         const faro_note_t note = notes[i - 1];
         if (note.partition != FARO_NO_PARTITION) {
             *sorter.notes++ = note;
-            ++*entry_for(&sorter, note.partition);
+            if (FARO_LIKELY(sorter.table != NULL)) {
+                ++*entry_for(&sorter, note.partition);
+            }
         }
     }
     return count > sorter.count;
 }
 
 /* Gives each partition that has records an empty run, and returns their number. */
-static uint32_t lay_out_runs(sorter_t sorter)
+static uint32_t lay_out_by_counts(sorter_t sorter)
 {
     uint32_t num_runs = 0;
     uint32_t offset = 0;
@@ -68,12 +77,37 @@ static uint32_t lay_out_runs(sorter_t sorter)
     return num_runs;
 }
 
+static int compare_notes(const void *a, const void *b)
+{
+    const faro_note_t *left = a;
+    const faro_note_t *right = b;
+    return left->partition != right->partition ? faro_compare(left->partition, right->partition)
+                                               : faro_compare(left->offset, right->offset);
+}
+
+/* The same, and leaves the notes in the order of their runs. */
+static uint32_t lay_out_by_comparing(sorter_t sorter)
+{
+    uint32_t num_runs = 0;
+    qsort(sorter.notes, sorter.count, sizeof sorter.notes[0], compare_notes);
+    for (size_t i = 0; i < sorter.count; i++) {
+        if (i == 0 || sorter.notes[i].partition != sorter.notes[i - 1].partition) {
+            sorter.runs[num_runs++] =
+                (faro_index_entry_t){.partition = sorter.notes[i].partition,
+                                     .offset = (uint32_t)(i * sizeof(faro_place_t))};
+        }
+    }
+    return num_runs;
+}
+
 static void write_index(sorter_t sorter, faro_chunk_header_t *header, char *body)
 {
     char *places = body + header->begin;
+    faro_index_entry_t *run = sorter.runs;
     for (size_t i = 0; i < sorter.count; i++) {
         const faro_note_t note = sorter.notes[i];
-        faro_index_entry_t *run = &sorter.runs[*entry_for(&sorter, note.partition)];
+        run = FARO_LIKELY(sorter.table != NULL) ? &sorter.runs[*entry_for(&sorter, note.partition)]
+                                                : run + (run->partition != note.partition);
         faro_place_t *place = (faro_place_t *)(void *)(places + run->offset) + run->messages++;
         run->partition = note.partition;
         run->bytes += note.bytes;
@@ -113,8 +147,9 @@ faro_status_t faro_block_index(const faro_writer_t *writer, const faro_block_t *
     if (status != FARO_OK) {
         return status;
     }
-    const bool has_gaps = count_records(sorter, block);
-    header->num_runs = lay_out_runs(sorter);
+    const bool has_gaps = collect_notes(sorter, block);
+    header->num_runs =
+        sorter.table != NULL ? lay_out_by_counts(sorter) : lay_out_by_comparing(sorter);
     header->first = header->last = sorter.notes[0].partition;
     const bool is_scattered = header->num_runs > 1 || has_gaps;
     if (is_scattered) {

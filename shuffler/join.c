@@ -4,9 +4,11 @@
 #include "opal/memory.h"
 #include "shuffler/record.h"
 
+/* No more than the message's record had, so that what could be inserted can be read. */
 static size_t padding_of(const faro_join_t *join)
 {
-    return faro_align_up(join->metadata_size, FARO_LARGE_ALIGNMENT) - join->metadata_size;
+    const bool is_large = join->bytes - join->metadata_size >= FARO_LARGE_PAYLOAD;
+    return -join->metadata_size % (is_large ? FARO_LARGE_ALIGNMENT : FARO_RECORD_WORD);
 }
 
 static faro_status_t begin(faro_join_t *join, faro_buffer_manager_t *buffers,

@@ -224,19 +224,14 @@ faro_status_t faro_store_add(faro_store_t *store, const faro_routes_t *routes, f
     return status;
 }
 
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 /* By source rank, then writer, then age. */
 static int compare_chunks(const void *a, const void *b)
 {
     const faro_chunk_header_t *left = &(*(faro_stored_t *const *)a)->whole.chunk.header;
     const faro_chunk_header_t *right = &(*(faro_stored_t *const *)b)->whole.chunk.header;
     return faro_chunk_source(left) == faro_chunk_source(right) && left->writer != right->writer
-               ? compare_numbers(left->writer, right->writer)
-               : compare_numbers(left->id, right->id);
+               ? faro_compare(left->writer, right->writer)
+               : faro_compare(left->id, right->id);
 }
 
 faro_status_t faro_store_sort(faro_store_t *store)

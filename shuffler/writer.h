@@ -50,6 +50,12 @@ typedef struct faro_block {
     faro_link_t link;
 } faro_block_t;
 
+/* How many notes lie at the `end` of a block's fill, the newest first. */
+static inline size_t faro_fill_num_notes(const faro_fill_t *fill)
+{
+    return (size_t)(fill->start + fill->block->size - fill->end) / sizeof(faro_note_t);
+}
+
 typedef struct faro_writer_lane {
     faro_fill_t fill; /* all zeros, and so full, while it has no block */
     size_t next_size;

@@ -75,7 +75,7 @@ RANK_TEST(many_blocks_read_back_by_source_then_commit_order)
 }
 
 RANK_TEST_AS(order_holds_when_every_chunk_is_fetched, .ranks = "3",
-             SETTINGS({"mpe", "tag"}, {"shuffler_block_size", "16K"}, {"mpe_tag_eager_size", "0"}))
+             SETTINGS({"mpe", "tag"}, {"shuffler_block_size", "16K"}, {"mpe_tag_eager_size", "1"}))
 {
     shuffle_many_blocks(ctx);
 }
@@ -122,6 +122,49 @@ RANK_TEST_AS(thousands_of_partitions_share_chunks, .ranks = "1 3")
     const workload_t workload = {
         .partitions = 5000, .messages = 20000, .max_metadata = 8, .max_payload = 100};
     ASSERT_OK(workload_run(ctx, &workload));
+}
+
+static bool to_a_few_neighbours(const workload_t *workload, plan_t *plan)
+{
+    plan->partition =
+        (uint32_t)(plan->key % 12) + (plan->key % 5 == 0) * (workload->partitions / 2);
+    return true;
+}
+
+/* A table of one lane's partitions would be larger than the limit. */
+RANK_TEST_AS(partitions_may_far_outnumber_the_bytes_of_the_limit, .engines = "self", .ranks = "1 2",
+             SETTINGS({"memory_limit", "64K"}))
+{
+    const workload_t workload = {.partitions = 1100000,
+                                 .messages = 2000,
+                                 .max_metadata = 4,
+                                 .max_payload = 16,
+                                 .shape = to_a_few_neighbours};
+    ASSERT_OK(workload_run(ctx, &workload));
+}
+
+/* The largest records that 64K admits, with and without an aligned payload. */
+static bool as_large_as_the_limit(const workload_t *workload, plan_t *plan)
+{
+    const size_t limit = 64 * FARO_KIB;
+    plan->partition = 0;
+    plan->payload_size = workload->max_payload;
+    plan->metadata_size = limit - plan->payload_size - 15; /* a word, and 7 bytes of padding */
+    return plan->source == 1;
+}
+
+RANK_TEST_AS(a_message_whose_record_is_as_large_as_the_limit_can_be_read, .ranks = "2",
+             SETTINGS({"memory_limit", "64K"}))
+{
+    const size_t payload_sizes[] = {0, 48, 4096, 64 * FARO_KIB - 64};
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(payload_sizes); i++) {
+        const workload_t workload = {.partitions = 1,
+                                     .messages = 1,
+                                     .max_payload = payload_sizes[i],
+                                     .shape = as_large_as_the_limit};
+        test_note("with a payload of %zu bytes", payload_sizes[i]);
+        ASSERT_OK(workload_run(ctx, &workload));
+    }
 }
 
 RANK_TEST_AS(eight_ranks_finish, .ranks = "8")

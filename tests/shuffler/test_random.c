@@ -65,7 +65,7 @@ static shuffle_t draw_shuffle(round_t *round, uint32_t id, size_t limit)
     shuffle_t shuffle = {.workload.id = id, .quitter = -1};
     workload_t *workload = &shuffle.workload;
     workload->salt = below(round, UINT32_MAX);
-    workload->partitions = (uint32_t)magnitude(round, 0, 9);
+    workload->partitions = (uint32_t)magnitude(round, 0, 14);
     workload->owner = below(round, 2) ? faro_owner_contiguous : NULL;
     workload->writers = (uint32_t)below(round, 4);
     workload->shape = below(round, 2) ? rarely_large : NULL;

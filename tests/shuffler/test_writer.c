@@ -28,17 +28,19 @@ static faro_slot_t reserve_for(faro_shuffler_t *shuffler, const plan_t *plan)
     return slot;
 }
 
+enum { SLOTS = 300 };
+
 static bool in_turn(const workload_t *workload, plan_t *plan)
 {
-    plan->partition = plan->index % workload->partitions;
+    plan->partition = plan->index % SLOTS * (workload->partitions / SLOTS);
     return true;
 }
 
-static void hold_a_slot_for_each_partition(faro_context_t *ctx, size_t max_payload)
+static void hold_slots(faro_context_t *ctx, uint32_t partitions, size_t max_payload)
 {
-    enum { PARTITIONS = 300, ROUNDS = 8 };
-    const workload_t workload = {.partitions = PARTITIONS,
-                                 .messages = PARTITIONS * ROUNDS,
+    enum { ROUNDS = 8 };
+    const workload_t workload = {.partitions = partitions,
+                                 .messages = SLOTS * ROUNDS,
                                  .max_metadata = 30,
                                  .max_payload = max_payload,
                                  .shape = in_turn};
@@ -46,10 +48,10 @@ static void hold_a_slot_for_each_partition(faro_context_t *ctx, size_t max_paylo
     faro_writer_t *writer;
     ASSERT_OK(faro_shuffler_thread_writer(shuffler, &writer));
     for (uint32_t round = 0; round < ROUNDS; round++) {
-        plan_t plans[PARTITIONS];
-        faro_slot_t slots[PARTITIONS];
-        for (uint32_t i = 0; i < PARTITIONS; i++) {
-            plans[i] = own_plan(ctx, &workload, round * PARTITIONS + i);
+        plan_t plans[SLOTS];
+        faro_slot_t slots[SLOTS];
+        for (uint32_t i = 0; i < SLOTS; i++) {
+            plans[i] = own_plan(ctx, &workload, round * SLOTS + i);
             slots[i] = reserve_for(shuffler, &plans[i]);
         }
         /* Neither may move or send a slot that is open. */
@@ -57,8 +59,8 @@ static void hold_a_slot_for_each_partition(faro_context_t *ctx, size_t max_paylo
             ASSERT_OK(faro_writer_flush(writer));
             ASSERT_OK(faro_shuffler_spill(shuffler, SIZE_MAX, NULL));
         }
-        for (uint32_t step = 0; step < PARTITIONS; step++) {
-            const uint32_t i = step * 7 % PARTITIONS;
+        for (uint32_t step = 0; step < SLOTS; step++) {
+            const uint32_t i = step * 7 % SLOTS;
             workload_fill(&plans[i], slots[i].metadata, slots[i].payload);
             ASSERT_OK(faro_shuffler_commit(shuffler, &slots[i]));
         }
@@ -68,13 +70,18 @@ static void hold_a_slot_for_each_partition(faro_context_t *ctx, size_t max_paylo
 
 RANK_TEST_AS(a_writer_holds_an_open_slot_for_each_partition, .ranks = "1 2")
 {
-    hold_a_slot_for_each_partition(ctx, 6000);
+    hold_slots(ctx, SLOTS, 6000);
+}
+
+RANK_TEST_AS(slots_stay_open_in_blocks_that_have_few_of_their_partitions, .ranks = "2")
+{
+    hold_slots(ctx, 100 * SLOTS, 100);
 }
 
 RANK_TEST_AS(open_slots_for_each_partition_fit_a_small_limit, .ranks = "2",
              SETTINGS({"memory_limit", "4M"}))
 {
-    hold_a_slot_for_each_partition(ctx, 2000);
+    hold_slots(ctx, SLOTS, 2000);
 }
 
 RANK_TEST_AS(an_open_slot_bars_its_partition_and_the_finish, .ranks = "2")
@@ -115,9 +122,10 @@ RANK_TEST_AS(a_slot_is_committed_once_and_to_its_own_shuffler, .ranks = "2")
     expect_workload(ctx, &empty, other);
 }
 
-RANK_TEST_AS(a_discarded_slot_leaves_no_message, .ranks = "2")
+static void discard_between_messages(faro_context_t *ctx, uint32_t partitions)
 {
-    const workload_t workload = workload_small(1);
+    workload_t workload = workload_small(1);
+    workload.partitions = partitions;
     faro_shuffler_t *shuffler = workload_create(ctx, &workload);
     for (uint32_t index = 0; index < workload.messages; index++) {
         const plan_t plan = own_plan(ctx, &workload, index);
@@ -138,6 +146,14 @@ RANK_TEST_AS(a_discarded_slot_leaves_no_message, .ranks = "2")
         }
     }
     expect_workload(ctx, &workload, shuffler);
+}
+
+/* In blocks of one partition, of several, and of far more than they have records. */
+RANK_TEST_AS(a_discarded_slot_leaves_no_message, .ranks = "2")
+{
+    discard_between_messages(ctx, 11);
+    discard_between_messages(ctx, 300);
+    discard_between_messages(ctx, 30000);
 }
 
 RANK_TEST_AS(numbered_writers_read_back_ascending_and_before_the_threads_own, .ranks = "2")
