@@ -1,6 +1,7 @@
 /* Making, finding and mapping nameless shared memory. */
 #include <faro/segment.h>
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -15,6 +16,26 @@
 #define MADV_COLLAPSE 25 /* Linux 6.1; older kernels refuse it, which is harmless */
 #endif
 
+/* Processes with the same identity see each other's /proc, and count as one host. */
+typedef struct host {
+    char boot_id[40];
+    char name[72];
+    uint64_t pid_namespace;
+    uint64_t ipc_namespace;
+} host_t;
+
+/* What a faro_segment_address_t holds. */
+typedef struct address {
+    uint64_t size;
+    host_t host;
+    int32_t pid;
+    int32_t fd;
+    uint64_t device;
+    uint64_t inode;
+} address_t;
+
+static_assert(sizeof(address_t) <= sizeof(faro_segment_address_t), "an address fits its room");
+
 /* A kernel without that sort of namespace has only one. */
 static uint64_t namespace_of(const char *path)
 {
@@ -22,11 +43,11 @@ static uint64_t namespace_of(const char *path)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-static faro_status_t identify_host(faro_segment_host_t *host)
+static faro_status_t identify_host(host_t *host)
 {
     static const char path[] = "/proc/sys/kernel/random/boot_id";
-    *host = (faro_segment_host_t){.pid_namespace = namespace_of("/proc/self/ns/pid"),
-                                  .ipc_namespace = namespace_of("/proc/self/ns/ipc")};
+    *host = (host_t){.pid_namespace = namespace_of("/proc/self/ns/pid"),
+                     .ipc_namespace = namespace_of("/proc/self/ns/ipc")};
     if (gethostname(host->name, sizeof host->name - 1) != 0) {
         return faro_fail_errno(errno, "cannot get the host's name");
     }
@@ -64,7 +85,7 @@ static faro_status_t map(int fd, size_t size, int protection, char **start)
     return FARO_OK;
 }
 
-static faro_status_t shape(int fd, size_t size, faro_segment_address_t *address)
+static faro_status_t shape(int fd, size_t size, address_t *address)
 {
     /* Passing the limit would raise SIGXFSZ. */
     struct rlimit limit;
@@ -78,7 +99,7 @@ static faro_status_t shape(int fd, size_t size, faro_segment_address_t *address)
         fstat(fd, &status) != 0) {
         return faro_fail_errno(errno, "cannot make %zu bytes of shared memory", size);
     }
-    *address = (faro_segment_address_t){
+    *address = (address_t){
         .pid = getpid(), .fd = fd, .device = status.st_dev, .inode = status.st_ino, .size = size};
     return identify_host(&address->host);
 }
@@ -91,7 +112,8 @@ faro_status_t faro_segment_create(size_t size, faro_segment_t *segment,
         return faro_fail_errno(errno, "cannot make shared memory");
     }
     char *start = NULL;
-    faro_status_t status = shape(fd, size, address);
+    address_t own;
+    faro_status_t status = shape(fd, size, &own);
     if (status == FARO_OK) {
         status = map(fd, size, PROT_READ | PROT_WRITE, &start);
     }
@@ -99,13 +121,15 @@ faro_status_t faro_segment_create(size_t size, faro_segment_t *segment,
         (void)close(fd);
         return status;
     }
-    *segment = (faro_segment_t){start, size, fd};
+    *segment = (faro_segment_t){.start = start, .size = size, .fd = fd};
+    *address = (faro_segment_address_t){0};
+    memcpy(address, &own, sizeof own);
     return FARO_OK;
 }
 
-static faro_status_t check_host(const faro_segment_host_t *theirs)
+static faro_status_t check_host(const host_t *theirs)
 {
-    faro_segment_host_t ours;
+    host_t ours;
     const faro_status_t status = identify_host(&ours);
     if (status != FARO_OK) {
         return status;
@@ -121,14 +145,14 @@ static faro_status_t check_host(const faro_segment_host_t *theirs)
     return FARO_OK;
 }
 
-static bool is_at(const struct stat *status, const faro_segment_address_t *address)
+static bool is_at(const struct stat *status, const address_t *address)
 {
     return status->st_dev == address->device && status->st_ino == address->inode &&
            (uint64_t)status->st_size == address->size;
 }
 
 /* The descriptor may have come to mean another file, which must not even be opened. */
-static faro_status_t open_at(const faro_segment_address_t *address, int mode, int *fd)
+static faro_status_t open_at(const address_t *address, int mode, int *fd)
 {
     char path[64];
     struct stat status;
@@ -153,18 +177,25 @@ static faro_status_t open_at(const faro_segment_address_t *address, int mode, in
 faro_status_t faro_segment_attach(const faro_segment_address_t *address, size_t size, bool writable,
                                   faro_segment_t *segment)
 {
+    address_t theirs;
+    memcpy(&theirs, address, sizeof theirs);
+    /* Touching what lies beyond would raise a bus error. */
+    if (size > theirs.size) {
+        return faro_fail(FARO_ERR_INVALID, "cannot map %zu bytes of shared memory that has %ju",
+                         size, (uintmax_t)theirs.size);
+    }
     int fd = -1;
     char *start = NULL;
-    faro_status_t status = check_host(&address->host);
+    faro_status_t status = check_host(&theirs.host);
     if (status == FARO_OK) {
-        status = open_at(address, writable ? O_RDWR : O_RDONLY, &fd);
+        status = open_at(&theirs, writable ? O_RDWR : O_RDONLY, &fd);
     }
     if (status == FARO_OK) {
         status = map(fd, size, writable ? PROT_READ | PROT_WRITE : PROT_READ, &start);
         (void)close(fd);
     }
     if (status == FARO_OK) {
-        *segment = (faro_segment_t){start, size, -1};
+        *segment = (faro_segment_t){.start = start, .size = size, .fd = -1};
     }
     return status;
 }

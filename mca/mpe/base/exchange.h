@@ -129,6 +129,11 @@ static inline faro_mpe_t *faro_mpe_of(faro_exchange_t *exchange)
     return FARO_CONTAINER_OF(exchange, faro_mpe_t, table);
 }
 
+static inline bool faro_mpe_can(const faro_mpe_ops_t *ops, faro_mpe_capability_t capability)
+{
+    return (ops->capabilities & capability) != 0;
+}
+
 static inline bool faro_mpe_link_is_complete(const faro_mpe_link_t *link)
 {
     return link->finished && link->arrived == link->expected;
@@ -167,6 +172,8 @@ void faro_mpe_give_up(faro_mpe_t *mpe, int peer, faro_status_t status);
 
 /* transit.c */
 
+/* Whether a caller's chunk has all the fields of the first release. */
+faro_status_t faro_mpe_check_chunk(const faro_chunk_t *chunk);
 /* The record holds no reference to the payload yet. */
 faro_status_t faro_mpe_create_op(faro_channel_t *channel, const faro_chunk_t *chunk,
                                  faro_mpe_op_t **op);

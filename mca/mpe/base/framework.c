@@ -72,18 +72,13 @@ static void on_peer_lost(comm_engine_t *engine, int peer, const char *reason, vo
     }
 }
 
-static bool is_partial(const faro_plugin_t *plugin)
-{
-    return ((const faro_mpe_ops_t *)faro_plugin_ops(plugin))->is_partial;
-}
-
 static faro_status_t select_carriers(faro_mca_t *mca, faro_plugin_t *const **plugins, size_t *count)
 {
     faro_status_t status = faro_mca_select(mca, &faro_mpe_framework, plugins, count);
     for (int attempt = 0; status == FARO_OK; attempt++) {
         /* Those after the first that takes everything would never be asked. */
         for (size_t i = 0; i < *count; i++) {
-            if (!is_partial((*plugins)[i])) {
+            if (!faro_mpe_can(faro_plugin_ops((*plugins)[i]), FARO_MPE_CAP_PARTIAL)) {
                 *count = i + 1;
                 return FARO_OK;
             }
@@ -211,7 +206,7 @@ bool faro_mpe_carries_device_memory(const faro_exchange_t *exchange)
     /* The last component takes what the others pass on. */
     return (mpe->engine->attributes(mpe->engine)->capabilities & FARO_COMM_CAP_DEVICE_MEMORY) !=
                0 &&
-           mpe->carriers[mpe->num_carriers - 1].ops->carries_device_memory;
+           faro_mpe_can(mpe->carriers[mpe->num_carriers - 1].ops, FARO_MPE_CAP_DEVICE_MEMORY);
 }
 
 void faro_mpe_append_components(const faro_exchange_t *exchange, size_t size, char *text)

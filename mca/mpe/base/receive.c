@@ -54,7 +54,10 @@ static faro_status_t admit(faro_mpe_base_t *base, const faro_parcel_t *parcel, f
     if (channel == NULL) {
         return faro_fail(FARO_ERR_CANCELLED, "the parcel's channel is over");
     }
-    const faro_status_t status = faro_mpe_create_op(channel, &parcel->chunk, op);
+    faro_status_t status = faro_mpe_check_chunk(&parcel->chunk);
+    if (status == FARO_OK) {
+        status = faro_mpe_create_op(channel, &parcel->chunk, op);
+    }
     if (status != FARO_OK) {
         fail_to_receive(channel, parcel->chunk.peer, status);
     }
@@ -210,14 +213,20 @@ static faro_status_t receive(faro_exchange_t *exchange, faro_channel_t *channel,
                              faro_chunk_t *chunk)
 {
     faro_loop_t *loop = faro_mpe_of(exchange)->services->loop;
+    faro_status_t status = faro_mpe_check_chunk(chunk);
+    if (status != FARO_OK) {
+        return status;
+    }
     faro_loop_lock(loop);
     faro_mpe_free_op(channel->lent);
     faro_link_t *link = faro_list_pop_front(&channel->arrived);
     channel->lent = link != NULL ? op_at(link) : NULL;
 
-    faro_status_t status = faro_failure_raise(&channel->failure);
+    status = faro_failure_raise(&channel->failure);
     if (link != NULL) {
-        *chunk = channel->lent->chunk;
+        const size_t size = chunk->struct_size;
+        memcpy(chunk, &channel->lent->chunk, faro_min(size, sizeof *chunk));
+        chunk->struct_size = size;
         channel->lent->chunk.payload = NULL;
         faro_channel_return_credit(channel, chunk->peer);
     } else if (status == FARO_OK) {

@@ -66,7 +66,7 @@ static faro_status_t hand_to_carrier(faro_channel_t *channel, faro_chunk_t *chun
     status = FARO_ERR_NOT_SUPPORTED;
     for (size_t i = 0; i < mpe->num_carriers && status == FARO_ERR_NOT_SUPPORTED; i++) {
         if (label.memory_kind != FARO_MEMORY_DEVICE ||
-            mpe->carriers[i].ops->carries_device_memory) {
+            faro_mpe_can(mpe->carriers[i].ops, FARO_MPE_CAP_DEVICE_MEMORY)) {
             status = mpe->carriers[i].ops->send(mpe->carriers[i].module, &parcel, op);
         }
     }
@@ -80,10 +80,12 @@ static faro_status_t hand_to_carrier(faro_channel_t *channel, faro_chunk_t *chun
     return FARO_OK;
 }
 
-static faro_status_t send_chunk(faro_exchange_t *exchange, faro_channel_t *channel,
-                                faro_chunk_t *chunk)
+static faro_status_t check_outgoing(const faro_mpe_t *mpe, const faro_chunk_t *chunk)
 {
-    const faro_mpe_t *mpe = faro_mpe_of(exchange);
+    const faro_status_t status = faro_mpe_check_chunk(chunk);
+    if (status != FARO_OK) {
+        return status;
+    }
     if (!is_peer(mpe, chunk->peer)) {
         return faro_fail(FARO_ERR_INVALID, "rank %d is no peer of rank %d", chunk->peer, mpe->rank);
     }
@@ -92,11 +94,22 @@ static faro_status_t send_chunk(faro_exchange_t *exchange, faro_channel_t *chann
         return faro_fail(FARO_ERR_INVALID, "a chunk is larger than the memory that it names");
     }
     if (chunk->payload != NULL && chunk->payload->kind == FARO_MEMORY_DEVICE &&
-        !faro_mpe_carries_device_memory(exchange)) {
+        !faro_mpe_carries_device_memory(&mpe->table)) {
         return faro_fail(FARO_ERR_NOT_SUPPORTED, "this exchange cannot read device memory");
     }
+    return FARO_OK;
+}
+
+static faro_status_t send_chunk(faro_exchange_t *exchange, faro_channel_t *channel,
+                                faro_chunk_t *chunk)
+{
+    const faro_mpe_t *mpe = faro_mpe_of(exchange);
+    faro_status_t status = check_outgoing(mpe, chunk);
+    if (status != FARO_OK) {
+        return status;
+    }
     faro_loop_lock(mpe->services->loop);
-    faro_status_t status = FARO_ERR_AGAIN;
+    status = FARO_ERR_AGAIN;
     if (channel->finishing) {
         status = faro_fail(FARO_ERR_STATE, "a channel cannot send after its finish");
     } else if (may_send(channel, chunk->peer, chunk->payload_size)) {

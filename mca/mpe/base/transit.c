@@ -10,6 +10,13 @@
 
 #include <stdlib.h>
 
+faro_status_t faro_mpe_check_chunk(const faro_chunk_t *chunk)
+{
+    return chunk->struct_size >= offsetof(faro_chunk_t, payload_size) + sizeof chunk->payload_size
+               ? FARO_OK
+               : faro_fail(FARO_ERR_INVALID, "a chunk lacks its struct_size");
+}
+
 faro_status_t faro_mpe_create_op(faro_channel_t *channel, const faro_chunk_t *chunk,
                                  faro_mpe_op_t **op)
 {
@@ -17,7 +24,9 @@ faro_status_t faro_mpe_create_op(faro_channel_t *channel, const faro_chunk_t *ch
     if (self == NULL) {
         return faro_fail_no_memory("a chunk");
     }
-    *self = (faro_mpe_op_t){.channel = channel, .chunk = *chunk};
+    *self = (faro_mpe_op_t){.channel = channel};
+    faro_copy_sized(&self->chunk, sizeof self->chunk, chunk);
+    self->chunk.struct_size = sizeof self->chunk;
     faro_list_init(&self->link);
     faro_copy(self->metadata, chunk->metadata, chunk->metadata_size);
     self->chunk.metadata = self->metadata;

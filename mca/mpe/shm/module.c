@@ -218,4 +218,4 @@ const faro_mpe_ops_t faro_mpe_shm_ops = {.struct_size = sizeof faro_mpe_shm_ops,
                                          .progress = shm_progress,
                                          .peer_lost = faro_shm_peer_lost,
                                          .channel_closed = faro_shm_invite,
-                                         .is_partial = true};
+                                         .capabilities = FARO_MPE_CAP_PARTIAL};

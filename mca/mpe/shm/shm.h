@@ -19,6 +19,7 @@
 #include <faro/buffer_plugin.h>
 #include <faro/mpe_plugin.h>
 
+#include <assert.h>
 #include <pthread.h>
 
 typedef struct shm_config {
@@ -49,6 +50,8 @@ typedef struct shm_header {
         } block;
     };
 } shm_header_t;
+
+static_assert(sizeof(shm_header_t) <= FARO_MPE_MAX_HEADER, "a message is one header");
 
 /* The same for a writer and a reader. */
 typedef struct shm_slab {

@@ -4,16 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* FNV-1a. */
-uint32_t faro_tag_hash(const char *bytes, size_t size)
-{
-    uint32_t hash = 2166136261U;
-    for (size_t i = 0; i < size; i++) {
-        hash = (hash ^ (unsigned char)bytes[i]) * 16777619U;
-    }
-    return hash;
-}
-
 faro_status_t faro_tag_transfer_create(tag_module_t *module, struct tag_list *list, int peer,
                                        size_t data_size, tag_transfer_t **transfer)
 {
@@ -112,4 +102,4 @@ const faro_mpe_ops_t faro_mpe_tag_ops = {.struct_size = sizeof faro_mpe_tag_ops,
                                          .fetch = faro_tag_fetch,
                                          .refuse = faro_tag_refuse,
                                          .peer_lost = faro_tag_peer_lost,
-                                         .carries_device_memory = true};
+                                         .capabilities = FARO_MPE_CAP_DEVICE_MEMORY};

@@ -51,7 +51,7 @@ static void on_offer(tag_module_t *module, const tag_header_t *header, const far
     const int peer = parcel->chunk.peer;
     tag_transfer_t *transfer = NULL;
     faro_status_t status =
-        faro_tag_hash(handle, handle_size) == header->handle_hash
+        XXH32(handle, handle_size, 0) == header->handle_hash
             ? faro_tag_transfer_create(module, &module->others, peer, 0, &transfer)
             : faro_fail(FARO_ERR_CORRUPT, "it was damaged on its way");
     if (status == FARO_OK) {

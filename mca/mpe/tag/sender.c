@@ -40,7 +40,7 @@ static faro_status_t send_offer(tag_transfer_t *transfer, const faro_chunk_t *ch
         return status;
     }
     header->kind = TAG_OFFER;
-    header->handle_hash = faro_tag_hash(handle, handle_size);
+    header->handle_hash = XXH32(handle, handle_size, 0);
     header->ticket = transfer->ticket = ++module->next_ticket;
     return faro_mpe_post(module->base, chunk->peer, header, sizeof *header, transfer->data,
                          chunk->metadata_size + handle_size, NULL, NULL);

@@ -14,6 +14,7 @@
 #include <faro/mpe_plugin.h>
 
 #include <sys/queue.h>
+#include <xxhash.h>
 
 typedef struct faro_mpe_tag_config {
     size_t eager_size;
@@ -64,7 +65,6 @@ typedef struct tag_module {
 
 extern const faro_mpe_ops_t faro_mpe_tag_ops;
 
-uint32_t faro_tag_hash(const char *bytes, size_t size);
 faro_status_t faro_tag_transfer_create(tag_module_t *module, struct tag_list *list, int peer,
                                        size_t data_size, tag_transfer_t **transfer);
 /* Registers the first `size` bytes of `buffer` for as long as the transfer lasts. */

@@ -174,6 +174,29 @@ PAIR_TEST(a_chunk_that_awaits_its_receive_goes_on_the_overdraft, {"memory_limit"
     }
 }
 
+PAIR_TEST(a_chunk_needs_its_struct_size_and_keeps_it, {"progress_thread", "0"})
+{
+    const int peer = 1 - faro_rank(ctx);
+    lane_t lane;
+    lane_open(ctx, 1, &lane);
+    faro_exchange_t *exchange = lane.exchange;
+    struct {
+        faro_chunk_t chunk;
+        uint64_t appended;
+    } later = {.chunk.peer = peer, .appended = 7};
+    ASSERT_FAILS(FARO_ERR_INVALID, exchange->send(exchange, lane.channel, &later.chunk),
+                 "struct_size");
+    ASSERT_FAILS(FARO_ERR_INVALID, exchange->receive(exchange, lane.channel, &later.chunk),
+                 "struct_size");
+
+    lane_send(&lane, peer, 0, 0);
+    later.chunk.struct_size = sizeof later;
+    PROGRESS_UNTIL(ctx, exchange->receive(exchange, lane.channel, &later.chunk) == FARO_OK);
+    ASSERT(later.chunk.struct_size == sizeof later && later.appended == 7);
+    ck_assert_uint_eq(later.chunk.metadata_size, sizeof(uint64_t));
+    lane_end(&lane);
+}
+
 PAIR_TEST(a_chunk_for_no_peer_or_larger_than_its_buffer_is_refused, {"progress_thread", "0"})
 {
     lane_t lane;

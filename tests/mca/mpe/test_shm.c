@@ -1,6 +1,8 @@
 /* When mpe/shm hands blocks over in place, and when it leaves them to the next component. */
 #include "tests/mca/mpe/support.h"
 
+#include <faro/segment.h>
+
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -170,4 +172,19 @@ JOB_TEST_AS(many_ranks_of_one_process_leave_it_descriptors_to_spare, .engines = 
         SETTING_LIST({"mpe", "shm,tag"}, {"mpe_shm_threshold", "0"}, {"mpe_shm_slab_size", "64K"}),
         shuffle_and_open_files, NULL);
     ASSERT(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+}
+
+SERIAL_TEST(a_segment_is_found_by_its_address_and_mapped_no_further_than_its_end)
+{
+    faro_segment_t own;
+    faro_segment_t mapped;
+    faro_segment_address_t address;
+    ASSERT_OK(faro_segment_create(FARO_MIB, &own, &address));
+    ASSERT_OK(faro_segment_populate(&own, 0, FARO_MIB));
+    own.start[FARO_MIB - 1] = 7;
+    ASSERT_STATUS(FARO_ERR_INVALID, faro_segment_attach(&address, 2 * FARO_MIB, false, &mapped));
+    ASSERT_OK(faro_segment_attach(&address, address.size, false, &mapped));
+    faro_segment_close(&own);
+    ck_assert_int_eq(mapped.start[FARO_MIB - 1], 7);
+    faro_segment_close(&mapped);
 }
