@@ -29,7 +29,8 @@ typedef enum faro_path {
     FARO_PATH_RENDEZVOUS = 3 /* the receiver fetched the payload when it was ready */
 } faro_path_t;
 
-/* Metadata and a payload, both opaque. Either may be empty. */
+/* Metadata and a payload, both opaque. Either may be empty. `receive` too needs the `struct_size`,
+ * and writes nothing beyond it. */
 typedef struct faro_chunk {
     size_t struct_size;
     /* The destination in `send`, the source in `receive`; never this rank. */

@@ -44,11 +44,20 @@ typedef struct faro_envelope {
 } faro_envelope_t;
 
 /* A chunk on its way. The struct is valid during a call only, and so is the metadata, but in
- * `send`. */
+ * `send`. It grows with its chunk, whose `struct_size` must be set. */
 typedef struct faro_parcel {
     faro_envelope_t envelope;
     faro_chunk_t chunk;
 } faro_parcel_t;
+
+typedef enum faro_mpe_capability {
+    /* It passes some parcels on. If the `mpe` parameter names only such components, the others are
+     * used after them. */
+    FARO_MPE_CAP_PARTIAL = 1 << 0,
+    /* It never touches a payload in device memory, but hands it to the engine. Only such components
+     * are given one, and only if the engine has FARO_COMM_CAP_DEVICE_MEMORY. */
+    FARO_MPE_CAP_DEVICE_MEMORY = 1 << 1
+} faro_mpe_capability_t;
 
 typedef struct faro_mpe_ops {
     size_t struct_size;
@@ -87,12 +96,7 @@ typedef struct faro_mpe_ops {
     /* A shuffle has ended on this rank. */
     void (*channel_closed)(void *module);
 
-    /* It passes some parcels on. If the `mpe` parameter names only such components, the others are
-     * used after them. */
-    bool is_partial;
-    /* It never touches a payload in device memory, but hands it to the engine. Only such components
-     * are given one, and only if the engine has FARO_COMM_CAP_DEVICE_MEMORY. */
-    bool carries_device_memory;
+    uint64_t capabilities; /* faro_mpe_capability_t bits */
 } faro_mpe_ops_t;
 
 /* From any thread. The engine is for regions and transfers; messages go through faro_mpe_post. */

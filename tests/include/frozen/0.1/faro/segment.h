@@ -14,24 +14,13 @@ typedef struct faro_segment {
     char *start; /* NULL if there is none */
     size_t size;
     int fd; /* the owner's; -1 in the others */
+    uint64_t reserved[2];
 } faro_segment_t;
 
-/* Processes with the same identity see each other's /proc, and count as one host. */
-typedef struct faro_segment_host {
-    char boot_id[40];
-    char name[72];
-    uint64_t pid_namespace;
-    uint64_t ipc_namespace;
-} faro_segment_host_t;
-
-/* What another process needs to attach. */
+/* What another process needs to attach. Send it as bytes. */
 typedef struct faro_segment_address {
-    faro_segment_host_t host;
-    int32_t pid;
-    int32_t fd;
-    uint64_t device;
-    uint64_t inode;
     uint64_t size;
+    uint64_t opaque[23];
 } faro_segment_address_t;
 
 /* It takes no memory until it is populated. */
