@@ -16,7 +16,7 @@ AC_DEFUN([FARO_CUDA], [
         [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@], [require the CUDA toolkit, for accelerator/cuda])],
         [], [with_cuda=auto])
     faro_cuda=
-    faro_reason="nvcc is not on the PATH"
+    faro_reason="no nvcc on the PATH leads to a toolkit"
     AS_CASE([$with_cuda],
         [no], [faro_reason=--without-cuda],
         [auto|yes], [faro_cuda=$faro_cuda_home],

@@ -2,6 +2,7 @@
 # What quickstart, run-tests and CI share. They set $top, the source folder, first.
 
 build=${FARO_BUILD_DIR:-${top:?}/build}
+case $build in /*) ;; *) build=$PWD/$build ;; esac
 jobs=$(nproc 2>/dev/null || echo 1)
 
 # logged NAME COMMAND...: the output goes to NAME.out in the build folder, and shows on a failure.

@@ -38,6 +38,14 @@ a_distributions_toolkit_is_where_its_script_is() {
     expect_toolkit local
 }
 
+a_script_that_leads_nowhere_is_no_toolkit() {
+    printf '#!/bin/sh\nexit 127\n' >nvcc
+    chmod +x nvcc
+    run "$FARO_TEST_SRCDIR/config/find-cuda" "$PWD/nvcc"
+    expect_success
+    expect_empty stdout
+}
+
 without_nvcc_there_is_no_toolkit() {
     run "$FARO_TEST_SRCDIR/config/find-cuda" "$PWD/nvcc"
     expect_success
@@ -47,5 +55,6 @@ without_nvcc_there_is_no_toolkit() {
 tap_test a_toolkit_is_found_through_a_link
 tap_test a_toolkit_is_found_through_a_script
 tap_test a_distributions_toolkit_is_where_its_script_is
+tap_test a_script_that_leads_nowhere_is_no_toolkit
 tap_test without_nvcc_there_is_no_toolkit
 tap_done

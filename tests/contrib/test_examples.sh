@@ -5,10 +5,6 @@
 PREFIX=$FARO_TEST_BUILDDIR/stage
 oui=/usr/share/ieee-data/oui.csv
 
-configured() {
-    echo "@$1@" | (cd "$FARO_TEST_BUILDDIR" && ./config.status -q --file=-)
-}
-
 # With the library's own flags, since a sanitized library needs a sanitized program.
 CC=$(configured CC) CFLAGS=$(configured CFLAGS) LDFLAGS=$(configured LDFLAGS)
 export CC CFLAGS LDFLAGS PREFIX PATH="$PREFIX/bin:$PATH" PKG_CONFIG_PATH="$PREFIX/lib/pkgconfig"
