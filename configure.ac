@@ -12,6 +12,9 @@ AC_SUBST([FARO_VERSION_MAJOR], [faro_major])
 AC_SUBST([FARO_VERSION_MINOR], [faro_minor])
 AC_SUBST([FARO_VERSION_PATCH], [faro_patch])
 
+AS_CASE([`pwd`:$srcdir], [*" "*],
+    [AC_MSG_ERROR([libtool cannot build under a path with a space in it; move this folder])])
+
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Werror])
 AM_SILENT_RULES([yes])
 

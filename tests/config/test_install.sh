@@ -141,6 +141,13 @@ uninstall_removes_every_file() {
     expect_empty left
 }
 
+configure_refuses_a_path_that_libtool_would_split() {
+    mkdir "a b" && cd "a b"
+    run "$FARO_TEST_SRCDIR/configure"
+    expect_failure
+    expect_in stderr "a path with a space"
+}
+
 unset MAKEFLAGS
 tap_test the_library_exports_just_what_the_headers_declare
 tap_test the_library_has_a_versioned_soname_and_links_no_transport
@@ -154,4 +161,5 @@ tap_test pkg_config_builds_a_program_and_knows_the_plugin_folder
 tap_test cmake_finds_a_fitting_version_and_builds_a_program
 tap_test each_tool_has_a_sound_manual
 tap_test uninstall_removes_every_file
+tap_test configure_refuses_a_path_that_libtool_would_split
 tap_done
