@@ -175,6 +175,32 @@ RANK_TEST_AS(numbered_writers_read_back_ascending_and_before_the_threads_own, .r
     expect_workload(ctx, &workload, shuffler);
 }
 
+RANK_TEST_AS(writers_that_lie_idle_leave_later_ones_blocks_of_some_size, .ranks = "1",
+             SETTINGS({"memory_limit", "32M"}, {"statistics_collect", "1"}))
+{
+    const workload_t workload = {.partitions = 16,
+                                 .writers = 32,
+                                 .messages = 10000,
+                                 .max_payload = 100,
+                                 .shape = workload_full_size};
+    faro_shuffler_t *shuffler = workload_create(ctx, &workload);
+    for (uint32_t number = 0; number < workload.writers; number++) {
+        faro_writer_t *writer;
+        ASSERT_OK(faro_shuffler_writer(shuffler, number, &writer));
+        ASSERT_OK(workload_write(ctx, &workload, number, shuffler, writer));
+    }
+    ASSERT_OK(faro_shuffler_spill(shuffler, SIZE_MAX, NULL));
+    ck_assert_uint_le(faro_memory_used(faro_buffer_manager(ctx), FARO_MEMORY_HOST), 12 * FARO_MIB);
+
+    faro_statistics_t *statistics;
+    faro_traffic_t sealed;
+    ASSERT_OK(faro_shuffler_statistics(shuffler, &statistics));
+    ASSERT_OK(faro_statistics_traffic(statistics, FARO_SENT, FARO_ALL, FARO_ALL, &sealed));
+    faro_statistics_free(statistics);
+    ck_assert_uint_gt(sealed.bytes, sealed.chunks * 2 * FARO_KIB);
+    expect_workload(ctx, &workload, shuffler);
+}
+
 RANK_TEST_AS(a_batch_is_checked_whole_and_then_inserted_in_order, .ranks = "2")
 {
     enum { COUNT = 40, SIZE = 64 };
