@@ -224,7 +224,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--bench", default="faro_bench", help="the program (faro_bench)")
     parser.add_argument("--launcher", default="mpirun", help="with any options (mpirun)")
     parser.add_argument("--bytes", help="that each rank writes in a shuffle")
-    parser.add_argument("--repetitions", type=int, help="timed rounds of each measurement")
+    parser.add_argument("--repetitions", type=int,
+                        help="timed rounds of each measurement; for a first shuffle, jobs")
     parser.add_argument("--passes", type=int, default=1, help="how often to run them all (1)")
     options = parser.parse_args()
     if options.passes < 1:

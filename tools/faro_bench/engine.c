@@ -137,6 +137,9 @@ static faro_status_t run_round(job_t *job, const entrant_t *entrant, test_id_t t
                                : converse(entrant, job->rank, &workload,
                                           test == TEST_RATE ? LIBRARY_BURST : 1, &read);
     *seconds = seconds_now() - start;
+    if (status == FARO_OK) {
+        job_meet(job);
+    }
 
     if (is_transfer(test) && workload.messages == 0) {
         message_read(window->address, window->size, 0, &read);

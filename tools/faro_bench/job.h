@@ -30,8 +30,9 @@ faro_status_t job_run(const options_t *options, size_t threads, report_t *report
 
 bool job_ranks_are_threads(const job_t *job);
 
-/* Collective. Goes between calls of Faro and calls of MPI that block: it returns once no rank needs
- * this one to run Faro's progress loop. */
+/* Collective. Goes between calls of Faro and calls of MPI that block, in either order: it returns
+ * once no rank needs this one to make progress in either. Over TCP, a rank may leave an MPI call
+ * while MPI still holds the last bytes that a peer awaits. */
 void job_meet(job_t *job);
 
 /* The same, and then gives the progress thread time to fall asleep. */

@@ -39,6 +39,9 @@ faro_status_t method_time(const method_t *method, const trial_t *trial, timing_t
     double seconds[] = {seconds_now() - start, 0};
     seconds[1] = seconds_of_other_threads() - background;
 
+    if (status == FARO_OK && method->needs_mpi) {
+        job_meet(job);
+    }
     /* Checking takes a core, so it comes after every rank's clock has stopped. */
     if (status == FARO_OK) {
         status = job_max(job, COUNT_OF(seconds), seconds);

@@ -7,7 +7,7 @@ static const faro_param_t params[] = {
     {.name = "bootstrap_base_timeout",
      .default_value = "300",
      .help = "Seconds that a rank waits for the others to make a context, and to finalize one "
-             "whose engine is wired up through the launcher",
+             "whose engine is wired up through the launcher.",
      .type = FARO_PARAM_INT,
      .level = 3,
      .offset = offsetof(faro_bootstrap_config_t, timeout_s),

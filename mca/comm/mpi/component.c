@@ -7,25 +7,25 @@
 #define FIELD(name) offsetof(faro_mpi_config_t, name)
 
 static const faro_param_t params[] = {
-    {"eager_size", "8K", "The most data that is copied into one MPI message with its header",
+    {"eager_size", "8K", "The most data that is copied into one MPI message with its header.",
      FARO_PARAM_SIZE, 4, FIELD(eager_size), FARO_COMM_MIN_PACKET_DATA, 1 << 20, NULL},
-    {"max_packet_size", "1G", "The most data in one MPI message; more is split", FARO_PARAM_SIZE, 6,
-     FIELD(max_packet_size), FARO_COMM_MIN_PACKET_DATA, INT_MAX, NULL},
+    {"max_packet_size", "1G", "The most data in one MPI message; more is split.", FARO_PARAM_SIZE,
+     6, FIELD(max_packet_size), FARO_COMM_MIN_PACKET_DATA, INT_MAX, NULL},
     {"shared_size", "1G",
      "How much of a rank's memory from mem_allocate the ranks of its host may map, and so get and "
-     "put without MPI",
+     "put without MPI.",
      FARO_PARAM_SIZE, 5, FIELD(shared_size), 0, 0, NULL},
-    {"receives", "32", "How many receives for small messages are kept posted", FARO_PARAM_INT, 5,
+    {"receives", "32", "How many receives for small messages are kept posted.", FARO_PARAM_INT, 5,
      FIELD(receives), 1, 4096, NULL},
-    {"max_sends", "64", "How many small messages may be in flight to one peer", FARO_PARAM_INT, 5,
+    {"max_sends", "64", "How many small messages may be in flight to one peer.", FARO_PARAM_INT, 5,
      FIELD(max_sends), 1, 4096, NULL},
     {"max_tag", "64",
      "The highest MPI tag to use, if MPI_TAG_UB allows it, and so how many large messages may be "
-     "in flight to one peer",
+     "in flight to one peer.",
      FARO_PARAM_INT, 6, FIELD(max_tag), 1, INT_MAX, NULL},
     {"thread_level", "multiple",
      "The thread level to ask for, when Faro initialises MPI; only multiple allows a progress "
-     "thread",
+     "thread.",
      FARO_PARAM_ENUM, 4, FIELD(thread_level), 0, 0, faro_mpi_thread_levels},
     {0},
 };
