@@ -22,13 +22,20 @@ static size_t power_of_two_below(size_t size)
  * sixth of that which is taken halves the size of new ones. So the nth writer gets about an nth of
  * what the first did, even if the others lie idle, and the total grows only as the logarithm of n.
  */
+size_t faro_block_share(const faro_writer_t *writer, size_t limit, size_t open_bytes)
+{
+    const size_t allowance = limit / 4;
+    const size_t halvings = faro_min(open_bytes / faro_max(allowance / 6, 1), 63);
+    return allowance / faro_max(writer->shuffler->routes.num_lanes, 8) >> halvings;
+}
+
 static size_t largest_block(const faro_writer_t *writer, bool is_shared)
 {
     const faro_context_t *ctx = writer->shuffler->ctx;
-    const size_t allowance = faro_writer_memory_limit(writer) / 4;
-    const size_t halvings = faro_min(atomic_load(&ctx->open_bytes) / (allowance / 6), 63);
     const size_t lanes = writer->shuffler->routes.num_lanes;
-    const size_t by_memory = faro_max(allowance / faro_max(lanes, 8) >> halvings, SMALLEST_BLOCK);
+    const size_t by_memory = faro_max(
+        faro_block_share(writer, faro_writer_memory_limit(writer), atomic_load(&ctx->open_bytes)),
+        SMALLEST_BLOCK);
     const size_t by_cache = is_shared ? SIZE_MAX : faro_max(CACHED_BLOCKS / lanes, EFFICIENT_BLOCK);
     return faro_min(power_of_two_below(faro_min(by_memory, by_cache)), ctx->config.block_size) &
            ~(size_t)7;

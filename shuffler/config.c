@@ -57,7 +57,7 @@ static const faro_param_t params[] = {
      .offset = offsetof(faro_config_t, progress_thread_cpus)},
     {.name = "shuffler_max_partitions",
      .default_value = "16777216",
-     .help = "The most partitions in a shuffle. Each costs every rank 8 bytes, its owner 24 more, "
+     .help = "The most partitions in a shuffle. Each costs every rank 12 bytes, its owner 16 more, "
              "and each writer 4, none of which counts against memory_limit.",
      .type = FARO_PARAM_INT,
      .level = 4,

@@ -77,12 +77,11 @@ static void add_copy(gather_t *gather, faro_buffer_t *annex, void *target, const
  * the host's memory with ease. */
 static size_t largest_annex(const gather_t *gather)
 {
-    const faro_shuffler_t *shuffler = gather->writer->shuffler;
-    const faro_context_t *ctx = shuffler->ctx;
-    const size_t allowance = faro_memory_limit(ctx->services.buffers, gather->kind) / 4;
-    const size_t left = allowance - faro_min(allowance, atomic_load(&ctx->open_annex_bytes));
-    const size_t share = faro_min(left / faro_max(shuffler->routes.num_lanes, 8),
-                                  faro_memory_limit(ctx->services.buffers, FARO_MEMORY_HOST) / 16);
+    const faro_context_t *ctx = gather->writer->shuffler->ctx;
+    const size_t limit = faro_memory_limit(ctx->services.buffers, gather->kind);
+    const size_t share =
+        faro_min(faro_block_share(gather->writer, limit, atomic_load(&ctx->open_annex_bytes)),
+                 faro_writer_memory_limit(gather->writer) / 16);
     return faro_max(faro_min(share, ctx->config.device_block_size), SMALLEST_ANNEX);
 }
 

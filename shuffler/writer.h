@@ -154,6 +154,8 @@ static inline bool faro_writer_is_cached(const faro_shuffler_t *shuffler)
 
 /* block.c: opening and sealing. Any failure fails the shuffle, but FARO_ERR_LIMIT on opening. */
 
+/* How much of `limit` a new block or annex may take, while `open_bytes` of it are in open ones. */
+size_t faro_block_share(const faro_writer_t *writer, size_t limit, size_t open_bytes);
 /* Gives the fill of a new block with room for a record of `size` bytes, and retires the lane's
  * former one. A large record, or `is_private`, gets a block to itself, which is retired already. */
 faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t size,

@@ -1,6 +1,7 @@
 /*
- * What Faro changes in UCX's configuration. A variable that the user has set is left alone, and an
- * option is given only to a transport that may be there, or UCX would warn of it.
+ * What Faro changes in UCX's configuration. Tuning leaves alone what the user has set; only keeping
+ * single copy out overrides it. An option is given only to a transport that may be there, or UCX
+ * would warn of it.
  */
 #include "module.h"
 
@@ -16,9 +17,11 @@
 
 typedef struct settings {
     ucp_config_t *config;
-    /* UCX_TLS and UCX_NET_DEVICES, whether from the environment, a file or the default. */
+    /* UCX_TLS, UCX_NET_DEVICES and UCX_RNDV_SCHEME, whether from the environment, a file or the
+     * default. */
     const char *transports;
     const char *devices;
+    const char *scheme;
 } settings_t;
 
 static faro_status_t set_option(const settings_t *settings, const char *name, const char *value)
@@ -102,7 +105,8 @@ static const char *reason_against_single_copy(const faro_ucx_t *ucx)
  * for every transport, so it is not made where a device could move the data. */
 static faro_status_t let_senders_copy(const settings_t *settings, inventory_t found)
 {
-    return found.has_devices || getenv("UCX_RNDV_SCHEME") != NULL
+    return found.has_devices || strcmp(settings->scheme, "auto") != 0 ||
+                   getenv("UCX_RNDV_SCHEME") != NULL
                ? FARO_OK
                : set_option(settings, "RNDV_SCHEME", "put_zcopy");
 }
@@ -172,7 +176,7 @@ static void tune_tcp(const settings_t *settings)
 }
 
 /* UCX has no call that reads an option, so its printed lines are cut up in place. */
-static void find_lists(char *printed, settings_t *settings)
+static void find_values(char *printed, settings_t *settings)
 {
     char *rest;
     for (char *line = strtok_r(printed, "\n", &rest); line != NULL;
@@ -182,6 +186,8 @@ static void find_lists(char *printed, settings_t *settings)
             settings->transports = value + 1;
         } else if (strncmp(line, "UCX_NET_DEVICES=", strlen("UCX_NET_DEVICES=")) == 0) {
             settings->devices = value + 1;
+        } else if (strncmp(line, "UCX_RNDV_SCHEME=", strlen("UCX_RNDV_SCHEME=")) == 0) {
+            settings->scheme = value + 1;
         }
     }
 }
@@ -199,8 +205,9 @@ faro_status_t faro_ucx_configure(const faro_ucx_t *ucx, ucp_config_t *config)
         free(printed);
         return faro_fail_no_memory("UCX's configuration");
     }
-    settings_t settings = {.config = config, .transports = "all", .devices = "all"};
-    find_lists(printed, &settings);
+    settings_t settings = {
+        .config = config, .transports = "all", .devices = "all", .scheme = "auto"};
+    find_values(printed, &settings);
 
     faro_status_t status = configure_single_copy(ucx, &settings);
     if (status == FARO_OK && ucx->config.survive) {

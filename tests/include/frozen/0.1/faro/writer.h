@@ -100,7 +100,8 @@ FARO_API faro_status_t faro_writer_reserve_in(faro_writer_t *writer, uint32_t pa
                                               faro_memory_kind_t kind, faro_stream_t stream,
                                               faro_slot_t *slot);
 
-/* Seals what the writer has committed, so that it can be sent or spilled now. */
+/* Seals what the writer has committed, so that it can be sent or spilled now. Flush a writer that
+ * is done: until then its blocks hold memory, and make those of other writers smaller. */
 FARO_API faro_status_t faro_writer_flush(faro_writer_t *writer);
 
 FARO_END_DECLS
