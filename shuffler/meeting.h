@@ -5,8 +5,9 @@
 #include "shuffler/context.h"
 
 /* Collective, unless the ranks are threads. Every rank that has an engine calls it, with the
- * outcome of its start so far, and all get the same. After a success the placement knows the host's
- * ranks, the job's warnings are printed, and the context has a report if any rank wants one. */
+ * outcome of its start so far, and all get the first failure among those. After a success the
+ * placement knows the host's ranks, the job's warnings are printed, and the context has a report if
+ * any rank wants one. */
 faro_status_t faro_meeting_hold(faro_context_t *ctx, faro_status_t own);
 
 #endif

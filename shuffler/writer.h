@@ -109,13 +109,16 @@ static inline bool faro_writer_has_slot(const faro_writer_t *writer, uint32_t pa
     return (writer->ways[partition] & FARO_WAY_OPEN) != 0;
 }
 
-/* insert.c */
+/* admit.c */
 
 /* Each says what is wrong, if anything. */
 faro_status_t faro_writer_check_message(const faro_writer_t *writer, uint32_t partition,
                                         size_t metadata_size, size_t payload_size);
 faro_status_t faro_writer_check_batch(const faro_writer_t *writer, const faro_batch_item_t *items,
                                       size_t count, size_t item_size);
+
+/* insert.c */
+
 /* Adds the record of a payload at `offset` in the block's annex, and says where its metadata goes.
  * There is room for both. */
 void *faro_fill_append_external(faro_fill_t *fill, const faro_batch_item_t *item, size_t offset);

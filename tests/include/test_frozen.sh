@@ -62,7 +62,7 @@ write_layout_printer() {
     awk '
         /^(typedef )?struct [a-z0-9_]+ \{$/ {
             type = "struct " $(NF - 1)
-            grows = type ~ /faro_(info|am$|gathered|parcel)/
+            grows = type ~ /faro_(info|am$|gathered|parcel|batch_item)/
         }
         /^}/ && type { if (!grows) print "SHOW(sizeof(" type "))"; type = "" }
         /^    FARO_[A-Z0-9_]+ = / { print "SHOW(" $1 ")" }

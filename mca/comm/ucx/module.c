@@ -94,15 +94,15 @@ static void stop_endpoints(faro_ucx_t *ucx)
 bool faro_ucx_halt(void *module)
 {
     faro_ucx_t *ucx = module;
-    /* With single copy a sender may write by itself, and needs nothing of our worker for that. */
-    const bool may_be_written = !ucx->config.survive && faro_ucx_requests_await_data(ucx);
+    /* With single copy a peer reads or writes by itself, and needs nothing of our worker. */
+    const bool is_exposed = !ucx->config.survive && faro_ucx_requests_are_exposed(ucx);
     if (ucx->worker != NULL && !ucx->is_halted) {
         ucx->is_halted = true;
         stop_endpoints(ucx);
     }
     faro_ucx_requests_detach(ucx);
     /* A worker of our own is not driven again. */
-    return !may_be_written && (!ucx->is_adopted || !faro_ucx_requests_borrow(ucx));
+    return !is_exposed && (!ucx->is_adopted || !faro_ucx_requests_borrow(ucx));
 }
 
 faro_status_t faro_ucx_finalize(void *module, bool orderly)

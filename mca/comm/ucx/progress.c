@@ -42,7 +42,7 @@ static void lose_peer(faro_ucx_t *ucx, int rank, const char *reason)
     faro_comm_peer_lost(ucx->base, rank, reason);
     faro_ucx_hang_up(ucx, peer);
 
-    /* Once what the peer had sent is consumed, nothing more is written to our buffers. */
+    /* Once what the peer had sent is consumed, our worker writes nothing more to our buffers. */
     ucx->is_delivering = true;
     for (int round = 0; round < MAX_DRAIN_ROUNDS && ucp_worker_progress(ucx->worker) > 0; round++) {
     }

@@ -206,10 +206,10 @@ bool faro_ucx_requests_borrow(const faro_ucx_t *ucx)
     return request != NULL;
 }
 
-bool faro_ucx_requests_await_data(const faro_ucx_t *ucx)
+bool faro_ucx_requests_are_exposed(const faro_ucx_t *ucx)
 {
     const faro_ucx_request_t *request = ucx->active_requests;
-    while (request != NULL && (request->kind != FARO_UCX_RECEIVE || request->peer->is_lost)) {
+    while (request != NULL && (request->kind == FARO_UCX_COPIED_SEND || request->peer->is_lost)) {
         request = request->next;
     }
     return request != NULL;

@@ -60,8 +60,8 @@ void faro_ucx_requests_abandon(faro_ucx_t *ucx, const faro_ucx_peer_t *peer);
 void faro_ucx_requests_detach(faro_ucx_t *ucx);
 /* Whether one that is under way has bytes of the base's. */
 bool faro_ucx_requests_borrow(const faro_ucx_t *ucx);
-/* Whether a receive from a peer that is not lost is under way. */
-bool faro_ucx_requests_await_data(const faro_ucx_t *ucx);
+/* The same, counting only the peers that are not lost. */
+bool faro_ucx_requests_are_exposed(const faro_ucx_t *ucx);
 /* Call it after closing the worker. */
 void faro_ucx_requests_free(faro_ucx_t *ucx);
 

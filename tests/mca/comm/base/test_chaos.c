@@ -199,6 +199,7 @@ static void leave_during_a_landing(faro_context_t *ctx, void *other_context)
 JOB_TEST_AS(a_rank_that_leaves_keeps_the_memory_that_a_peer_may_yet_write, .ranks = "2",
             .alone = true, .engines = "ucx")
 {
+    ASSERT(setenv("UCX_RNDV_SCHEME", "put_zcopy", 1) == 0); /* whatever devices this host has */
     run_until_rank_1_leaves(leave_during_a_landing);
 }
 

@@ -2,10 +2,10 @@
  * Faro: repartitions data across the processes of a job. This is the header for programs.
  *
  * What is built against these headers runs on every later library of the same major version. A
- * struct grows in one of three ways, or else never changes:
+ * struct grows in one of these ways, or else never changes:
  *
- *   - it starts with `struct_size`, and gains fields at its end, in which zero is the old
- * behaviour;
+ *   - it starts with `struct_size`, and gains fields at its end, where zero is the old behaviour;
+ *   - likewise, if it ends with such a struct, or if each call that takes it is told its size;
  *   - it ends with `reserved` room, which the caller leaves alone;
  *   - its comment says that the library makes it, and may append fields.
  *
