@@ -99,16 +99,26 @@ static const char *reason_against_single_copy(const faro_ucx_t *ucx)
     return has_cross_memory_calls() ? NULL : "process_vm_readv is forbidden";
 }
 
+static bool is_on_one_host(const faro_ucx_t *ucx)
+{
+    faro_launcher_t launcher;
+    return faro_launcher_detect(&launcher) && launcher.local_size == ucx->size;
+}
+
 /* By default the receiver copies, and the sender must then take each line of a block back from the
  * receiver's cache before it can fill the block again. Between cores that share no cache, that
- * costs as much as the copy. Where the sender copies, its blocks stay its own. The setting holds
- * for every transport, so it is not made where a device could move the data. */
-static faro_status_t let_senders_copy(const settings_t *settings, inventory_t found)
+ * costs as much as the copy. Where the sender copies, its blocks stay its own. The settings hold
+ * for every transport, so they are not made where a device or a network could move the data. */
+static faro_status_t let_senders_copy(const faro_ucx_t *ucx, const settings_t *settings,
+                                      inventory_t found)
 {
-    return found.has_devices || strcmp(settings->scheme, "auto") != 0 ||
-                   getenv("UCX_RNDV_SCHEME") != NULL
-               ? FARO_OK
-               : set_option(settings, "RNDV_SCHEME", "put_zcopy");
+    if (found.has_devices || !is_on_one_host(ucx) || strcmp(settings->scheme, "auto") != 0 ||
+        getenv("UCX_RNDV_SCHEME") != NULL || getenv("UCX_MAX_RNDV_RAILS") != NULL) {
+        return FARO_OK;
+    }
+    /* UCX 1.13 would add TCP as a second rail, and then poll its sockets in every progress call. */
+    const faro_status_t status = set_option(settings, "MAX_RNDV_RAILS", "1");
+    return status == FARO_OK ? set_option(settings, "RNDV_SCHEME", "put_zcopy") : status;
 }
 
 static faro_status_t configure_single_copy(const faro_ucx_t *ucx, const settings_t *settings)
@@ -119,7 +129,7 @@ static faro_status_t configure_single_copy(const faro_ucx_t *ucx, const settings
     }
     const char *reason = reason_against_single_copy(ucx);
     if (reason == NULL) {
-        return let_senders_copy(settings, found);
+        return let_senders_copy(ucx, settings, found);
     }
     faro_plugin_log(ucx->plugin, FARO_LOG_STEP, "no single copy between ranks: %s", reason);
     if (strcmp(settings->transports, "all") == 0) {

@@ -46,6 +46,13 @@ tcp_alone_carries_a_shuffle() {
     grep -qx 'rank 0: comm/ucx over tcp' stdout
 }
 
+# An idle socket would still be polled, which triples the latency of a small message.
+tcp_is_left_out_beside_single_copy() {
+    a_shuffle_prints_nothing_with
+    grep -q 'rank 0: comm/ucx over .*cma' stdout || skip "UCX has no single copy here"
+    expect_not_in stdout tcp
+}
+
 surviving_keeps_shared_memory() {
     a_shuffle_prints_nothing_with FARO_MCA_comm_ucx_survive=1
     expect_shared_memory
@@ -171,6 +178,7 @@ tap_test the_survivors_name_the_rank_that_was_lost kill FARO_MCA_comm_ucx_surviv
 # From here on all data goes through the engine, and none through mpe/shm.
 export FARO_MCA_mpe=tag
 tap_test tcp_alone_carries_a_shuffle
+tap_test tcp_is_left_out_beside_single_copy
 tap_test surviving_keeps_shared_memory
 tap_test a_shuffle_prints_nothing_with UCX_TLS=tcp FARO_MCA_comm_ucx_survive=1
 tap_test a_shuffle_prints_nothing_with UCX_TLS=sm FARO_MCA_comm_ucx_survive=1
