@@ -76,6 +76,9 @@ static faro_buffer_t *keep_first(faro_context_t *ctx, const workload_t *workload
         faro_reader_close(reader);
     }
     ASSERT_OK(faro_shuffler_destroy(shuffler));
+
+    /* After a recall the reader would keep a copy. */
+    ASSERT_OK(faro_barrier(ctx));
     return hold;
 }
 
