@@ -78,6 +78,15 @@ JOB_TEST_AS(init_gives_up_on_ranks_that_are_not_heard_from, .engines = "ucx", .r
     const faro_options_t options =
         test_options(SETTING_LIST({"mca_base_component_path", WITH_CHAOS}, {"comm", "chaos,ucx"},
                                   {"comm_chaos_drop", "1000"}, {"bootstrap_base_timeout", "3"}));
-    ASSERT_FAILS(FARO_ERR_TIMEOUT, faro_init(&options, &ctx), "bootstrap_base_timeout");
+    const faro_status_t status = faro_init(&options, &ctx);
+
+    /* The rank that gives up first hangs up, which the other may notice before its own timeout. */
+    int32_t timeouts = status != FARO_ERR_PEER_LOST;
+    if (timeouts > 0) {
+        ASSERT_FAILS(FARO_ERR_TIMEOUT, status, "bootstrap_base_timeout");
+    }
+    ASSERT_OK(faro_comm_allreduce(faro_comm_engine(first), &timeouts, &timeouts, 1, FARO_INT32,
+                                  FARO_REDUCE_SUM));
+    ck_assert_int_gt(timeouts, 0);
     ASSERT_OK(faro_finalize(first));
 }
