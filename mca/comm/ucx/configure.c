@@ -123,8 +123,11 @@ static faro_status_t let_senders_copy(const faro_ucx_t *ucx, const settings_t *s
 
 static faro_status_t configure_single_copy(const faro_ucx_t *ucx, const settings_t *settings)
 {
+    if (!allows(settings, NAMES("sm", "shm", "cma"))) {
+        return FARO_OK;
+    }
     const inventory_t found = take_inventory();
-    if (!allows(settings, NAMES("sm", "shm", "cma")) || !found.has_single_copy) {
+    if (!found.has_single_copy) {
         return FARO_OK;
     }
     const char *reason = reason_against_single_copy(ucx);
@@ -185,20 +188,22 @@ static void tune_tcp(const settings_t *settings)
     }
 }
 
+static void take_value(const char *line, const char *prefix, const char **value)
+{
+    if (strncmp(line, prefix, strlen(prefix)) == 0) {
+        *value = line + strlen(prefix);
+    }
+}
+
 /* UCX has no call that reads an option, so its printed lines are cut up in place. */
 static void find_values(char *printed, settings_t *settings)
 {
     char *rest;
     for (char *line = strtok_r(printed, "\n", &rest); line != NULL;
          line = strtok_r(NULL, "\n", &rest)) {
-        const char *value = strchr(line, '=');
-        if (strncmp(line, "UCX_TLS=", strlen("UCX_TLS=")) == 0) {
-            settings->transports = value + 1;
-        } else if (strncmp(line, "UCX_NET_DEVICES=", strlen("UCX_NET_DEVICES=")) == 0) {
-            settings->devices = value + 1;
-        } else if (strncmp(line, "UCX_RNDV_SCHEME=", strlen("UCX_RNDV_SCHEME=")) == 0) {
-            settings->scheme = value + 1;
-        }
+        take_value(line, "UCX_TLS=", &settings->transports);
+        take_value(line, "UCX_NET_DEVICES=", &settings->devices);
+        take_value(line, "UCX_RNDV_SCHEME=", &settings->scheme);
     }
 }
 

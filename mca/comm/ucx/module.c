@@ -76,8 +76,8 @@ faro_status_t faro_ucx_init(faro_plugin_t *plugin, faro_comm_base_t *base, faro_
 static void stop_endpoints(faro_ucx_t *ucx)
 {
     /* On the program's worker, only a forced close stops what has begun. */
-    const bool stops_all =
-        !ucx->is_adopted || ucx->config.survive || !faro_ucx_requests_borrow(ucx);
+    const bool stops_all = !ucx->is_adopted || ucx->config.survive ||
+                           !faro_ucx_requests_borrow(ucx, FARO_UCX_ANY_PEER);
     for (int rank = 0; rank < ucx->size; rank++) {
         if (stops_all) {
             faro_ucx_say_farewell(ucx, &ucx->peers[rank]);
@@ -95,14 +95,15 @@ bool faro_ucx_halt(void *module)
 {
     faro_ucx_t *ucx = module;
     /* With single copy a peer reads or writes by itself, and needs nothing of our worker. */
-    const bool is_exposed = !ucx->config.survive && faro_ucx_requests_are_exposed(ucx);
+    const bool is_exposed =
+        !ucx->config.survive && faro_ucx_requests_borrow(ucx, FARO_UCX_PEER_NOT_LOST);
     if (ucx->worker != NULL && !ucx->is_halted) {
         ucx->is_halted = true;
         stop_endpoints(ucx);
     }
     faro_ucx_requests_detach(ucx);
     /* A worker of our own is not driven again. */
-    return !is_exposed && (!ucx->is_adopted || !faro_ucx_requests_borrow(ucx));
+    return !is_exposed && (!ucx->is_adopted || !faro_ucx_requests_borrow(ucx, FARO_UCX_ANY_PEER));
 }
 
 faro_status_t faro_ucx_finalize(void *module, bool orderly)

@@ -197,22 +197,16 @@ void faro_ucx_requests_detach(faro_ucx_t *ucx)
     (void)faro_ucx_requests_reap(ucx);
 }
 
-bool faro_ucx_requests_borrow(const faro_ucx_t *ucx)
+bool faro_ucx_requests_borrow(const faro_ucx_t *ucx, faro_ucx_peers_t peers)
 {
-    const faro_ucx_request_t *request = ucx->active_requests;
-    while (request != NULL && request->kind == FARO_UCX_COPIED_SEND) {
-        request = request->next;
+    for (const faro_ucx_request_t *request = ucx->active_requests; request != NULL;
+         request = request->next) {
+        if (request->kind != FARO_UCX_COPIED_SEND &&
+            (peers == FARO_UCX_ANY_PEER || !request->peer->is_lost)) {
+            return true;
+        }
     }
-    return request != NULL;
-}
-
-bool faro_ucx_requests_are_exposed(const faro_ucx_t *ucx)
-{
-    const faro_ucx_request_t *request = ucx->active_requests;
-    while (request != NULL && (request->kind == FARO_UCX_COPIED_SEND || request->peer->is_lost)) {
-        request = request->next;
-    }
-    return request != NULL;
+    return false;
 }
 
 void faro_ucx_requests_free(faro_ucx_t *ucx)

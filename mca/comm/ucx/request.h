@@ -58,10 +58,9 @@ unsigned faro_ucx_requests_reap(faro_ucx_t *ucx);
 void faro_ucx_requests_abandon(faro_ucx_t *ucx, const faro_ucx_peer_t *peer);
 /* Ends UCX's callbacks for what is still under way, and completes nothing. */
 void faro_ucx_requests_detach(faro_ucx_t *ucx);
-/* Whether one that is under way has bytes of the base's. */
-bool faro_ucx_requests_borrow(const faro_ucx_t *ucx);
-/* The same, counting only the peers that are not lost. */
-bool faro_ucx_requests_are_exposed(const faro_ucx_t *ucx);
+/* Whether one that is under way with such a peer has bytes of the base's. */
+typedef enum faro_ucx_peers { FARO_UCX_ANY_PEER, FARO_UCX_PEER_NOT_LOST } faro_ucx_peers_t;
+bool faro_ucx_requests_borrow(const faro_ucx_t *ucx, faro_ucx_peers_t peers);
 /* Call it after closing the worker. */
 void faro_ucx_requests_free(faro_ucx_t *ucx);
 
