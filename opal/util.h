@@ -45,21 +45,6 @@ static inline size_t faro_align_up(size_t size, size_t alignment)
     return (size + alignment - 1) & ~(alignment - 1);
 }
 
-/* A line that is to be written is also taken from other cores. Unless it is told the processor's
- * model, an x86 compiler would leave that out. */
-static FARO_ALWAYS_INLINE void faro_prefetch(const void *address, bool to_write)
-{
-    if (to_write) {
-#ifdef __x86_64__
-        __asm__("prefetchw (%0)" : : "r"(address));
-#else
-        __builtin_prefetch(address, 1);
-#endif
-    } else {
-        __builtin_prefetch(address);
-    }
-}
-
 /* memcpy that allows NULL with a size of 0. */
 static inline void faro_copy(void *target, const void *source, size_t size)
 {

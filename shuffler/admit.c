@@ -78,7 +78,7 @@ faro_status_t faro_writer_make_room(faro_writer_t *writer, uint32_t partition, s
                                     size_t payload_size, faro_fill_t **fill)
 {
     writer->ways[partition] = faro_writer_distance(writer, partition) + FARO_WAY_CLEAR;
-    return faro_fill_find(writer, partition, metadata_size, payload_size, fill)
+    return faro_writer_find_room(writer, partition, metadata_size, payload_size, fill)
                ? FARO_OK
                : faro_block_open(writer, partition, faro_record_size(metadata_size, payload_size),
                                  false, fill);

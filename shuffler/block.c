@@ -12,6 +12,12 @@
  * small that the cost of a chunk shows. */
 #define CACHED_BLOCKS (16 * FARO_MIB)
 #define EFFICIENT_BLOCK (256 * FARO_KIB)
+/* What is prefetched for all lanes should stay in the first cache, unless that leaves too little
+ * time for each. */
+#define ALL_AHEAD (16 * FARO_KIB)
+#define LEAST_AHEAD ((size_t)384)
+/* A cache has room for about this many lines with the same low address bits. */
+enum { CACHE_WAYS = 8 };
 
 static size_t power_of_two_below(size_t size)
 {
@@ -39,6 +45,23 @@ static size_t largest_block(const faro_writer_t *writer, bool is_shared)
     const size_t by_cache = is_shared ? SIZE_MAX : faro_max(CACHED_BLOCKS / lanes, EFFICIENT_BLOCK);
     return faro_min(power_of_two_below(faro_min(by_memory, by_cache)), ctx->config.block_size) &
            ~(size_t)7;
+}
+
+static uint32_t distance_ahead(const faro_writer_t *writer)
+{
+    const size_t share = ALL_AHEAD / writer->shuffler->routes.num_lanes;
+    return (uint32_t)faro_min(faro_max(share, LEAST_AHEAD), FARO_FARTHEST_AHEAD);
+}
+
+/* Lanes that fill at one pace would all write at the same offset of aligned blocks, and so evict
+ * each other. Leaving a different share of their early blocks unused, less than half, puts them out
+ * of step. */
+static size_t stagger(const faro_writer_t *writer, const faro_writer_lane_t *lane, size_t size)
+{
+    const uint32_t golden = (uint32_t)(lane - writer->lanes) * UINT32_C(2654435769);
+    return writer->shuffler->routes.num_lanes > CACHE_WAYS
+               ? size / 512 * (golden >> 24) & ~(FARO_CACHE_LINE - 1)
+               : 0;
 }
 
 faro_fill_t *faro_block_fill(const faro_writer_t *writer, faro_block_t *block)
@@ -165,12 +188,16 @@ faro_status_t faro_block_open(faro_writer_t *writer, uint32_t partition, size_t 
         return status;
     }
     const size_t allowance = is_private ? 0 : size;
+    if (!is_private && size < largest) {
+        size -= stagger(writer, lane, size);
+    }
     if (is_shared) {
         size -= faro_min(route->width * sizeof(faro_index_entry_t), size / 32 * 8);
     }
     *self = (faro_block_t){.fill = {.cursor = buffer->data,
                                     .end = (char *)buffer->data + size,
                                     .start = buffer->data,
+                                    .ahead = distance_ahead(writer),
                                     .is_shared = is_shared,
                                     .block = self},
                            .partition = partition,

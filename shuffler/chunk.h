@@ -20,6 +20,7 @@
 #include "opal/disk.h"
 
 #include <faro/buffer.h>
+#include <faro/inline_reader.h>
 
 enum { FARO_CHUNK_COUNTER_BITS = 38, FARO_MAX_RANKS = 1 << 24 };
 
@@ -60,11 +61,6 @@ typedef struct faro_index_entry {
     uint32_t bytes;
 } faro_index_entry_t;
 
-typedef struct faro_place {
-    uint32_t offset; /* of a record, in the body */
-    uint32_t bytes;  /* of its message: how much to prefetch */
-} faro_place_t;
-
 typedef struct faro_run {
     uint32_t partition;
     size_t begin; /* in the body */
@@ -103,12 +99,6 @@ static inline size_t faro_chunk_body_size(const faro_chunk_header_t *header)
 static inline bool faro_chunk_is_scattered(const faro_chunk_header_t *header)
 {
     return (header->flags & FARO_CHUNK_SCATTERED) != 0;
-}
-
-/* Whether a record can start there, in a body whose records take `size` bytes. */
-static inline bool faro_place_is_sound(faro_place_t place, size_t size)
-{
-    return place.offset % 8 == 0 && place.offset < size;
 }
 
 void faro_sealed_release(faro_sealed_t *chunk);

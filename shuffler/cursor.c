@@ -114,42 +114,67 @@ static faro_status_t bring_in(faro_cursor_t *cursor, faro_part_t *part)
 
 /* The next run's first places are copied: its chunk may spill meanwhile, and to prefetch memory
  * that has gone is harmless. */
-static void plan_warming(faro_cursor_t *cursor)
+static void plan_next_run(faro_cursor_t *cursor)
 {
     const faro_part_t *part =
         cursor->next < cursor->shelf->count ? part_in(cursor, cursor->next) : NULL;
     const faro_sealed_t *chunk = part != NULL ? &part->chunk : NULL;
-    faro_run_t run;
+    faro_run_t *run = &cursor->next_run;
     cursor->num_warmed = 0;
     cursor->num_to_warm = 0;
+    cursor->warm_body = (const char *)cursor; /* places that stay empty then cost nothing */
+    memset(cursor->to_warm, 0, sizeof cursor->to_warm);
     if (chunk != NULL && chunk->body != NULL && faro_chunk_is_scattered(&chunk->header) &&
-        faro_chunk_find_run(&chunk->header, chunk->body->data, cursor->partition, &run)) {
+        faro_chunk_find_run(&chunk->header, chunk->body->data, cursor->partition, run)) {
         cursor->warm_body = chunk->body->data;
-        cursor->num_to_warm = faro_min(run.messages, FARO_ARRAY_SIZE(cursor->to_warm));
-        memcpy(cursor->to_warm, (const char *)chunk->body->data + run.begin,
+        cursor->num_to_warm = faro_min(run->messages, FARO_ARRAY_SIZE(cursor->to_warm));
+        memcpy(cursor->to_warm, cursor->warm_body + run->begin,
                cursor->num_to_warm * sizeof cursor->to_warm[0]);
         /* The next partition's places follow, and are likely to be as many. */
-        const size_t size = faro_min(run.end - run.begin, FARO_KIB);
+        const size_t size = faro_min(run->end - run->begin, FARO_KIB);
         for (size_t at = 0; at < size; at += FARO_CACHE_LINE) {
-            faro_prefetch(cursor->warm_body + run.end + FARO_CACHE_LINE + at, false);
+            faro_prefetch(cursor->warm_body + run->end + FARO_CACHE_LINE + at, false);
         }
     }
 }
 
+/* Asks for the planned records, but for `spare` that reading will ask for in good time. */
+static void warm_all_but(faro_cursor_t *cursor, size_t spare)
+{
+    while (cursor->num_warmed + spare < cursor->num_to_warm) {
+        faro_place_prefetch(cursor->warm_body, cursor->to_warm[cursor->num_warmed++]);
+    }
+}
+
+/* A chunk's runs stay where they are for as long as it is scattered. */
+static bool take_run(faro_cursor_t *cursor, const faro_sealed_t *chunk)
+{
+    const bool is_scattered = faro_chunk_is_scattered(&chunk->header);
+    if (is_scattered && cursor->num_to_warm == 0) {
+        plan_next_run(cursor);
+        warm_all_but(cursor, 0);
+    }
+    if (is_scattered && cursor->num_to_warm > 0) {
+        cursor->run = cursor->next_run;
+        return true;
+    }
+    return faro_chunk_find_run(&chunk->header, chunk->body->data, cursor->partition, &cursor->run);
+}
+
 static faro_status_t find_run(faro_cursor_t *cursor)
 {
-    for (; cursor->next < cursor->shelf->count; cursor->next++) {
+    for (; cursor->next < cursor->shelf->count; cursor->next++, cursor->num_to_warm = 0) {
         faro_part_t *part = part_in(cursor, cursor->next);
         if (part == NULL) {
             continue;
         }
         part->readers++;
         const faro_status_t status = bring_in(cursor, part);
-        if (status == FARO_OK && faro_chunk_find_run(&part->chunk.header, part->chunk.body->data,
-                                                     cursor->partition, &cursor->run)) {
+        if (status == FARO_OK && take_run(cursor, &part->chunk)) {
             cursor->part = part;
             cursor->next++;
-            plan_warming(cursor);
+            plan_next_run(cursor);
+            warm_all_but(cursor, cursor->run.messages);
             return FARO_OK;
         }
         part->readers--;

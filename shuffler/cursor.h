@@ -18,32 +18,19 @@ typedef struct faro_cursor {
     faro_part_t *part;
     faro_run_t run;
 
-    /* The first records of the next run, if that is scattered. */
+    /* The next run and its first records, if it is a scattered one in the next chunk. */
+    faro_run_t next_run;
     const char *warm_body;
     faro_place_t to_warm[FARO_PLACES_AHEAD];
-    size_t num_to_warm;
+    size_t num_to_warm; /* or else 0 */
     size_t num_warmed;
 } faro_cursor_t;
 
-static FARO_ALWAYS_INLINE void faro_place_prefetch(const char *body, faro_place_t place)
+/* What to prefetch while the current run's last FARO_PLACES_AHEAD records are read, or as many as
+ * it has. */
+static inline faro_places_t faro_cursor_ahead(const faro_cursor_t *cursor)
 {
-    const char *record = body + place.offset;
-    const size_t size = faro_min(place.bytes + FARO_CACHE_LINE, 8 * FARO_CACHE_LINE);
-    for (size_t at = 0; at < size; at += FARO_CACHE_LINE) {
-        faro_prefetch(record + at, false);
-    }
-}
-
-/* The processor cannot foresee where scattered records lie, so for each that is read a later one is
- * asked for. `left` of the current run's places remain. */
-static FARO_ALWAYS_INLINE void faro_cursor_warm(faro_cursor_t *cursor, const char *body,
-                                                const faro_place_t *places, size_t left)
-{
-    if (left > FARO_PLACES_AHEAD) {
-        faro_place_prefetch(body, places[FARO_PLACES_AHEAD]);
-    } else if (cursor->num_warmed < cursor->num_to_warm) {
-        faro_place_prefetch(cursor->warm_body, cursor->to_warm[cursor->num_warmed++]);
-    }
+    return (faro_places_t){cursor->warm_body, cursor->to_warm + cursor->num_warmed};
 }
 
 /* Once for each local partition. `messages` is how many it has. */

@@ -7,15 +7,14 @@
 
 static FARO_ALWAYS_INLINE void copy_in(faro_fill_t *fill, const faro_batch_item_t *item)
 {
-    void *metadata;
-    void *payload;
-    const char *record =
-        faro_fill_append(fill, item->metadata_size, item->payload_size, &metadata, &payload);
-    if (FARO_UNLIKELY(fill->is_shared)) {
-        faro_fill_note(fill, item->partition, record, item->metadata_size + item->payload_size);
-    }
-    faro_copy(metadata, item->metadata, item->metadata_size);
-    faro_copy(payload, item->payload, item->payload_size);
+    const size_t metadata_size = item->metadata_size;
+    const size_t payload_size = item->payload_size;
+    const faro_record_t layout = faro_record_layout(fill->cursor, metadata_size, payload_size);
+    char *record =
+        faro_fill_append(fill, item->partition, faro_record_word(metadata_size, payload_size),
+                         layout.size, metadata_size + payload_size);
+    faro_copy(record + layout.metadata, item->metadata, metadata_size);
+    faro_copy(record + layout.payload, item->payload, payload_size);
 }
 
 FARO_SLOW_PATH static faro_status_t insert_slowly(faro_writer_t *writer, uint32_t partition,
@@ -44,9 +43,9 @@ faro_status_t faro_writer_insert(faro_writer_t *writer, uint32_t partition, cons
                                  size_t metadata_size, const void *payload, size_t payload_size)
 {
     faro_fill_t *fill;
-    if (FARO_UNLIKELY(writer == NULL || (metadata_size | payload_size) > FARO_MAX_METADATA_SIZE ||
-                      !faro_has_its_bytes(metadata, metadata_size, payload, payload_size) ||
-                      !faro_fill_find(writer, partition, metadata_size, payload_size, &fill))) {
+    if (FARO_UNLIKELY(
+            writer == NULL || !faro_has_its_bytes(metadata, metadata_size, payload, payload_size) ||
+            !faro_writer_find_room(writer, partition, metadata_size, payload_size, &fill))) {
         return insert_slowly(writer, partition, metadata, metadata_size, payload, payload_size);
     }
     copy_in(fill, &(faro_batch_item_t){partition, metadata, metadata_size, payload, payload_size});
@@ -95,15 +94,11 @@ faro_status_t faro_writer_insert_batch(faro_writer_t *writer, const faro_batch_i
 
 void *faro_fill_append_external(faro_fill_t *fill, const faro_batch_item_t *item, size_t offset)
 {
-    char *record = fill->cursor;
     const faro_record_t layout = faro_record_external_layout(item->metadata_size);
-    const size_t bytes = item->metadata_size + item->payload_size;
-    faro_fill_advance(fill, layout.size, bytes);
-    if (fill->is_shared) {
-        faro_fill_note(fill, item->partition, record, bytes);
-    }
-    faro_store_word(record, faro_record_word(item->metadata_size, item->payload_size) |
-                                FARO_RECORD_EXTERNAL);
+    const uint64_t word =
+        faro_record_word(item->metadata_size, item->payload_size) | FARO_RECORD_EXTERNAL;
+    char *record = faro_fill_append(fill, item->partition, word, layout.size,
+                                    item->metadata_size + item->payload_size);
     faro_store_word(record + FARO_RECORD_WORD, offset);
     fill->block->annex_size = offset + item->payload_size;
     return record + layout.metadata;

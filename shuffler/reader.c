@@ -5,20 +5,12 @@
 #include "shuffler/device.h"
 #include "shuffler/join.h"
 
-#include <faro/reader.h>
-
 #include <stdlib.h>
 
 struct faro_reader {
-    /* What is left of the current run: records from `next` to `end`, or in a scattered chunk
-     * places, whose records lie between `body` and `end`. */
-    const char *next;
-    const char *end;
-    uint64_t records_left;
-    const char *body;
-    const faro_place_t *places;
-    size_t places_left;
-    int source;
+    faro_reader_head_t head;
+    /* A scattered run is two stretches, since its last records prefetch those of the next run. */
+    size_t left_in_tail;
 
     uint64_t left_after_run;
     /* Whether there is a last message, which lies in `join` or else in the cursor's part. */
@@ -42,57 +34,41 @@ FARO_SLOW_PATH static faro_status_t damaged(faro_reader_t *reader)
     reader->has_message = false;
     return faro_fail(FARO_ERR_CORRUPT,
                      "a message of partition %u from rank %d was damaged on its way to rank %d",
-                     reader->cursor.partition, reader->source, reader->cursor.store->ctx->rank);
+                     reader->cursor.partition, reader->head.source,
+                     reader->cursor.store->ctx->rank);
 }
 
 static bool is_in_run(const faro_reader_t *reader)
 {
-    return reader->records_left > 0 || reader->places_left > 0;
+    return reader->head.left > 0 || reader->left_in_tail > 0;
 }
 
-static FARO_ALWAYS_INLINE faro_status_t pass_record(faro_reader_t *reader, size_t size,
-                                                    faro_message_t *message)
-{
-    reader->next += size;
-    reader->records_left--;
-    message->source = reader->source;
-    return FARO_OK;
-}
-
-static FARO_ALWAYS_INLINE faro_status_t pass_place(faro_reader_t *reader, faro_message_t *message)
-{
-    message->source = reader->source;
-    faro_cursor_warm(&reader->cursor, reader->body, reader->places++, reader->places_left--);
-    return FARO_OK;
-}
-
-/* NULL if the place is damaged. */
-static FARO_ALWAYS_INLINE const char *record_at_place(const faro_reader_t *reader)
-{
-    return FARO_LIKELY(faro_place_is_sound(*reader->places, (size_t)(reader->end - reader->body)))
-               ? reader->body + reader->places->offset
-               : NULL;
-}
-
+/* For a record of any kind. */
 FARO_SLOW_PATH static faro_status_t next_in_run(faro_reader_t *reader, faro_message_t *message)
 {
-    const bool is_scattered = reader->places_left > 0;
-    const char *record = is_scattered ? record_at_place(reader) : reader->next;
-    const size_t size = record != NULL && record != reader->end
-                            ? faro_decode(&reader->cursor.part->chunk, record, reader->end, message)
-                            : 0;
-    if (size == 0) {
-        return damaged(reader);
+    faro_reader_head_t *head = &reader->head;
+    if (head->left == 0) {
+        head->left = reader->left_in_tail;
+        head->ahead = faro_cursor_ahead(&reader->cursor);
+        reader->left_in_tail = 0;
     }
-    return is_scattered ? pass_place(reader, message) : pass_record(reader, size, message);
+    const char *record;
+    return faro_reader_peek(head, &record) &&
+                   faro_decode(&reader->cursor.part->chunk, head, record, message)
+               ? FARO_OK
+               : damaged(reader);
+}
+
+static faro_status_t advance(faro_reader_t *reader)
+{
+    const faro_status_t status = faro_cursor_advance(&reader->cursor);
+    return status == FARO_END ? damaged(reader) : status;
 }
 
 /* Makes sure that the cursor is at a run. */
 static faro_status_t reach_run(faro_reader_t *reader)
 {
-    const faro_status_t status =
-        reader->cursor.part == NULL ? faro_cursor_advance(&reader->cursor) : FARO_OK;
-    return status == FARO_END ? damaged(reader) : status;
+    return reader->cursor.part == NULL ? advance(reader) : FARO_OK;
 }
 
 static faro_status_t next_joined(faro_reader_t *reader, faro_message_t *message)
@@ -110,12 +86,12 @@ static faro_status_t next_joined(faro_reader_t *reader, faro_message_t *message)
     }
     reader->left_after_run--;
     reader->has_message = true;
-    message->source = reader->source;
+    message->source = reader->head.source;
     faro_join_read(&reader->join, message);
     return FARO_OK;
 }
 
-static faro_status_t leave_run(faro_reader_t *reader)
+static faro_status_t end_run(faro_reader_t *reader)
 {
     if (reader->delivery.count > 0) {
         const faro_status_t status =
@@ -126,6 +102,15 @@ static faro_status_t leave_run(faro_reader_t *reader)
     }
     reader->has_message = false;
     faro_join_clear(&reader->join);
+    /* A turn of the loop for each chunk gives peers their blocks back, and lets the progress
+     * thread, which may share this core, doze. */
+    const faro_part_t *part = reader->cursor.part;
+    if (part == NULL || part->chunk.header.last == reader->cursor.partition) {
+        faro_loop_poll(reader->cursor.store->ctx->services.loop);
+    }
+    if (reader->left_after_run > 0) {
+        return advance(reader);
+    }
     faro_cursor_leave(&reader->cursor);
     return FARO_OK;
 }
@@ -135,22 +120,26 @@ static faro_status_t enter_run(faro_reader_t *reader, faro_message_t *message)
 {
     const faro_sealed_t *chunk = &reader->cursor.part->chunk;
     const faro_run_t *run = &reader->cursor.run;
-    reader->source = faro_chunk_source(&chunk->header);
+    reader->head.source = faro_chunk_source(&chunk->header);
     if (reader->join.buffer != NULL || (chunk->header.flags & FARO_CHUNK_FRAGMENT) != 0) {
         return next_joined(reader, message);
     }
     reader->left_after_run -= run->messages;
     reader->has_message = true;
-    reader->body = chunk->body->data;
+    const char *body = chunk->body->data;
+    faro_reader_head_t *head = &reader->head;
     if (faro_chunk_is_scattered(&chunk->header)) {
-        reader->places = (const void *)(reader->body + run->begin);
-        reader->places_left = run->messages;
-        reader->next = reader->end = reader->body + chunk->header.begin;
+        const faro_place_t *places = (const void *)(body + run->begin);
+        reader->left_in_tail = faro_min(run->messages, FARO_PLACES_AHEAD);
+        head->next = NULL;
+        head->end = body + chunk->header.begin;
+        head->places = (faro_places_t){body, places};
+        head->ahead = (faro_places_t){body, places + reader->left_in_tail};
     } else {
-        reader->next = reader->body + run->begin;
-        reader->end = reader->body + run->end;
-        reader->records_left = run->messages;
+        head->next = body + run->begin;
+        head->end = body + run->end;
     }
+    head->left = run->messages - reader->left_in_tail;
     return next_in_run(reader, message);
 }
 
@@ -183,10 +172,10 @@ FARO_SLOW_PATH static faro_status_t next_run(faro_reader_t *reader, faro_message
     if (faro_delivery_has_more(&reader->delivery)) {
         return faro_delivery_next(&reader->delivery, reader->cursor.store->ctx, message);
     }
-    if (reader->records_left > 0 || reader->next != reader->end) {
+    if (reader->head.next != NULL && reader->head.next != reader->head.end) {
         return damaged(reader);
     }
-    faro_status_t status = reader->has_message ? leave_run(reader) : FARO_OK;
+    faro_status_t status = reader->has_message ? end_run(reader) : FARO_OK;
     if (status == FARO_OK) {
         status = reader->left_after_run > 0 ? reach_run(reader) : FARO_END;
     }
@@ -207,30 +196,15 @@ FARO_SLOW_PATH static faro_status_t refuse_null(void)
     return faro_fail(FARO_ERR_INVALID, "the reader, or the place for the message, is NULL");
 }
 
-FARO_SLOW_PATH static faro_status_t next_scattered(faro_reader_t *reader, faro_message_t *message)
-{
-    const char *record = record_at_place(reader);
-    return FARO_LIKELY(record != NULL && faro_decode_small(record, reader->end, message) > 0)
-               ? pass_place(reader, message)
-               : next_in_run(reader, message);
-}
-
 faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_t *message)
 {
+    if (faro_reader_try_next(reader, message)) {
+        return FARO_OK;
+    }
     if (FARO_UNLIKELY(reader == NULL || message == NULL)) {
         return refuse_null();
     }
-    const char *record = reader->next;
-    if (FARO_UNLIKELY(reader->records_left == 0 || record == reader->end)) {
-        return reader->places_left > 0 ? next_scattered(reader, message)
-                                       : next_run(reader, message);
-    }
-    const size_t size = faro_decode_small(record, reader->end, message);
-    if (FARO_UNLIKELY(size == 0)) {
-        return next_in_run(reader, message);
-    }
-    faro_record_look_ahead(record, size, false);
-    return pass_record(reader, size, message);
+    return is_in_run(reader) ? next_in_run(reader, message) : next_run(reader, message);
 }
 
 static void release_both(void *first, size_t size, void *second)

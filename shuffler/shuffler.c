@@ -89,7 +89,7 @@ faro_status_t faro_shuffler_create(faro_context_t *ctx, uint32_t op_id, uint32_t
     if (self == NULL) {
         return faro_fail_no_memory("a shuffler");
     }
-    *self = (faro_shuffler_t){.serial = atomic_fetch_add(&last_serial, 1) + 1,
+    *self = (faro_shuffler_t){.head.serial = atomic_fetch_add(&last_serial, 1) + 1,
                               .ctx = ctx,
                               .id = op_id,
                               .exchange = given.exchange != NULL ? given.exchange : ctx->exchange,

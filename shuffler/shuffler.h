@@ -13,7 +13,7 @@
 #include "opal/loop.h"
 #include "shuffler/store.h"
 
-#include <faro/writer.h>
+#include <faro/inline_writer.h>
 
 /* A shuffler passes through these in order, but skips to CONCLUDED when it fails. */
 typedef enum faro_stage {
@@ -25,7 +25,7 @@ typedef enum faro_stage {
 } faro_stage_t;
 
 struct faro_shuffler {
-    uint64_t serial; /* never 0, and never the same twice in a process */
+    faro_shuffler_head_t head;
     faro_context_t *ctx;
     faro_link_t link;
     uint32_t id;

@@ -8,30 +8,6 @@
 /* Marks a discarded slot. No partition has this number. */
 #define FARO_NO_PARTITION UINT32_MAX
 
-/* In a block that partitions share: whose a record is, and where it lies. */
-typedef struct faro_note {
-    uint32_t partition;
-    uint32_t offset;
-    uint32_t bytes; /* of its message */
-} faro_note_t;
-
-/* Messages above bytes, so that one addition counts both. */
-#define FARO_ONE_MESSAGE (UINT64_C(1) << 40)
-
-/* How far a block is filled. Records grow from its start; notes, if it is shared, from its end.
- *
- *     | record | record | ...          ... | note | note |
- *     start           cursor              end
- */
-typedef struct faro_fill {
-    char *cursor;
-    char *end;
-    uint64_t count; /* see FARO_ONE_MESSAGE */
-    char *start;
-    bool is_shared;
-    struct faro_block *block;
-} faro_fill_t;
-
 /* A block is its lane's current one, and then retired: it takes no more records, and is sealed when
  * its last open slot has been closed. */
 typedef struct faro_block {
@@ -61,24 +37,18 @@ typedef struct faro_writer_lane {
     size_t next_size;
 } faro_writer_lane_t;
 
-/* What a writer knows of a partition: the distance in bytes back from the writer to its lane, plus
- * one of these. So the insert path gets from a writer to a cursor in two loads. */
-typedef uint32_t faro_way_t;
+/* More states of a faro_way_t, whose fill is its lane's. */
 enum {
-    FARO_WAY_UNUSED = 0, /* and the distance is not filled in */
-    FARO_WAY_CLEAR = 1,
-    FARO_WAY_OPEN = 2,      /* a slot is open in the lane's current block */
-    FARO_WAY_RETIRED = 6,   /* or in a retired one */
-    FARO_WAY_ON_STREAM = 4, /* never a writer's: what a slot shows whose payload a stream writes */
-    FARO_WAY_STATE = 7
+    FARO_WAY_UNUSED = 0,   /* and the distance is not filled in */
+    FARO_WAY_RETIRED = 6,  /* a slot is open in a retired block */
+    FARO_WAY_ON_STREAM = 4 /* never a writer's: what a slot shows whose payload a stream writes */
 };
 
-/* What a slot keeps in `internal`; the last two only if a stream writes its payload. */
-enum { FARO_SLOT_WRITER, FARO_SLOT_WAY, FARO_SLOT_BLOCK, FARO_SLOT_OWN_WAY, FARO_SLOT_STREAM };
+/* What more such a slot keeps in `internal`. */
+enum { FARO_SLOT_OWN_WAY = FARO_SLOT_BLOCK + 1, FARO_SLOT_STREAM };
 
 struct faro_writer {
-    /* The number of partitions, or 0 once the shuffler takes no more: one test covers both. */
-    atomic_uint_least32_t bound;
+    faro_writer_head_t head;
     faro_shuffler_t *shuffler;
     faro_link_t link;
     uint32_t number;
@@ -140,20 +110,6 @@ void faro_writers_destroy(faro_shuffler_t *shuffler);
  * with writers of its own. */
 void faro_writers_enter_callback(void);
 void faro_writers_leave_callback(void);
-
-/* The writers that this thread used last as its own, the latest first. */
-enum { FARO_WRITER_CACHE_SIZE = 4 };
-typedef struct faro_cached_writer {
-    uint64_t serial; /* of its shuffler */
-    faro_writer_t *writer;
-} faro_cached_writer_t;
-extern FARO_THREAD_LOCAL faro_cached_writer_t faro_writer_cache[FARO_WRITER_CACHE_SIZE];
-
-static inline bool faro_writer_is_cached(const faro_shuffler_t *shuffler)
-{
-    return FARO_LIKELY(shuffler != NULL) &&
-           FARO_LIKELY(faro_writer_cache[0].serial == shuffler->serial);
-}
 
 /* block.c: opening and sealing. Any failure fails the shuffle, but FARO_ERR_LIMIT on opening. */
 

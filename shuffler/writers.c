@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-FARO_THREAD_LOCAL faro_cached_writer_t faro_writer_cache[FARO_WRITER_CACHE_SIZE];
+enum { WRITER_CACHE_SIZE = 4 };
+FARO_THREAD_LOCAL faro_cached_writer_t faro_writer_cache[WRITER_CACHE_SIZE];
 
 /* How many finished callbacks this thread is inside. */
 static FARO_THREAD_LOCAL unsigned callback_depth;
@@ -54,7 +55,7 @@ static faro_status_t create(faro_shuffler_t *shuffler, uint32_t number, uint64_t
         return faro_fail_no_memory("a writer");
     }
     faro_writer_t *self = (void *)(lanes + routes->num_lanes);
-    self->bound = routes->num_partitions;
+    self->head = (faro_writer_head_t){routes->num_partitions, shuffler, self->ways};
     self->shuffler = shuffler;
     self->number = thread == 0 ? number : FARO_MAX_WRITER + 1 + shuffler->num_thread_writers++;
     self->thread = thread;
@@ -114,12 +115,12 @@ faro_status_t faro_shuffler_thread_writer(faro_shuffler_t *shuffler, faro_writer
         return need(shuffler, 0, 0, writer);
     }
     size_t at = 0;
-    while (at + 1 < FARO_WRITER_CACHE_SIZE && faro_writer_cache[at].serial != shuffler->serial) {
+    while (at + 1 < WRITER_CACHE_SIZE && faro_writer_cache[at].serial != shuffler->head.serial) {
         at++;
     }
     faro_cached_writer_t found = faro_writer_cache[at];
-    if (found.serial != shuffler->serial) {
-        found.serial = shuffler->serial;
+    if (found.serial != shuffler->head.serial) {
+        found.serial = shuffler->head.serial;
         const faro_status_t status = need(shuffler, 0, this_thread(), &found.writer);
         if (status != FARO_OK) {
             return status;
@@ -136,7 +137,7 @@ faro_status_t faro_shuffler_thread_writer(faro_shuffler_t *shuffler, faro_writer
 void faro_writers_close(faro_shuffler_t *shuffler)
 {
     FARO_LIST_FOR_EACH (link, &shuffler->writers) {
-        atomic_store(&writer_at(link)->bound, 0);
+        __atomic_store_n(&writer_at(link)->head.bound, 0, __ATOMIC_SEQ_CST);
     }
 }
 

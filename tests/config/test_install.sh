@@ -26,7 +26,7 @@ END
 
 the_library_exports_just_what_the_headers_declare() {
     nm -D --defined-only "$library" | awk '{ print $3 }' | sort >exported
-    declared_functions "$stage"/include/faro/*.h >declared
+    declared_symbols "$stage"/include/faro/*.h >declared
     expect_in exported faro_init
     diff declared exported
     [ "$(grep -c '^faro_' exported)" -eq "$(wc -l <exported)" ]

@@ -28,6 +28,13 @@ a_program_runs_on_every_engine_with_the_headers_of() {
     done
 }
 
+inline_calls_work_with_the_headers_of() {
+    build "$1" in_place -O2 "$FARO_TEST_SRCDIR/tests/include/in_place.c"
+    run launch -n 1 -e self ./in_place
+    expect_success
+    expect_in stdout "200000 numbers in 3 partitions" "200000 numbers in 1000 partitions"
+}
+
 an_exchange_carries_a_shuffle_with_the_headers_of() {
     build "$1" counting_exchange "$examples/counting_exchange.c"
     run launch -n 3 -e self ./counting_exchange
@@ -46,8 +53,8 @@ a_plugin_passes_faro_conform_with_the_headers_of() {
     expect_in stdout 'Checking comm/socket' ' 0 breached'
 }
 
-every_function_is_still_exported_with_the_headers_of() {
-    declared_functions "$frozen/$1"/faro/*.h >declared
+every_symbol_is_still_exported_with_the_headers_of() {
+    declared_symbols "$frozen/$1"/faro/*.h >declared
     expect_in declared faro_init
     nm -D --defined-only "$libdir/libfaro.so" | awk '{ print $3 }' | sort | comm -13 - declared >gone
     expect_empty gone
@@ -93,8 +100,9 @@ no_field_or_number_has_moved_since() {
 for release in "$frozen"/*; do
     tap_test no_field_or_number_has_moved_since "${release##*/}"
     tap_test a_program_runs_on_every_engine_with_the_headers_of "${release##*/}"
+    tap_test inline_calls_work_with_the_headers_of "${release##*/}"
     tap_test an_exchange_carries_a_shuffle_with_the_headers_of "${release##*/}"
     tap_test a_plugin_passes_faro_conform_with_the_headers_of "${release##*/}"
-    tap_test every_function_is_still_exported_with_the_headers_of "${release##*/}"
+    tap_test every_symbol_is_still_exported_with_the_headers_of "${release##*/}"
 done
 tap_done

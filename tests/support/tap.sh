@@ -72,11 +72,11 @@ compile() {
     $(configured CC) $(configured CFLAGS) $(configured LDFLAGS) "$@"
 }
 
-# declared_functions HEADER...
-declared_functions() {
+# declared_symbols HEADER...
+declared_symbols() {
     cat "$@" | grep -v '^ *[/]\{0,1\}\*\|^#' | tr '\n' ' ' |
-        sed 's/__attribute__(([a-z_]*))//g' | grep -oE 'FARO_(HOT_)?API [^(;]*\(' |
-        grep -o '[a-z_0-9]*($' | tr -d '(' | sort -u
+        sed 's/__attribute__(([a-z_]*))//g' | grep -oE 'FARO_(HOT_)?API [^[(;]*[[(]' |
+        grep -o '[a-z_0-9]*[[(]$' | tr -d '[(' | sort -u
 }
 
 # launch -n RANKS -e ENGINE COMMAND...

@@ -1,0 +1,59 @@
+/*
+ * The common case of reserve, commit and next, compiled into the program as getc is: for a small
+ * message a call into the library would cost more than the work. Anything else goes to the function
+ * of the same name, and the outcome is the same. Without optimisation, or with FARO_NO_INLINE
+ * defined, a program calls only the functions.
+ *
+ * Programs must not use any other name from this file or its parts. The first field of a head,
+ * a slot's first `internal` and the cache's first writer are gates. A later library that lays
+ * things out in another way keeps them at zero, and so gets every call of a program built with this
+ * file.
+ */
+#ifndef FARO_INLINE_H
+#define FARO_INLINE_H
+
+#include <faro/inline_reader.h>
+#include <faro/inline_writer.h>
+
+FARO_BEGIN_DECLS
+
+FARO_INLINE faro_status_t faro_writer_reserve_inline(faro_writer_t *writer, uint32_t partition,
+                                                     size_t metadata_size, size_t payload_size,
+                                                     faro_slot_t *slot)
+{
+    return faro_slot_try_open(writer, partition, metadata_size, payload_size, slot)
+               ? FARO_OK
+               : faro_writer_reserve(writer, partition, metadata_size, payload_size, slot);
+}
+
+FARO_INLINE faro_status_t faro_shuffler_reserve_inline(faro_shuffler_t *shuffler,
+                                                       uint32_t partition, size_t metadata_size,
+                                                       size_t payload_size, faro_slot_t *slot)
+{
+    return faro_writer_is_cached(shuffler) &&
+                   faro_slot_try_open(faro_writer_cache[0].writer, partition, metadata_size,
+                                      payload_size, slot)
+               ? FARO_OK
+               : faro_shuffler_reserve(shuffler, partition, metadata_size, payload_size, slot);
+}
+
+FARO_INLINE faro_status_t faro_shuffler_commit_inline(faro_shuffler_t *shuffler, faro_slot_t *slot)
+{
+    return faro_slot_try_close(shuffler, slot) ? FARO_OK : faro_shuffler_commit(shuffler, slot);
+}
+
+FARO_INLINE faro_status_t faro_reader_next_inline(faro_reader_t *reader, faro_message_t *message)
+{
+    return faro_reader_try_next(reader, message) ? FARO_OK : faro_reader_next(reader, message);
+}
+
+#if defined(__OPTIMIZE__) && !defined(FARO_NO_INLINE)
+#define faro_writer_reserve(...) faro_writer_reserve_inline(__VA_ARGS__)
+#define faro_shuffler_reserve(...) faro_shuffler_reserve_inline(__VA_ARGS__)
+#define faro_shuffler_commit(...) faro_shuffler_commit_inline(__VA_ARGS__)
+#define faro_reader_next(...) faro_reader_next_inline(__VA_ARGS__)
+#endif
+
+FARO_END_DECLS
+
+#endif

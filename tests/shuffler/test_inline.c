@@ -1,0 +1,117 @@
+/* The calls that are compiled into a program, beside the library's functions of the same names. */
+#include "tests/shuffler/workload.h"
+
+#include <stdlib.h>
+
+static faro_status_t reserve_by(unsigned way, faro_shuffler_t *shuffler, const plan_t *plan,
+                                faro_slot_t *slot)
+{
+    faro_writer_t *writer;
+    ASSERT_OK(faro_shuffler_thread_writer(shuffler, &writer));
+    const uint32_t to = plan->partition;
+    const size_t metadata = plan->metadata_size;
+    const size_t payload = plan->payload_size;
+    switch (way) {
+    case 0:
+        return faro_shuffler_reserve_inline(shuffler, to, metadata, payload, slot);
+    case 1:
+        return faro_writer_reserve_inline(writer, to, metadata, payload, slot);
+    case 2:
+        return (faro_shuffler_reserve)(shuffler, to, metadata, payload, slot);
+    default:
+        return (faro_writer_reserve)(writer, to, metadata, payload, slot);
+    }
+}
+
+static void write_by_chance(faro_context_t *ctx, const workload_t *workload,
+                            faro_shuffler_t *shuffler)
+{
+    for (uint32_t index = 0; index < workload->messages; index++) {
+        plan_t plan;
+        faro_slot_t slot;
+        ASSERT(workload_plan(workload, faro_rank(ctx), 0, index, &plan));
+        const unsigned chance = (unsigned)(plan.key >> 40);
+        ASSERT_OK(reserve_by(chance % 4, shuffler, &plan, &slot));
+        workload_fill(&plan, slot.metadata, slot.payload);
+        ASSERT_OK(chance & 4 ? faro_shuffler_commit_inline(shuffler, &slot)
+                             : (faro_shuffler_commit)(shuffler, &slot));
+        ASSERT_STATUS(FARO_ERR_INVALID, faro_shuffler_commit_inline(shuffler, &slot));
+    }
+}
+
+static void read_by_chance(faro_context_t *ctx, const workload_t *workload,
+                           faro_shuffler_t *shuffler, uint32_t partition)
+{
+    faro_reader_t *reader;
+    faro_message_t message;
+    ASSERT_OK(faro_shuffler_extract(shuffler, partition, &reader));
+    for (int source = 0; source < faro_size(ctx); source++) {
+        for (uint32_t index = 0; index < workload->messages; index++) {
+            plan_t plan;
+            if (workload_plan(workload, source, 0, index, &plan) && plan.partition == partition) {
+                ASSERT_OK(plan.key >> 50 & 1 ? faro_reader_next_inline(reader, &message)
+                                             : (faro_reader_next)(reader, &message));
+                workload_expect(&plan, &message);
+            }
+        }
+    }
+    ASSERT_STATUS(FARO_END, faro_reader_next_inline(reader, &message));
+    faro_reader_close(reader);
+}
+
+enum { USED = 12 };
+
+/* Runs of many lengths, and sizes on both sides of what is small. */
+static bool uneven(const workload_t *workload, plan_t *plan)
+{
+    (void)workload;
+    plan->partition = (uint32_t)__builtin_ctzll(plan->key | UINT64_C(1) << (USED - 1));
+    if (plan->index % 64 == 0) {
+        plan->payload_size = 4094 + plan->index / 64 % 4;
+    }
+    return true;
+}
+
+RANK_TEST_AS(inline_calls_and_functions_may_be_mixed_at_will, .ranks = "2 3")
+{
+    const uint32_t counts[] = {USED, 5000};
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(counts); i++) {
+        const workload_t workload = {.partitions = counts[i],
+                                     .messages = 6000,
+                                     .max_metadata = 20,
+                                     .max_payload = 200,
+                                     .shape = uneven};
+        faro_shuffler_t *shuffler = workload_create(ctx, &workload);
+        write_by_chance(ctx, &workload, shuffler);
+        ASSERT_OK(workload_finish(shuffler));
+        for (int partition = faro_rank(ctx); partition < USED; partition += faro_size(ctx)) {
+            read_by_chance(ctx, &workload, shuffler, (uint32_t)partition);
+        }
+        ASSERT_OK(faro_shuffler_destroy(shuffler));
+    }
+}
+
+/* An object of a later library: its gate is closed, and the rest leads whoever reads it astray. */
+static void *foreign_object(size_t gate_size)
+{
+    enum { SIZE = 256 };
+    void *object = malloc(SIZE);
+    ASSERT(object != NULL);
+    return memset(memset(object, 1, SIZE), 0, gate_size);
+}
+
+SERIAL_TEST(a_gate_at_zero_leaves_the_call_to_the_library)
+{
+    faro_writer_t *writer = foreign_object(sizeof(uint32_t));
+    faro_reader_t *reader = foreign_object(sizeof(uint64_t));
+    faro_slot_t slot;
+    memset(&slot, 1, sizeof slot);
+    slot.internal[0] = NULL;
+
+    ASSERT(!faro_slot_try_open(writer, 0, 0, 8, &slot));
+    ASSERT(!faro_slot_try_open(NULL, 0, 0, 8, &slot));
+    ASSERT(!faro_slot_try_close(NULL, &slot));
+    ASSERT(!faro_reader_try_next(reader, &(faro_message_t){0}));
+    free(writer);
+    free(reader);
+}
