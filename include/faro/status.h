@@ -6,12 +6,23 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The headers are C11, and stay quiet in a program that holds its own code to another style. */
+#define FARO_PRAGMA(words) _Pragma(#words)
 #ifdef __cplusplus
-#define FARO_BEGIN_DECLS extern "C" {
-#define FARO_END_DECLS }
+#define FARO_BEGIN_DECLS                                                                           \
+    FARO_PRAGMA(GCC diagnostic push)                                                               \
+    FARO_PRAGMA(GCC diagnostic ignored "-Wold-style-cast")                                         \
+    FARO_PRAGMA(GCC diagnostic ignored "-Wshadow")                                                 \
+    FARO_PRAGMA(GCC diagnostic ignored "-Wzero-as-null-pointer-constant")                          \
+    extern "C" {
+#define FARO_END_DECLS                                                                             \
+    }                                                                                              \
+    FARO_PRAGMA(GCC diagnostic pop)
 #else
-#define FARO_BEGIN_DECLS
-#define FARO_END_DECLS
+#define FARO_BEGIN_DECLS                                                                           \
+    FARO_PRAGMA(GCC diagnostic push)                                                               \
+    FARO_PRAGMA(GCC diagnostic ignored "-Wdeclaration-after-statement")
+#define FARO_END_DECLS FARO_PRAGMA(GCC diagnostic pop)
 #endif
 
 #define FARO_API __attribute__((visibility("default")))

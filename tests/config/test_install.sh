@@ -65,6 +65,13 @@ each_header_compiles_alone() {
         $(configured MPI_CFLAGS) $(configured UCX_CFLAGS) ./*.c
 }
 
+# the_main_header_is_quiet_in_a_strict_program COMPILER FLAG...
+the_main_header_is_quiet_in_a_strict_program() {
+    command -v "$1" >/dev/null || skip "no $1"
+    echo '#include <faro/faro.h>' | "$@" -O2 -Wall -Wextra -Wshadow -Wconversion -Wcast-qual \
+        -Wundef -Werror -fsyntax-only -I"$stage/include" -
+}
+
 the_main_header_needs_no_other_library() {
     echo '#include <faro/faro.h>' | compile -I"$stage/include" -M -x c - >included
     expect_in included faro/shuffler.h
@@ -155,6 +162,9 @@ tap_test a_plugin_exports_only_its_descriptor
 tap_test each_header_compiles_alone cc -std=c99
 tap_test each_header_compiles_alone cc -std=c11
 tap_test each_header_compiles_alone c++ -std=c++11 -x c++
+tap_test the_main_header_is_quiet_in_a_strict_program cc -x c -Wdeclaration-after-statement
+tap_test the_main_header_is_quiet_in_a_strict_program c++ -x c++ -Wold-style-cast
+tap_test the_main_header_is_quiet_in_a_strict_program clang++ -x c++ -Wold-style-cast
 tap_test the_main_header_needs_no_other_library
 tap_test a_moved_tree_uses_its_own_library_components_and_parameter_file
 tap_test pkg_config_builds_a_program_and_knows_the_plugin_folder
