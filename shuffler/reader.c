@@ -102,12 +102,6 @@ static faro_status_t end_run(faro_reader_t *reader)
     }
     reader->has_message = false;
     faro_join_clear(&reader->join);
-    /* A turn of the loop for each chunk gives peers their blocks back, and lets the progress
-     * thread, which may share this core, doze. */
-    const faro_part_t *part = reader->cursor.part;
-    if (part == NULL || part->chunk.header.last == reader->cursor.partition) {
-        faro_loop_poll(reader->cursor.store->ctx->services.loop);
-    }
     if (reader->left_after_run > 0) {
         return advance(reader);
     }

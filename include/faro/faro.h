@@ -7,7 +7,8 @@
  *   - it starts with `struct_size`, and gains fields at its end, where zero is the old behaviour;
  *   - likewise, if it ends with such a struct, or if each call that takes it is told its size;
  *   - it ends with `reserved` room, which the caller leaves alone;
- *   - its comment says that the library makes it, and may append fields.
+ *   - its comment says that the library makes it, and may append fields;
+ *   - it is in <faro/inline.h>, which says how the library can do without it.
  *
  * Enumerations gain values, so expect one that you do not know.
  */

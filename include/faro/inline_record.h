@@ -65,7 +65,7 @@ FARO_INLINE void faro_prefetch(const void *address, bool to_write)
 {
     if (to_write) {
 #ifdef __x86_64__
-        __asm__("prefetchw (%0)" : : "r"(address));
+        __asm__("prefetchw {(%0)|[%0]}" : : "r"(address));
 #else
         __builtin_prefetch(address, 1);
 #endif

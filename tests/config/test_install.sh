@@ -72,6 +72,19 @@ the_main_header_is_quiet_in_a_strict_program() {
         -Wundef -Werror -fsyntax-only -I"$stage/include" -
 }
 
+inline_calls_compile_for_any_processor_and_syntax() {
+    [ "$(uname -m)" = x86_64 ] || skip "not x86-64"
+    cat >caller.c <<'END'
+#include <faro/faro.h>
+__attribute__((target("arch=haswell"))) int special(faro_shuffler_t *shuffler, faro_slot_t *slot)
+{
+    return faro_shuffler_reserve(shuffler, 0, 0, 8, slot);
+}
+END
+    compile -O2 -c -I"$stage/include" caller.c
+    compile -O2 -c -I"$stage/include" -masm=intel caller.c
+}
+
 the_main_header_needs_no_other_library() {
     echo '#include <faro/faro.h>' | compile -I"$stage/include" -M -x c - >included
     expect_in included faro/shuffler.h
@@ -165,6 +178,7 @@ tap_test each_header_compiles_alone c++ -std=c++11 -x c++
 tap_test the_main_header_is_quiet_in_a_strict_program cc -x c -Wdeclaration-after-statement
 tap_test the_main_header_is_quiet_in_a_strict_program c++ -x c++ -Wold-style-cast
 tap_test the_main_header_is_quiet_in_a_strict_program clang++ -x c++ -Wold-style-cast
+tap_test inline_calls_compile_for_any_processor_and_syntax
 tap_test the_main_header_needs_no_other_library
 tap_test a_moved_tree_uses_its_own_library_components_and_parameter_file
 tap_test pkg_config_builds_a_program_and_knows_the_plugin_folder

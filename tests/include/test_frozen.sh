@@ -87,7 +87,8 @@ no_field_or_number_has_moved_since() {
     release=$1
     set --
     for header in "$frozen/$release"/faro/*.h; do
-        case $header in */adopt_*) ;; *) set -- "$@" "$header" ;; esac
+        # Those of inline calls may change behind their gates, which in_place.c puts to the proof.
+        case $header in */adopt_* | */inline*) ;; *) set -- "$@" "$header" ;; esac
     done
     write_layout_printer "$@" >layout.c
     compile -I"$frozen/$release" -o released layout.c

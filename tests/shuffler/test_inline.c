@@ -91,6 +91,42 @@ RANK_TEST_AS(inline_calls_and_functions_may_be_mixed_at_will, .ranks = "2 3")
     }
 }
 
+static void expect_small_messages_in_line(faro_context_t *ctx, uint32_t partitions)
+{
+    enum { MESSAGES = 20 };
+    faro_shuffler_t *shuffler = workload_create(ctx, &(workload_t){.partitions = partitions});
+    faro_writer_t *writer;
+    ASSERT_OK(faro_shuffler_thread_writer(shuffler, &writer));
+    ASSERT(faro_writer_is_cached(shuffler));
+    /* A partition's first message finds its lane. */
+    ASSERT_OK(faro_writer_insert(writer, 0, NULL, 0, NULL, 0));
+    ASSERT_OK(faro_writer_insert(writer, 1, NULL, 0, NULL, 0));
+    for (size_t size = 1; size < MESSAGES; size++) {
+        faro_slot_t slot;
+        ASSERT(faro_slot_try_open(writer, 0, 0, size, &slot));
+        memset(slot.payload, 0, size);
+        ASSERT(faro_slot_try_close(shuffler, &slot));
+    }
+    ASSERT_OK(workload_finish(shuffler));
+
+    faro_reader_t *reader;
+    faro_message_t message;
+    ASSERT_OK(faro_shuffler_extract(shuffler, 0, &reader));
+    ASSERT_OK(faro_reader_next(reader, &message));
+    for (size_t size = 1; size < MESSAGES / 2; size++) {
+        ASSERT(faro_reader_try_next(reader, &message));
+        ck_assert_uint_eq(message.payload_size, size);
+    }
+    faro_reader_close(reader);
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+}
+
+RANK_TEST_AS(small_messages_need_no_call_with_few_partitions_or_many, .ranks = "1")
+{
+    expect_small_messages_in_line(ctx, 2);
+    expect_small_messages_in_line(ctx, 5000);
+}
+
 /* An object of a later library: its gate is closed, and the rest leads whoever reads it astray. */
 static void *foreign_object(size_t gate_size)
 {

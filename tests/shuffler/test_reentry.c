@@ -59,27 +59,6 @@ REENTRY_TEST(a_callback_may_feed_the_shuffler_that_its_thread_is_inserting_into,
     ASSERT_OK(faro_shuffler_destroy(next));
 }
 
-static void note_arrival(comm_engine_t *engine, const faro_am_t *message, void *has_arrived)
-{
-    (void)engine, (void)message;
-    *(bool *)has_arrived = true;
-}
-
-REENTRY_TEST(reading_a_partition_turns_the_loop, "1")
-{
-    const workload_t workload = workload_small(0);
-    faro_shuffler_t *shuffler = workload_shuffled(ctx, &workload);
-    comm_engine_t *engine = faro_comm_engine(ctx);
-    bool has_arrived = false;
-    ASSERT_OK(engine->tag_register(engine, 0, note_arrival, &has_arrived));
-    ASSERT_OK(engine->send(engine, 0, 0, NULL, 0, NULL, 0, NULL, NULL));
-    ASSERT(!has_arrived);
-
-    ASSERT_OK(workload_verify(ctx, &workload, shuffler));
-    ASSERT(has_arrived);
-    ASSERT_OK(faro_shuffler_destroy(shuffler));
-}
-
 static void destroy_in_callback(faro_shuffler_t *shuffler, faro_status_t status, void *outcome)
 {
     *(faro_status_t *)outcome = status;

@@ -4,10 +4,10 @@
  * of the same name, and the outcome is the same. Without optimisation, or with FARO_NO_INLINE
  * defined, a program calls only the functions.
  *
- * Programs must not use any other name from this file or its parts. The first field of a head,
- * a slot's first `internal` and the cache's first writer are gates. A later library that lays
- * things out in another way keeps them at zero, and so gets every call of a program built with this
- * file.
+ * Programs must not use any other name from this file or its parts. There are four gates: a
+ * writer's `bound`, a reader's `left`, a slot's first `internal`, and the first cached writer. A
+ * later library that lays things out in another way keeps them at zero, and so gets every call of a
+ * program that was built with this file.
  */
 #ifndef FARO_INLINE_H
 #define FARO_INLINE_H
@@ -17,18 +17,21 @@
 
 FARO_BEGIN_DECLS
 
-FARO_INLINE faro_status_t faro_writer_reserve_inline(faro_writer_t *writer, uint32_t partition,
-                                                     size_t metadata_size, size_t payload_size,
-                                                     faro_slot_t *slot)
+/* These are not forced in line, which would fail in a caller that is built for another processor.
+ */
+
+static inline faro_status_t faro_writer_reserve_inline(faro_writer_t *writer, uint32_t partition,
+                                                       size_t metadata_size, size_t payload_size,
+                                                       faro_slot_t *slot)
 {
     return faro_slot_try_open(writer, partition, metadata_size, payload_size, slot)
                ? FARO_OK
                : faro_writer_reserve(writer, partition, metadata_size, payload_size, slot);
 }
 
-FARO_INLINE faro_status_t faro_shuffler_reserve_inline(faro_shuffler_t *shuffler,
-                                                       uint32_t partition, size_t metadata_size,
-                                                       size_t payload_size, faro_slot_t *slot)
+static inline faro_status_t faro_shuffler_reserve_inline(faro_shuffler_t *shuffler,
+                                                         uint32_t partition, size_t metadata_size,
+                                                         size_t payload_size, faro_slot_t *slot)
 {
     return faro_writer_is_cached(shuffler) &&
                    faro_slot_try_open(faro_writer_cache[0].writer, partition, metadata_size,
@@ -37,12 +40,13 @@ FARO_INLINE faro_status_t faro_shuffler_reserve_inline(faro_shuffler_t *shuffler
                : faro_shuffler_reserve(shuffler, partition, metadata_size, payload_size, slot);
 }
 
-FARO_INLINE faro_status_t faro_shuffler_commit_inline(faro_shuffler_t *shuffler, faro_slot_t *slot)
+static inline faro_status_t faro_shuffler_commit_inline(faro_shuffler_t *shuffler,
+                                                        faro_slot_t *slot)
 {
     return faro_slot_try_close(shuffler, slot) ? FARO_OK : faro_shuffler_commit(shuffler, slot);
 }
 
-FARO_INLINE faro_status_t faro_reader_next_inline(faro_reader_t *reader, faro_message_t *message)
+static inline faro_status_t faro_reader_next_inline(faro_reader_t *reader, faro_message_t *message)
 {
     return faro_reader_try_next(reader, message) ? FARO_OK : faro_reader_next(reader, message);
 }
