@@ -141,7 +141,7 @@ RANK_TEST_WITH(rendezvous_traffic_adds_up_to_the_workload_for_each_peer, COUNTED
 }
 
 RANK_TEST_WITH(traffic_in_place_adds_up_to_the_workload_for_each_peer, COUNTED, {"mpe", "shm,tag"},
-               {"mpe_shm_threshold", "0"}, {"memory_limit", "512M"})
+               {"mpe_shm_threshold", "0"}, {"mpe_shm_slab_size", "2M"}, {"memory_limit", "512M"})
 {
     /* Blocks are copied until every peer has answered the offer of shared memory. */
     uint64_t copied = 1;
