@@ -110,6 +110,9 @@ static faro_status_t create_layers(faro_context_t *ctx)
     }
     status = faro_mpe_create(ctx->mca, ctx->engine, &ctx->exchange);
     if (status == FARO_OK) {
+        status = faro_mpe_start(ctx->exchange, ctx->mca);
+    }
+    if (status == FARO_OK) {
         faro_text_append(ctx->components, sizeof ctx->components, "%s",
                          ctx->engine->attributes(ctx->engine)->component);
         faro_mpe_append_components(ctx->exchange, sizeof ctx->components, ctx->components);
@@ -154,6 +157,9 @@ faro_status_t faro_context_create(const faro_options_t *options,
     if (status != FARO_OK) {
         faro_saved_error_t saved;
         faro_error_save(&saved);
+        if (self->engine != NULL) {
+            faro_comm_depart(self->engine);
+        }
         (void)faro_context_destroy(self);
         faro_error_restore(&saved);
         return status;

@@ -133,6 +133,23 @@ static faro_status_t count_until_quiet(comm_engine_t *engine)
     return FARO_OK;
 }
 
+static void end(comm_engine_t *engine, bool is_orderly)
+{
+    faro_comm_base_t *base = faro_comm_base(engine);
+    if (!is_orderly) {
+        faro_loss_leave(faro_comm_enter(engine));
+        (void)faro_comm_leave(base, FARO_OK);
+    }
+    /* The first long message to a peer may need an answer before it can leave. A peer that cannot
+     * be told in time finds out from its own transport. */
+    (void)faro_loop_wait(base->loop, has_said_farewell, engine, FAREWELL_MS);
+
+    (void)faro_comm_enter(engine);
+    base->phase = FARO_PHASE_CLOSED;
+    base->orderly = is_orderly;
+    (void)faro_comm_leave(base, FARO_OK);
+}
+
 faro_status_t faro_comm_finalize(comm_engine_t *engine)
 {
     faro_status_t status = faro_comm_check_may_block(engine, "finalize");
@@ -149,15 +166,13 @@ faro_status_t faro_comm_finalize(comm_engine_t *engine)
     }
     faro_failure_t outcome = {.status = FARO_OK};
     faro_failure_keep_first(&outcome, status);
-    if (status != FARO_OK) {
-        faro_loss_leave(faro_comm_enter(engine));
-        (void)faro_comm_leave(base, status);
-    }
-    /* A peer that cannot be told in time finds out from its own transport. */
-    (void)faro_loop_wait(base->loop, has_said_farewell, engine, FAREWELL_MS);
+    end(engine, status == FARO_OK);
+    return faro_failure_raise(&outcome);
+}
 
-    (void)faro_comm_enter(engine);
-    base->phase = FARO_PHASE_CLOSED;
-    base->orderly = status == FARO_OK;
-    return faro_comm_leave(base, faro_failure_raise(&outcome));
+void faro_comm_depart(comm_engine_t *engine)
+{
+    if (!is_closed(engine)) {
+        end(engine, false);
+    }
 }

@@ -9,8 +9,10 @@
 
 extern const faro_framework_t faro_mpe_framework;
 
-/* Selects and initialises the components. It waits for no peer. */
+/* The engine calls the exchange from now on, so no progress may follow faro_mpe_destroy. */
 faro_status_t faro_mpe_create(faro_mca_t *mca, comm_engine_t *engine, faro_exchange_t **exchange);
+/* Selects and initialises the components. It waits for no peer. */
+faro_status_t faro_mpe_start(faro_exchange_t *exchange, faro_mca_t *mca);
 
 /* Tells every peer that this rank will open no more channels. All of its own are closed. */
 void faro_mpe_leave(faro_exchange_t *exchange);

@@ -92,8 +92,9 @@ static faro_status_t select_carriers(faro_mca_t *mca, faro_plugin_t *const **plu
     return status;
 }
 
-static faro_status_t start_carriers(faro_mpe_t *mpe, faro_mca_t *mca)
+faro_status_t faro_mpe_start(faro_exchange_t *exchange, faro_mca_t *mca)
 {
+    faro_mpe_t *mpe = faro_mpe_of(exchange);
     faro_plugin_t *const *plugins;
     size_t count;
     faro_status_t status = select_carriers(mca, &plugins, &count);
@@ -157,14 +158,12 @@ faro_status_t faro_mpe_create(faro_mca_t *mca, comm_engine_t *engine, faro_excha
     faro_list_init(&mpe->stalled);
     faro_list_init(&mpe->in_transit);
 
+    /* The engine cannot forget either callback, so the one that needs no memory comes last. */
     faro_status_t status = mpe->peers != NULL
-                               ? faro_comm_claim_tag(engine, faro_mpe_on_message, mpe, &mpe->tag)
+                               ? mpe->engine->watch_peers(mpe->engine, on_peer_lost, mpe)
                                : faro_fail_no_memory("the exchange");
     if (status == FARO_OK) {
-        status = mpe->engine->watch_peers(mpe->engine, on_peer_lost, mpe);
-    }
-    if (status == FARO_OK) {
-        status = start_carriers(mpe, mca);
+        status = faro_comm_claim_tag(engine, faro_mpe_on_message, mpe, &mpe->tag);
     }
     if (status != FARO_OK) {
         faro_mpe_destroy(&mpe->table);

@@ -90,3 +90,37 @@ JOB_TEST_AS(init_gives_up_on_ranks_that_are_not_heard_from, .engines = "ucx", .r
     ck_assert_int_gt(timeouts, 0);
     ASSERT_OK(faro_finalize(first));
 }
+
+/* Rank 1 hears rank 0, and so completes faro_init, but is not heard. The word of the loss is the
+ * first long message between them, which UCX holds back until the endpoint is wired up. */
+JOB_TEST_AS(a_rank_learns_that_its_peer_has_given_up_in_init, .engines = "ucx", .ranks = "2",
+            .alone = true)
+{
+    faro_context_t *first = NULL;
+    faro_context_t *ctx = NULL;
+    ASSERT_OK(faro_init(NULL, &first));
+    ASSERT_OK(faro_barrier(first));
+    const faro_options_t options = test_options(SETTING_LIST(
+        {"mca_base_component_path", WITH_CHAOS}, {"comm", "chaos,ucx"}, {"comm_chaos_drop", "1000"},
+        {"comm_chaos_rank", "1"}, {"bootstrap_base_timeout", faro_rank(first) == 0 ? "3" : "60"}));
+    const faro_status_t status = faro_init(&options, &ctx);
+    if (faro_rank(first) == 0) {
+        ASSERT_FAILS(FARO_ERR_TIMEOUT, status, "bootstrap_base_timeout");
+    } else {
+        ASSERT_FAILS(FARO_ERR_PEER_LOST, status == FARO_OK ? faro_finalize(ctx) : status, "rank 0");
+    }
+    ASSERT_OK(faro_finalize(first));
+}
+
+/* The others offer shared memory at once, to the exchange that could not start. */
+JOB_TEST_AS(an_exchange_that_fails_on_one_rank_fails_init_on_all, .engines = "mpi ucx",
+            .ranks = "3")
+{
+    faro_context_t *first = NULL;
+    faro_context_t *ctx = NULL;
+    ASSERT_OK(faro_init(NULL, &first));
+    const faro_options_t options = test_options(SETTING_LIST(
+        {"mpe", faro_rank(first) == 1 ? "absent" : "shm,tag"}, {"mpe_shm_threshold", "0"}));
+    ASSERT_FAILS(FARO_ERR_PLUGIN, faro_init(&options, &ctx), "mpe/absent");
+    ASSERT_OK(faro_finalize(first));
+}
