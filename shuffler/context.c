@@ -120,6 +120,20 @@ static faro_status_t create_layers(faro_context_t *ctx)
     return faro_meeting_hold(ctx, status);
 }
 
+/* Undoes a context that could not be made, and keeps the message that says why. */
+static void give_up(faro_context_t *ctx, faro_status_t status)
+{
+    faro_saved_error_t saved;
+    faro_error_save(&saved);
+    if (ctx->engine != NULL) {
+        char cause[FARO_COMM_PARTING_SIZE] = "";
+        faro_text_append(cause, sizeof cause, "faro_init: %s", faro_status_string(status));
+        faro_comm_depart(ctx->engine, cause);
+    }
+    (void)faro_context_destroy(ctx);
+    faro_error_restore(&saved);
+}
+
 faro_status_t faro_context_create(const faro_options_t *options,
                                   const faro_adopt_threads_t *threads, bool optional,
                                   faro_context_t **ctx)
@@ -155,13 +169,7 @@ faro_status_t faro_context_create(const faro_options_t *options,
         status = create_layers(self);
     }
     if (status != FARO_OK) {
-        faro_saved_error_t saved;
-        faro_error_save(&saved);
-        if (self->engine != NULL) {
-            faro_comm_depart(self->engine);
-        }
-        (void)faro_context_destroy(self);
-        faro_error_restore(&saved);
+        give_up(self, status);
         return status;
     }
     *ctx = self;

@@ -38,8 +38,9 @@ FARO_API size_t faro_owned_partitions(faro_owner_fn owner, void *arg, uint32_t n
 
 /* Runs once, outside any lock, when the shuffle has finished on this rank or failed. It may
  * extract, and may destroy the shuffler if the program is in no call on it but insert_finished. A
- * `wait` returns after it. It may run inside an insert into another shuffler, so it counts as a
- * thread of its own: it has its own writers, and must not use a numbered one that is in use. */
+ * `wait` returns after it. It may run inside an insert or a read of another shuffler, so it counts
+ * as a thread of its own: it has its own writers, and must not use a numbered one, or a reader,
+ * that is in use. */
 typedef void (*faro_finished_fn)(faro_shuffler_t *shuffler, faro_status_t status, void *arg);
 
 /* Start from FARO_SHUFFLER_OPTIONS_INIT. */

@@ -14,8 +14,11 @@ faro_status_t faro_comm_create(faro_mca_t *mca, comm_engine_t **engine);
  * with the regions and types that are left. No callback runs. If the transport may still touch the
  * bytes of an operation, nothing that could hold them is freed: services->buffers becomes NULL. */
 faro_status_t faro_comm_destroy(comm_engine_t *engine);
-/* In place of finalize: tells the peers that this rank is going, and waits a little for that. */
-void faro_comm_depart(comm_engine_t *engine);
+/* In place of finalize: tells the peers that this rank is going, and waits a little for that. The
+ * cause is cut short, since a transport may hold back a first long message until the peer answers,
+ * and that peer may not look before this rank has gone. */
+enum { FARO_COMM_PARTING_SIZE = 40 };
+void faro_comm_depart(comm_engine_t *engine, const char *cause);
 
 /* Registers a handler on the next of Faro's own tags, which a program cannot register or send on,
  * and which `disable` does not hold. Every rank claims in the same order. */

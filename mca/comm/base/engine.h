@@ -98,8 +98,9 @@ struct faro_comm_base {
     int *losses; /* the lost peers, in the order of their loss */
     int num_losses;
     int num_swept;
-    bool withdrawn;  /* this rank has left the job */
-    bool owes_words; /* a peer has yet to be told of a loss */
+    bool withdrawn;                       /* this rank has left the job */
+    bool owes_words;                      /* a peer has yet to be told of a loss */
+    char parting[FARO_COMM_PARTING_SIZE]; /* the cause that faro_comm_depart gives, or empty */
     faro_link_t watchers;
     faro_failure_t failure; /* the first loss */
 

@@ -8,6 +8,8 @@
  */
 #include "mca/comm/base/collective.h"
 
+#include <stdio.h>
+
 /* How long a rank that has failed stays to tell the others. */
 enum { FAREWELL_MS = 2000 };
 
@@ -140,8 +142,7 @@ static void end(comm_engine_t *engine, bool is_orderly)
         faro_loss_leave(faro_comm_enter(engine));
         (void)faro_comm_leave(base, FARO_OK);
     }
-    /* The first long message to a peer may need an answer before it can leave. A peer that cannot
-     * be told in time finds out from its own transport. */
+    /* A peer that cannot be told in time is left to its own transport, or to the launcher. */
     (void)faro_loop_wait(base->loop, has_said_farewell, engine, FAREWELL_MS);
 
     (void)faro_comm_enter(engine);
@@ -170,9 +171,12 @@ faro_status_t faro_comm_finalize(comm_engine_t *engine)
     return faro_failure_raise(&outcome);
 }
 
-void faro_comm_depart(comm_engine_t *engine)
+void faro_comm_depart(comm_engine_t *engine, const char *cause)
 {
     if (!is_closed(engine)) {
+        faro_comm_base_t *base = faro_comm_enter(engine);
+        (void)snprintf(base->parting, sizeof base->parting, "%s", cause);
+        (void)faro_comm_leave(base, FARO_OK);
         end(engine, false);
     }
 }

@@ -154,8 +154,8 @@ void faro_loss_hear(faro_comm_base_t *base, int source, const faro_wire_t *word)
 
 static faro_status_t send_word(faro_comm_base_t *base, int listener, int lost)
 {
-    const char *cause = cause_of(base, lost);
     const bool about_me = base->withdrawn && listener == lost && base->peers[lost].cause == NULL;
+    const char *cause = about_me && base->parting[0] != '\0' ? base->parting : cause_of(base, lost);
     const faro_wire_t word = {.type = FARO_WIRE_LOST,
                               .header = cause,
                               .header_size = strnlen(cause, FARO_COMM_MAX_HEADER),

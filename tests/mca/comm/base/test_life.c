@@ -91,8 +91,8 @@ JOB_TEST_AS(init_gives_up_on_ranks_that_are_not_heard_from, .engines = "ucx", .r
     ASSERT_OK(faro_finalize(first));
 }
 
-/* Rank 1 hears rank 0, and so completes faro_init, but is not heard. The word of the loss is the
- * first long message between them, which UCX holds back until the endpoint is wired up. */
+/* Rank 1 hears rank 0, and so completes faro_init, but is not heard. It then leaves that context
+ * alone until rank 0 has gone, so a word that needs its answer would never come. */
 JOB_TEST_AS(a_rank_learns_that_its_peer_has_given_up_in_init, .engines = "ucx", .ranks = "2",
             .alone = true)
 {
@@ -106,8 +106,11 @@ JOB_TEST_AS(a_rank_learns_that_its_peer_has_given_up_in_init, .engines = "ucx", 
     const faro_status_t status = faro_init(&options, &ctx);
     if (faro_rank(first) == 0) {
         ASSERT_FAILS(FARO_ERR_TIMEOUT, status, "bootstrap_base_timeout");
+        ASSERT_OK(faro_barrier(first));
     } else {
-        ASSERT_FAILS(FARO_ERR_PEER_LOST, status == FARO_OK ? faro_finalize(ctx) : status, "rank 0");
+        ASSERT_OK(status);
+        ASSERT_OK(faro_barrier(first));
+        ASSERT_FAILS(FARO_ERR_PEER_LOST, faro_finalize(ctx), "rank 0", "faro_init: timed out");
     }
     ASSERT_OK(faro_finalize(first));
 }
