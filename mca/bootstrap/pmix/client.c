@@ -26,6 +26,7 @@ static struct {
      * is NULL if that has left meanwhile. */
     bool is_fencing;
     faro_pmix_member_t *fencing_member;
+    bool has_restarted;
 } shared;
 
 static void report_lost(const pmix_proc_t *proc)
@@ -120,9 +121,12 @@ static faro_status_t start_client(void)
 static void add_member(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
 {
     (void)pthread_mutex_lock(&shared_lock);
+    const bool is_restart = life.members == 0 && life.next_serial > 0;
+    shared.has_restarted |= is_restart;
     *member = (faro_pmix_member_t){.self = shared.self,
                                    .size = shared.size,
                                    .serial = life.next_serial++,
+                                   .is_restart = is_restart,
                                    .next = shared.members,
                                    .bootstrap = bootstrap,
                                    .fence_state = FARO_PMIX_FENCE_DONE};
@@ -152,7 +156,6 @@ static faro_status_t join_first(faro_pmix_member_t *member, faro_bootstrap_t *bo
         return status;
     }
     add_member(member, bootstrap);
-    member->is_restart = member->serial > 0;
     status = listen_for_deaths();
     if (status != FARO_OK) {
         remove_member(member);
@@ -214,10 +217,32 @@ static void end_fence(pmix_status_t code, void *unused)
     (void)pthread_mutex_unlock(&shared_lock);
 }
 
+/* A PMIx 4 server answers a client's finalize before it takes note of it. A client that hangs up in
+ * between counts as dead, and from then on a fence of the whole job ends one rank short. One that
+ * lists the ranks does not. */
+static pmix_status_t start_fence(const faro_pmix_member_t *member, bool lists_ranks)
+{
+    static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
+                                        .value = {.type = PMIX_BOOL, .data.flag = true}};
+    const size_t count = lists_ranks ? (size_t)member->size : 0;
+    pmix_proc_t *ranks = NULL;
+    if (count > 0 && (ranks = malloc(count * sizeof ranks[0])) == NULL) {
+        return PMIX_ERR_NOMEM;
+    }
+    for (size_t i = 0; i < count; i++) {
+        ranks[i] = member->self;
+        ranks[i].rank = (pmix_rank_t)i;
+    }
+    const pmix_status_t code = PMIx_Fence_nb(ranks, count, &collect, 1, end_fence, NULL);
+    free(ranks); /* the call has packed them */
+    return code;
+}
+
 static void fence_if_free(faro_pmix_member_t *member)
 {
     (void)pthread_mutex_lock(&shared_lock);
     const bool is_its_turn = member->fence_state == FARO_PMIX_FENCE_WAITING && !shared.is_fencing;
+    const bool lists_ranks = shared.has_restarted;
     if (is_its_turn) {
         member->fence_state = FARO_PMIX_FENCE_RUNNING;
         shared.is_fencing = true;
@@ -227,9 +252,7 @@ static void fence_if_free(faro_pmix_member_t *member)
     if (!is_its_turn) {
         return;
     }
-    static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
-                                        .value = {.type = PMIX_BOOL, .data.flag = true}};
-    const pmix_status_t code = PMIx_Fence_nb(NULL, 0, &collect, 1, end_fence, NULL);
+    const pmix_status_t code = start_fence(member, lists_ranks);
     if (code != PMIX_SUCCESS) {
         end_fence(code == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : code, NULL);
     }

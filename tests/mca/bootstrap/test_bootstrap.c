@@ -155,8 +155,10 @@ BOOTSTRAP_TEST(two_contexts_keep_their_keys_apart_and_may_fence_at_once, .ranks 
 BOOTSTRAP_TEST(a_bootstrap_works_after_the_last_one_has_ended_pmix, .engines = "ucx", .ranks = "3",
                .alone = true)
 {
-    /* Many rounds, since the hazard is a race between one rank's hanging up and another's fence. */
+    /* Many rounds, since the hazards are races of one rank's hanging up with another's fence, and
+     * with the launcher's own bookkeeping. */
     for (int round = 0; round < 30; round++) {
+        test_note("round %d", round);
         user_t user;
         open_as(&user, "self");
         put_number(&user, "address", 100 * round);
