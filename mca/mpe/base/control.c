@@ -61,15 +61,16 @@ static void spread_failure(faro_channel_t *channel, faro_status_t status)
 {
     faro_mpe_t *mpe = channel->mpe;
     faro_failure_keep_first(&channel->failure, status);
-    faro_channel_drop_chunks(channel);
-    if (channel->is_open) {
-        faro_channel_changed(channel);
-    }
 
     faro_mpe_control_t control = control_for(channel, FARO_MPE_CANCEL);
     control.status = status;
     for (int i = 0; i < mpe->size - 1; i++) {
         tell(mpe, mpe->order[i], &control, channel->failure.message);
+    }
+    /* Only now: to its sender a refusal looks like a delivery, with which it might finish. */
+    faro_channel_drop_chunks(channel);
+    if (channel->is_open) {
+        faro_channel_changed(channel);
     }
 }
 
