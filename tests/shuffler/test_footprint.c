@@ -36,7 +36,10 @@ static size_t resident_peak(void)
 /* Forgets the peak of earlier tests, and the heap that they left. Gives 0 if it cannot measure. */
 static size_t reset_peak(faro_context_t *ctx)
 {
-    malloc_trim(0);
+    /* Under a sanitizer the C library's heap is unused, and threads would race to set it up. */
+    if (!test_sanitized()) {
+        malloc_trim(0);
+    }
     FILE *file = fopen("/proc/self/clear_refs", "w");
     const bool reset = file != NULL && fputs("5", file) >= 0;
     const bool measured = file != NULL && fclose(file) == 0 && reset && !test_sanitized();
