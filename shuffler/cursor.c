@@ -149,16 +149,16 @@ static void warm_all_but(faro_cursor_t *cursor, size_t spare)
 /* A chunk's runs stay where they are for as long as it is scattered. */
 static bool take_run(faro_cursor_t *cursor, const faro_sealed_t *chunk)
 {
-    const bool is_scattered = faro_chunk_is_scattered(&chunk->header);
-    if (is_scattered && cursor->num_to_warm == 0) {
+    if (!faro_chunk_is_scattered(&chunk->header)) {
+        return faro_chunk_find_run(&chunk->header, chunk->body->data, cursor->partition,
+                                   &cursor->run);
+    }
+    if (cursor->num_to_warm == 0) {
         plan_next_run(cursor);
         warm_all_but(cursor, 0);
     }
-    if (is_scattered && cursor->num_to_warm > 0) {
-        cursor->run = cursor->next_run;
-        return true;
-    }
-    return faro_chunk_find_run(&chunk->header, chunk->body->data, cursor->partition, &cursor->run);
+    cursor->run = cursor->next_run;
+    return cursor->num_to_warm > 0;
 }
 
 static faro_status_t find_run(faro_cursor_t *cursor)

@@ -37,9 +37,9 @@ typedef struct faro_writer_lane {
     size_t next_size;
 } faro_writer_lane_t;
 
-/* More states of a faro_way_t, whose fill is its lane's. */
+/* More states of a faro_way_t, whose fill is its lane's. It is 0 until its partition is first used.
+ */
 enum {
-    FARO_WAY_UNUSED = 0,   /* and the distance is not filled in */
     FARO_WAY_RETIRED = 6,  /* a slot is open in a retired block */
     FARO_WAY_ON_STREAM = 4 /* never a writer's: what a slot shows whose payload a stream writes */
 };

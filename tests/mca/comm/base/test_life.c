@@ -67,14 +67,20 @@ SERIAL_TEST(adoption_reads_no_more_of_the_options_than_their_size)
     ASSERT_FAILS(FARO_ERR_INVALID, faro_init_adopting(&options, "x", &bad, &ctx), "'lots'");
 }
 
+/* A context that keeps the next one's short timeout from expiring in the launcher's fence. */
+static faro_context_t *line_up(void)
+{
+    faro_context_t *ctx = NULL;
+    ASSERT_OK(faro_init(NULL, &ctx));
+    ASSERT_OK(faro_barrier(ctx));
+    return ctx;
+}
+
 JOB_TEST_AS(init_gives_up_on_ranks_that_are_not_heard_from, .engines = "ucx", .ranks = "2",
             .alone = true)
 {
     faro_context_t *ctx = NULL;
-    /* This one keeps the short timeout from expiring in the launcher's fence. */
-    faro_context_t *first = NULL;
-    ASSERT_OK(faro_init(NULL, &first));
-    ASSERT_OK(faro_barrier(first));
+    faro_context_t *first = line_up();
     const faro_options_t options =
         test_options(SETTING_LIST({"mca_base_component_path", WITH_CHAOS}, {"comm", "chaos,ucx"},
                                   {"comm_chaos_drop", "1000"}, {"bootstrap_base_timeout", "3"}));
@@ -96,10 +102,8 @@ JOB_TEST_AS(init_gives_up_on_ranks_that_are_not_heard_from, .engines = "ucx", .r
 JOB_TEST_AS(a_rank_learns_that_its_peer_has_given_up_in_init, .engines = "ucx", .ranks = "2",
             .alone = true)
 {
-    faro_context_t *first = NULL;
     faro_context_t *ctx = NULL;
-    ASSERT_OK(faro_init(NULL, &first));
-    ASSERT_OK(faro_barrier(first));
+    faro_context_t *first = line_up();
     const faro_options_t options = test_options(SETTING_LIST(
         {"mca_base_component_path", WITH_CHAOS}, {"comm", "chaos,ucx"}, {"comm_chaos_drop", "1000"},
         {"comm_chaos_rank", "1"}, {"bootstrap_base_timeout", faro_rank(first) == 0 ? "3" : "60"}));
