@@ -33,7 +33,7 @@ static void key_add(key_hasher_t *key, text_t run)
     key->size += run.size;
 }
 
-static uint64_t hash_pieces(const format_t *format, const text_t *parts)
+__attribute__((noinline)) static uint64_t hash_pieces(const format_t *format, const text_t *parts)
 {
     key_hasher_t key;
     key.size = 0;
@@ -67,7 +67,9 @@ static inline uint64_t hash_key(const format_t *format, const text_t *parts)
     return XXH3_64bits(key.data, key.size);
 }
 
-static void split_scanned(const format_t *format, scan_fn scan, text_t text, batch_t *batch)
+/* Flattened, because a call costs as much as the hash of a short key. */
+__attribute__((flatten)) static void split_scanned(const format_t *format, scan_fn scan,
+                                                   text_t text, batch_t *batch)
 {
     /* The last byte is left out, because a CR there may be half of a CRLF. */
     const text_t window = text_slice(text, 0, MIN_OF(text.size - 1, (size_t)SCAN_WINDOW));

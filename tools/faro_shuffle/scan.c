@@ -43,10 +43,14 @@ typedef struct cursor {
     uint64_t untidy;
     /* 1 after a CR. */
     uint64_t after_cr;
-    size_t num_marks;
-    size_t num_ends;
     size_t lines;
 } cursor_t;
+
+/* A block's marks, and those of them that end a record. */
+typedef struct masks {
+    uint64_t marks;
+    uint64_t ends;
+} masks_t;
 
 static ALWAYS_INLINE size_t count_bits(uint64_t bits)
 {
@@ -88,8 +92,9 @@ static ALWAYS_INLINE uint64_t find_quoted(primitives_t with, cursor_t *cursor, u
     }
 }
 
-/* Both lists are written in groups, wanted or not: that costs less than a mispredicted branch. */
-static ALWAYS_INLINE void list_marks(primitives_t with, uint16_t *list, size_t offset,
+/* Both lists are written in groups, wanted or not: that costs less than a mispredicted branch.
+ * Without volatile, GCC packs a group into a vector, which is slower than storing its entries. */
+static ALWAYS_INLINE void list_marks(primitives_t with, volatile uint16_t *list, size_t offset,
                                      uint64_t marks)
 {
     do {
@@ -112,43 +117,55 @@ static ALWAYS_INLINE void list_ends(uint16_t *list, size_t first, uint64_t marks
     } while (ends != 0);
 }
 
-static ALWAYS_INLINE void scan_block(primitives_t with, const char *block, size_t offset,
-                                     uint64_t valid, char delimiter, cursor_t *cursor, scan_t *scan)
+static ALWAYS_INLINE void list_blocks(primitives_t with, const masks_t *blocks, size_t count,
+                                      scan_t *scan)
+{
+    size_t num_marks = 0;
+    size_t num_ends = 0;
+    for (size_t i = 0; i < count; i++) {
+        const masks_t block = blocks[i];
+        list_marks(with, scan->marks + num_marks, i * BLOCK, block.marks);
+        list_ends(scan->ends + num_ends, num_marks, block.marks, block.ends);
+        num_marks += count_bits(block.marks);
+        num_ends += count_bits(block.ends);
+    }
+    scan->num_ends = num_ends;
+}
+
+static ALWAYS_INLINE masks_t scan_block(primitives_t with, const char *block, uint64_t valid,
+                                        char delimiter, cursor_t *cursor)
 {
     const uint64_t cr = with.match(block, '\r');
     const uint64_t lf = with.match(block, '\n');
-    uint64_t ends = cr | (lf & ~(cr << 1 | cursor->after_cr));
-    uint64_t marks = ends;
+    const uint64_t ends = cr | (lf & ~(cr << 1 | cursor->after_cr));
     cursor->after_cr = cr >> 63;
     cursor->lines += count_bits(ends);
-
-    if (delimiter != SCAN_NO_FIELDS) {
-        const uint64_t delimiters = with.match(block, delimiter) & valid;
-        const uint64_t quoted =
-            find_quoted(with, cursor, with.match(block, '"'), delimiters | cr | lf | ~valid);
-        ends &= ~quoted;
-        marks = ends | (delimiters & ~quoted);
+    if (delimiter == SCAN_NO_FIELDS) {
+        return (masks_t){ends, ends};
     }
-    list_marks(with, scan->marks + cursor->num_marks, offset, marks);
-    list_ends(scan->ends + cursor->num_ends, cursor->num_marks, marks, ends);
-    cursor->num_marks += count_bits(marks);
-    cursor->num_ends += count_bits(ends);
+    const uint64_t delimiters = with.match(block, delimiter) & valid;
+    const uint64_t quoted =
+        find_quoted(with, cursor, with.match(block, '"'), delimiters | cr | lf | ~valid);
+    return (masks_t){(ends | delimiters) & ~quoted, ends & ~quoted};
 }
 
+/* Masks and lists are made in separate loops, because one loop would run out of registers. */
 static ALWAYS_INLINE void scan_with(primitives_t with, text_t text, char delimiter, scan_t *scan)
 {
+    masks_t blocks[SCAN_WINDOW / BLOCK];
     cursor_t cursor = {.may_open = 1};
-    size_t at = 0;
-    for (; at + BLOCK <= text.size; at += BLOCK) {
-        scan_block(with, text.data + at, at, UINT64_MAX, delimiter, &cursor, scan);
+    size_t count = 0;
+    for (; count < text.size / BLOCK; count++) {
+        blocks[count] = scan_block(with, text.data + count * BLOCK, UINT64_MAX, delimiter, &cursor);
     }
-    if (at < text.size) {
+    const text_t rest = text_from(text, count * BLOCK);
+    if (rest.size > 0) {
         char padded[BLOCK] = {0};
-        memcpy(padded, text.data + at, text.size - at);
-        const uint64_t valid = (UINT64_C(1) << (text.size - at)) - 1;
-        scan_block(with, padded, at, valid, delimiter, &cursor, scan);
+        memcpy(padded, rest.data, rest.size);
+        const uint64_t valid = (UINT64_C(1) << rest.size) - 1;
+        blocks[count++] = scan_block(with, padded, valid, delimiter, &cursor);
     }
-    scan->num_ends = cursor.num_ends;
+    list_blocks(with, blocks, count, scan);
     scan->lines = cursor.lines;
     scan->untidy = cursor.untidy != 0;
 }

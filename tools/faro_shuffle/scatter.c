@@ -93,13 +93,24 @@ static faro_status_t send_message(const scatter_t *scatter, uint32_t partition)
     return status == FARO_OK ? insert(scatter, partition, (text_t){bytes, size}) : status;
 }
 
+/* A block's last reader may be on another core. For x86-64 in general, the builtin only shares a
+ * line with that core, and the store must then ask for it again. */
+static inline void prefetch_to_write(const char *line)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 /* The processor cannot follow so many streams of writes by itself. */
 static inline void put(room_t *room, const char *data, size_t size)
 {
     char *to = room->at;
     if (room->size > PREFETCH_DISTANCE + CACHE_LINE) {
-        __builtin_prefetch(to + PREFETCH_DISTANCE, 1);
-        __builtin_prefetch(to + PREFETCH_DISTANCE + CACHE_LINE, 1);
+        prefetch_to_write(to + PREFETCH_DISTANCE);
+        prefetch_to_write(to + PREFETCH_DISTANCE + CACHE_LINE);
     }
     *room = (room_t){to + size, room->size - size};
     memcpy(to, data, size);
@@ -121,9 +132,16 @@ static faro_status_t overflow(const scatter_t *scatter, uint32_t partition, text
     return status;
 }
 
+/* A power of two is spared the division. */
+static inline uint32_t partition_of(uint64_t hash, uint32_t partitions)
+{
+    const uint32_t mask = partitions - 1;
+    return (uint32_t)((partitions & mask) == 0 ? hash & mask : hash % partitions);
+}
+
 static inline faro_status_t append(const scatter_t *scatter, uint64_t hash, text_t bytes)
 {
-    const uint32_t partition = (uint32_t)(hash % scatter->partitions);
+    const uint32_t partition = partition_of(hash, scatter->partitions);
     if (scatter->message_size == 0) {
         return insert(scatter, partition, bytes);
     }
