@@ -1,9 +1,12 @@
 /*
  * Gets every record into its part, or finds the input's first fault. Each round is one shuffle:
  *
- *     guess the cuts -> feed -> compare outcomes, in rank order --all done--> wait -> write
- *                        ^           |                    |
- *                 settle the cuts <--+ overran            +--> failed: report it
+ *     guess the cuts -> write -> feed -> compare outcomes, in rank order --all done--> wait
+ *                                 ^           |                    |
+ *                          settle the cuts <--+ overran            +--> failed: report it
+ *
+ * What is written is what the round before has brought. No rank waits for another between writing
+ * and feeding, so one with less to write can read more meanwhile.
  *
  * Rank 0 starts where a record does. So does each rank whose predecessors have all reached their
  * ends outside quotes, and only such a rank is believed: after a wrong guess, the next one sees
@@ -25,6 +28,11 @@ typedef struct round {
     bool exact;
     /* Line ends before cuts[0], in its input. */
     uint64_t lines;
+    /* The finished shuffle that is still to be written, or NULL, and each rank's bytes in it. */
+    faro_shuffler_t *unwritten;
+    uint64_t *backlogs;
+    /* Two shuffles are open at once, so two ids take turns. */
+    uint32_t shuffle_id;
     parts_t *parts;
 } round_t;
 
@@ -108,6 +116,40 @@ static faro_status_t judge(round_t *round, feed_t *feed)
     return team_first_failure(team, status, 0);
 }
 
+/* Cancelling a shuffle must not replace the reason for it, which is `status`. */
+static faro_status_t destroy_shuffler(faro_shuffler_t **shuffler, faro_status_t status)
+{
+    failure_t failure;
+    failure_keep(status, &failure);
+    (void)faro_shuffler_destroy(*shuffler);
+    *shuffler = NULL;
+    return failure_raise(&failure);
+}
+
+/* Not collective. */
+static faro_status_t write_backlog(round_t *round, bool last)
+{
+    if (round->unwritten == NULL) {
+        return FARO_OK;
+    }
+    const faro_status_t status = parts_append(round->job, round->unwritten, last, round->parts);
+    return destroy_shuffler(&round->unwritten, team_blame(&round->job->team, status));
+}
+
+/* A failure to write comes before any of the feed's, which is of later records. */
+static faro_status_t write_and_feed(round_t *round, feed_t *feed, scatter_t *scatter)
+{
+    failure_t failure;
+    failure_keep(write_backlog(round, false), &failure);
+    if (failure.status == FARO_OK) {
+        feed_run(feed, scatter);
+    } else {
+        (void)faro_shuffler_shutdown(scatter->shuffler, failure.message);
+    }
+    const faro_status_t status = team_first_failure(&round->job->team, failure_raise(&failure), 0);
+    return status == FARO_OK ? judge(round, feed) : status;
+}
+
 static faro_status_t feed_all(round_t *round, faro_shuffler_t **shuffler)
 {
     job_t *job = round->job;
@@ -117,15 +159,15 @@ static faro_status_t feed_all(round_t *round, faro_shuffler_t **shuffler)
     faro_status_t status =
         feed_open(job, round->cuts[team->rank], round->cuts[team->rank + 1], &feed);
     if (status == FARO_OK) {
-        status = faro_shuffler_create(team->ctx, 0, job->options->partitions, NULL, shuffler);
+        status = faro_shuffler_create(team->ctx, round->shuffle_id, job->options->partitions, NULL,
+                                      shuffler);
     }
     if (status == FARO_OK) {
         status = scatter_open(team->ctx, *shuffler, job->options->partitions, &scatter);
     }
     status = team_agree(team, status);
     if (status == FARO_OK) {
-        feed_run(&feed, &scatter);
-        status = judge(round, &feed);
+        status = write_and_feed(round, &feed, &scatter);
     }
     scatter_close(&scatter);
     feed_close(&feed);
@@ -144,18 +186,15 @@ static faro_status_t try_cuts(round_t *round)
     faro_status_t status = feed_all(round, &shuffler);
     if (status == FARO_OK) {
         /* The shuffler's own failures name their rank. */
-        status = faro_shuffler_wait(shuffler, FARO_FOREVER);
-        if (status == FARO_OK) {
-            const bool last = reaches_the_end(round, team->size);
-            status = team_blame(team, parts_append(round->job, shuffler, last, round->parts));
-        }
-        status = team_first_failure(team, status, 0);
+        status = team_first_failure(team, faro_shuffler_wait(shuffler, FARO_FOREVER), 0);
     }
-    /* Cancelling the shuffle must not replace the reason for it. */
-    failure_t failure;
-    failure_keep(status, &failure);
-    (void)faro_shuffler_destroy(shuffler);
-    return failure_raise(&failure);
+    if (status != FARO_OK) {
+        return destroy_shuffler(&shuffler, status);
+    }
+    round->unwritten = shuffler;
+    round->shuffle_id ^= 1;
+    const uint64_t backlog = parts_bytes(shuffler);
+    return team_gather(team, &backlog, sizeof backlog, round->backlogs);
 }
 
 /* What comes through a pipe cannot be read a second time. */
@@ -171,8 +210,9 @@ static bool may_guess(const job_t *job)
 
 static faro_status_t run_round(round_t *round)
 {
-    faro_status_t status =
-        may_guess(round->job) ? shares_guess(round->job, round->cuts) : FARO_ERR_AGAIN;
+    faro_status_t status = may_guess(round->job)
+                               ? shares_guess(round->job, round->backlogs, round->cuts)
+                               : FARO_ERR_AGAIN;
     if (status == FARO_OK) {
         status = try_cuts(round);
     }
@@ -186,19 +226,22 @@ static faro_status_t run_round(round_t *round)
 
 static faro_status_t run_rounds(round_t *round, uint64_t *records)
 {
-    const int ranks = round->job->team.size;
+    job_t *job = round->job;
+    const int ranks = job->team.size;
     while (!reaches_the_end(round, 0)) {
         const faro_status_t status = run_round(round);
         if (status != FARO_OK) {
-            return status;
+            return destroy_shuffler(&round->unwritten, status);
         }
         for (int rank = 0; rank < ranks; rank++) {
             *records += round->positions[rank].records;
         }
         round->lines = lines_before(round, ranks, round->cuts[ranks].input);
         round->cuts[0] = round->cuts[ranks];
+        /* Rank 0, which draws the bar, may have read more or less than the others. */
+        job->progress.done = job->progress.total - shares_expected_bytes(job, round->cuts[0]);
     }
-    return FARO_OK;
+    return team_first_failure(&job->team, write_backlog(round, true), 0);
 }
 
 faro_status_t distribute(job_t *job, parts_t *parts, uint64_t *records)
@@ -211,12 +254,16 @@ faro_status_t distribute(job_t *job, parts_t *parts, uint64_t *records)
         status = team_allocate(team, ranks, sizeof *round.positions, &round.positions);
     }
     if (status == FARO_OK) {
-        progress_start(team, job->options->quiet, "reading", shares_expected_bytes(job),
-                       &job->progress);
+        status = team_allocate(team, ranks, sizeof *round.backlogs, &round.backlogs);
+    }
+    if (status == FARO_OK) {
+        progress_start(team, job->options->quiet, "reading",
+                       shares_expected_bytes(job, round.cuts[0]), &job->progress);
         *records = 0;
         status = run_rounds(&round, records);
         progress_end(&job->progress);
     }
+    free(round.backlogs);
     free(round.positions);
     free(round.cuts);
     return status;

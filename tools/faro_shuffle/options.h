@@ -12,7 +12,7 @@ typedef struct options {
     format_t format;
     uint32_t partitions;
     const char *output;
-    /* What each rank reads in a round; 0 leaves that to us. */
+    /* What the average rank reads in a round; 0 leaves that to us. */
     size_t round_size;
     int threads;
     bool overwrite;

@@ -28,6 +28,7 @@ enum {
 typedef struct part_writer {
     job_t *job;
     bool first_round;
+    bool last_round;
     /* Each file is made durable. */
     bool sync;
     int descriptor;
@@ -133,7 +134,7 @@ static faro_status_t fill(part_writer_t *writer, faro_reader_t *reader)
     faro_message_t message;
     while (status == FARO_OK && (status = faro_reader_next(reader, &message)) == FARO_OK) {
         status = add_message(writer, reader, (text_t){message.payload, message.payload_size});
-        progress_add(&writer->job->progress, message.payload_size);
+        progress_add(&writer->job->progress, writer->last_round ? message.payload_size : 0);
     }
     if (status == FARO_END) {
         status = flush(writer);
@@ -168,8 +169,7 @@ static faro_status_t write_part(part_writer_t *writer, faro_shuffler_t *shuffler
     return status;
 }
 
-/* Only the last round's writing can take long enough to deserve a bar of its own. */
-static void show_writing(job_t *job, faro_shuffler_t *shuffler)
+uint64_t parts_bytes(faro_shuffler_t *shuffler)
 {
     const uint32_t *partitions;
     const size_t count = faro_shuffler_local_partitions(shuffler, &partitions);
@@ -179,8 +179,7 @@ static void show_writing(job_t *job, faro_shuffler_t *shuffler)
         (void)faro_shuffler_partition_size(shuffler, partitions[i], NULL, &size);
         total += size;
     }
-    progress_end(&job->progress);
-    progress_start(&job->team, job->options->quiet, "writing", total, &job->progress);
+    return total;
 }
 
 static faro_status_t write_all(part_writer_t *writer, faro_shuffler_t *shuffler, parts_t *parts)
@@ -207,6 +206,7 @@ faro_status_t parts_append(job_t *job, faro_shuffler_t *shuffler, bool last, par
     char *copies = malloc(COPY_SIZE);
     part_writer_t writer = {.job = job,
                             .first_round = parts->sizes == NULL,
+                            .last_round = last,
                             .sync = last && job->options->sync,
                             .max_kept = may_keep >= FEWEST_KEPT ? may_keep : 0,
                             .copies = copies};
@@ -214,8 +214,11 @@ faro_status_t parts_append(job_t *job, faro_shuffler_t *shuffler, bool last, par
         parts->count = faro_shuffler_local_partitions(shuffler, NULL);
         parts->sizes = calloc(parts->count + 1, sizeof *parts->sizes);
     }
+    /* Only the last round's writing can take long enough to deserve a bar of its own. */
     if (last) {
-        show_writing(job, shuffler);
+        progress_end(&job->progress);
+        progress_start(&job->team, job->options->quiet, "writing", parts_bytes(shuffler),
+                       &job->progress);
     }
     const faro_status_t status = copies != NULL && parts->sizes != NULL
                                      ? write_all(&writer, shuffler, parts)

@@ -13,6 +13,9 @@ typedef struct parts {
     size_t count;
 } parts_t;
 
+/* What a finished shuffle has brought this rank. */
+uint64_t parts_bytes(faro_shuffler_t *shuffler);
+
 /* Appends what a round's shuffle has brought. The first round makes the files, and the `last`
  * completes them. */
 faro_status_t parts_append(job_t *job, faro_shuffler_t *shuffler, bool last, parts_t *parts);

@@ -16,6 +16,9 @@ enum {
     BYTES_FOR_A_TRANSFER = 256 * 1024
 };
 
+/* About what a byte costs to write, where one costs 1 to read and scatter. */
+static const double writing_weight = 0.75;
+
 /* Beyond all others. */
 static const cut_t no_cut = {UINT64_MAX, 0};
 
@@ -61,9 +64,9 @@ static bool all_splittable(const job_t *job)
     return i == job->inputs.count;
 }
 
-uint64_t shares_expected_bytes(const job_t *job)
+uint64_t shares_expected_bytes(const job_t *job, cut_t from)
 {
-    return all_splittable(job) ? weight_from(job, (cut_t){0, 0}) / (uint64_t)job->team.size : 0;
+    return all_splittable(job) ? weight_from(job, from) / (uint64_t)job->team.size : 0;
 }
 
 /* A share that is small enough to stay in cache and to reuse the last round's memory, but large
@@ -89,16 +92,37 @@ static cut_t first_shared(const job_t *job, cut_t from)
     return first > from.input ? (cut_t){first, 0} : from;
 }
 
+/* What a rank's writing is worth in bytes read. */
+static double busy_for(const uint64_t *backlogs, int rank)
+{
+    return backlogs != NULL ? writing_weight * (double)backlogs[rank] : 0;
+}
+
+/* How much of a round of `size` bytes this rank and those before it read, so that all ranks end
+ * together. One that has more than its part of the work in writing alone reads nothing. */
+static uint64_t read_so_far(const team_t *team, const uint64_t *backlogs, uint64_t size)
+{
+    double work = (double)size;
+    for (int rank = 0; rank < team->size; rank++) {
+        work += busy_for(backlogs, rank);
+    }
+    double so_far = 0;
+    double all = 0;
+    for (int rank = 0; rank < team->size; rank++) {
+        all += MAX_OF(work / team->size - busy_for(backlogs, rank), 0.0);
+        so_far = rank <= team->rank ? all : so_far;
+    }
+    return so_far < all ? (uint64_t)((double)size * so_far / all) : size;
+}
+
 /* Where this rank's share would end if records did not matter. */
-static cut_t even_cut(const job_t *job, cut_t from, uint64_t largest_share)
+static cut_t even_cut(const job_t *job, cut_t from, uint64_t mean_share, const uint64_t *backlogs)
 {
     from = first_shared(job, from);
     const uint64_t total = weight_from(job, from);
     const uint64_t ranks = (uint64_t)job->team.size;
-    const uint64_t shares = (uint64_t)job->team.rank + 1;
-    uint64_t left = total / ranks >= largest_share
-                        ? largest_share * shares
-                        : total / ranks * shares + total % ranks * shares / ranks;
+    const uint64_t size = total / ranks >= mean_share ? mean_share * ranks : total;
+    uint64_t left = read_so_far(&job->team, backlogs, size);
     for (size_t i = (size_t)from.input; i < job->inputs.count; i++) {
         const uint64_t weight = weight_of(job, i, from);
         if (left < weight && job->surveys[i].splittable) {
@@ -205,9 +229,9 @@ static void put_in_order(const job_t *job, cut_t *cuts)
     }
 }
 
-static faro_status_t guess(job_t *job, uint64_t largest_share, cut_t *cuts)
+static faro_status_t guess(job_t *job, uint64_t mean_share, const uint64_t *backlogs, cut_t *cuts)
 {
-    cut_t mine = even_cut(job, cuts[0], largest_share);
+    cut_t mine = even_cut(job, cuts[0], mean_share, backlogs);
     const bool within_input = mine.offset > 0 && precedes(cuts[0], mine);
     faro_status_t status =
         team_agree(&job->team, within_input ? move_to_record(job, &mine) : FARO_OK);
@@ -221,9 +245,9 @@ static faro_status_t guess(job_t *job, uint64_t largest_share, cut_t *cuts)
 }
 
 /* An input that cannot be split would have a round to itself, with the other ranks idle. */
-faro_status_t shares_guess(job_t *job, cut_t *cuts)
+faro_status_t shares_guess(job_t *job, const uint64_t *backlogs, cut_t *cuts)
 {
-    return guess(job, all_splittable(job) ? share_of_a_round(job) : UINT64_MAX, cuts);
+    return guess(job, all_splittable(job) ? share_of_a_round(job) : UINT64_MAX, backlogs, cuts);
 }
 
 /* Reads a range from `state` on. `first_record` is where one first starts after a line end, or 0.
@@ -319,6 +343,6 @@ static faro_status_t correct(job_t *job, cut_t *cuts)
 
 faro_status_t shares_settle(job_t *job, cut_t *cuts)
 {
-    const faro_status_t status = guess(job, UINT64_MAX, cuts);
+    const faro_status_t status = guess(job, UINT64_MAX, NULL, cuts);
     return status == FARO_OK ? correct(job, cuts) : status;
 }

@@ -1,5 +1,5 @@
 /*
- * Gives each rank a consecutive range of the concatenated inputs, of about equal size. A partition
+ * Gives each rank a consecutive range of the concatenated inputs, of about equal work. A partition
  * reads back by source rank, so that keeps its records in input order.
  *
  * Large inputs are shared out a round at a time:
@@ -24,13 +24,13 @@ typedef struct cut {
 /* Both are collective. `cuts` has one element more than there are ranks. cuts[0] is given, and is
  * where a record starts. */
 
-/* Shares out one round. */
-faro_status_t shares_guess(job_t *job, cut_t *cuts);
+/* Shares out one round. `backlogs` are the bytes that each rank will write before it reads. */
+faro_status_t shares_guess(job_t *job, const uint64_t *backlogs, cut_t *cuts);
 /* Shares out all that is left, with no guess. It reads all that can be split. */
 faro_status_t shares_settle(job_t *job, cut_t *cuts);
 
-/* What one rank will read in all, or 0 if only reading it will tell. */
-uint64_t shares_expected_bytes(const job_t *job);
+/* What the average rank will read from `from` on, or 0 if only reading it will tell. */
+uint64_t shares_expected_bytes(const job_t *job, cut_t from);
 
 /* The bytes of an input that can be split which lie between two cuts. */
 typedef struct range {

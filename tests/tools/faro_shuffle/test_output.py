@@ -116,12 +116,17 @@ def five_thousand_partitions_need_few_descriptors() -> None:
     assert take_parts(done) == expected_parts(DATA, [1], 5000)
 
 
-@tap.test
-def sync_flushes_every_part_before_the_marker() -> None:
+def run_traced(options: str, *arguments: object) -> subprocess.CompletedProcess[str]:
     if not shutil.which("strace") or tap.run(["strace", "true"]).returncode != 0:
         raise tap.Skip("strace is missing, or may not trace")
-    script = 'ASAN_OPTIONS=detect_leaks=0 strace -f -y -e trace=fsync,openat -o trace "$@"'
-    done = run_in_shell(script, *BY_CITY, "--sync", "--round", "10K", write("in.csv", DATA))
+    script = f'ASAN_OPTIONS=detect_leaks=0 strace -y -o trace {options} "$@"'
+    return run_in_shell(script, *arguments)
+
+
+@tap.test
+def sync_flushes_every_part_before_the_marker() -> None:
+    done = run_traced("-f -e trace=fsync,openat", *BY_CITY, "--sync", "--round", "10K",
+                      write("in.csv", DATA))
     assert take_parts(done) == expected_parts(DATA, [2], 4)
     before, after = Path("trace").read_text().split('"_SUCCESS", O_WRONLY')
     assert len(set(re.findall(r"fsync\(\d+<.*/(new-\d+)>", before))) == 4, before
@@ -133,6 +138,25 @@ def rows_for_part_1(size: int) -> bytes:
     """Of two, by id. Long rows are quick to read under a sanitizer."""
     key = next(n for n in range(99) if partition_of(b"%d" % n, 2) == 1)
     return table(0) + b"%d,Oslo,%s\n" % (key, b"x" * 1000) * (size // 1000)
+
+
+@tap.test
+def a_rank_with_more_to_write_reads_less() -> None:
+    data = rows_for_part_1(12_000_000)
+    done = run_traced("-ff -e trace=pread64,writev", "-j2", "-kid", "-p2", "--round", "1M",
+                      write("in.csv", data))
+    assert take_parts(done) == expected_parts(data, [1], 2)
+    threads = [path.read_text() for path in Path().glob("trace.*")]
+    [writer] = [calls for calls in threads if "new-00001>" in calls]
+    read = sum(map(int, re.findall(r"^pread64.*in\.csv>.* = (\d+)$", writer, re.MULTILINE)))
+    assert 0 < read < len(data) * 0.4, read
+
+
+@tap.test_each([1, 3])
+def a_failure_to_write_comes_before_a_fault_of_the_next_round(threads: int) -> None:
+    done = run_in_shell('ulimit -f 50 && exec "$@"', "-j", threads, "--round", 60000 // threads,
+                        "-kcity", "-p1", write("in.csv", DATA + b"short\n"))
+    assert_refused(done, "rank 0: ", "out/part-00000.csv", "File too large")
 
 
 @tap.test

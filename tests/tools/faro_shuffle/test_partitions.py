@@ -8,8 +8,8 @@ import random
 from pathlib import Path
 
 import tap
-from shuffling import (LAUNCHED_ENGINES, expected_parts, read_records, rows_of, run, run_in_shell,
-                       table, take_parts, write)
+from shuffling import (LAUNCHED_ENGINES, expected_parts, partition_of, read_records, rows_of, run,
+                       run_in_shell, table, take_parts, write)
 
 OUI = Path("/usr/share/ieee-data/oui.csv")
 
@@ -59,6 +59,14 @@ def oui_is_shuffled_under_a_tight_memory_limit() -> None:
 @tap.test_each(tap.ENGINES)
 def oui_is_shuffled_in_many_rounds(engine: str) -> None:
     check_oui("-j", 3, "--round", "100K", engine=engine, ranks=3)
+
+
+@tap.test_each([0, 2, 4])
+def a_rank_that_writes_everything_may_read_nothing(owner: int) -> None:
+    key = next(n for n in range(99) if partition_of(b"%d" % n, 5) == owner)
+    data = table(0) + b"".join(b'%d,%d,"a\nb"\r\n' % (n, key) for n in range(3000))
+    done = run("-j", 5, "--round", 999, "-k", "city", "-p", 5, write("in.csv", data), "in.csv")
+    assert take_parts(done) == expected_parts(data + rows_of(data), [2], 5)
 
 
 @tap.test
