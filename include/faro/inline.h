@@ -18,37 +18,73 @@
 FARO_BEGIN_DECLS
 
 /* These are not forced in line, which would fail in a caller that is built for another processor.
- */
+ *
+ * The library is given a copy of the slot or the message, so it may keep the address of neither.
+ * The caller's own can then live in registers. */
+
+static inline faro_status_t faro_slot_hand_over(faro_status_t status, const faro_slot_t *copy,
+                                                faro_slot_t *slot)
+{
+    if (status == FARO_OK && slot != NULL) {
+        *slot = *copy;
+    }
+    return status;
+}
 
 static inline faro_status_t faro_writer_reserve_inline(faro_writer_t *writer, uint32_t partition,
                                                        size_t metadata_size, size_t payload_size,
                                                        faro_slot_t *slot)
 {
-    return faro_slot_try_open(writer, partition, metadata_size, payload_size, slot)
-               ? FARO_OK
-               : faro_writer_reserve(writer, partition, metadata_size, payload_size, slot);
+    if (FARO_INLINE_IF(faro_slot_try_open(writer, partition, metadata_size, payload_size, slot))) {
+        return FARO_OK;
+    }
+    faro_slot_t copy;
+    const faro_status_t status = faro_writer_reserve(writer, partition, metadata_size, payload_size,
+                                                     slot != NULL ? &copy : NULL);
+    return faro_slot_hand_over(status, &copy, slot);
 }
 
 static inline faro_status_t faro_shuffler_reserve_inline(faro_shuffler_t *shuffler,
                                                          uint32_t partition, size_t metadata_size,
                                                          size_t payload_size, faro_slot_t *slot)
 {
-    return faro_writer_is_cached(shuffler) &&
-                   faro_slot_try_open(faro_writer_cache[0].writer, partition, metadata_size,
-                                      payload_size, slot)
-               ? FARO_OK
-               : faro_shuffler_reserve(shuffler, partition, metadata_size, payload_size, slot);
+    if (FARO_INLINE_IF(faro_writer_is_cached(shuffler) &&
+                       faro_slot_try_open(faro_writer_cache[0].writer, partition, metadata_size,
+                                          payload_size, slot))) {
+        return FARO_OK;
+    }
+    faro_slot_t copy;
+    const faro_status_t status = faro_shuffler_reserve(shuffler, partition, metadata_size,
+                                                       payload_size, slot != NULL ? &copy : NULL);
+    return faro_slot_hand_over(status, &copy, slot);
 }
 
 static inline faro_status_t faro_shuffler_commit_inline(faro_shuffler_t *shuffler,
                                                         faro_slot_t *slot)
 {
-    return faro_slot_try_close(shuffler, slot) ? FARO_OK : faro_shuffler_commit(shuffler, slot);
+    if (FARO_INLINE_IF(faro_slot_try_close(shuffler, slot))) {
+        return FARO_OK;
+    }
+    if (slot == NULL) {
+        return faro_shuffler_commit(shuffler, NULL);
+    }
+    faro_slot_t copy = *slot;
+    const faro_status_t status = faro_shuffler_commit(shuffler, &copy);
+    *slot = copy;
+    return status;
 }
 
 static inline faro_status_t faro_reader_next_inline(faro_reader_t *reader, faro_message_t *message)
 {
-    return faro_reader_try_next(reader, message) ? FARO_OK : faro_reader_next(reader, message);
+    if (FARO_INLINE_IF(faro_reader_try_next(reader, message))) {
+        return FARO_OK;
+    }
+    faro_message_t copy;
+    const faro_status_t status = faro_reader_next(reader, message != NULL ? &copy : NULL);
+    if (status == FARO_OK && message != NULL) {
+        *message = copy;
+    }
+    return status;
 }
 
 #if defined(__OPTIMIZE__) && !defined(FARO_NO_INLINE)

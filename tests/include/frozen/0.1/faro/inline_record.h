@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define FARO_INLINE static inline __attribute__((always_inline))
+#define FARO_INLINE_IF(condition) __builtin_expect(!!(condition), 1)
 #define FARO_INLINE_UNLESS(condition) __builtin_expect(!!(condition), 0)
 
 FARO_BEGIN_DECLS
