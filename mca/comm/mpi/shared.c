@@ -15,7 +15,9 @@ enum {
     /* For less, mapping costs more than it saves. */
     LEAST_SHARED = 64 << 10,
     /* Each takes one of the process's file descriptors. */
-    MAX_SHARED = 64
+    MAX_SHARED = 64,
+    /* On some AMD processors, glibc's memcpy is a sixth slower for 1 MiB than for this much. */
+    LARGEST_COPY = 256 << 10
 };
 
 typedef struct shared_key {
@@ -127,10 +129,17 @@ static char *remote_bytes(const faro_rma_t *rma)
     return theirs->segment.start + (rma->remote_address - theirs->key.start);
 }
 
+static void copy_in_pieces(char *target, const char *source, size_t size)
+{
+    for (size_t at = 0; at < size; at += LARGEST_COPY) {
+        memcpy(target + at, source + at, size - at < LARGEST_COPY ? size - at : LARGEST_COPY);
+    }
+}
+
 faro_status_t faro_mpi_get(void *module, const faro_rma_t *rma, faro_comm_op_t *op)
 {
     (void)module;
-    memcpy(rma->local_address, remote_bytes(rma), rma->size);
+    copy_in_pieces(rma->local_address, remote_bytes(rma), rma->size);
     faro_comm_complete(op, FARO_OK);
     return FARO_OK;
 }
@@ -138,7 +147,7 @@ faro_status_t faro_mpi_get(void *module, const faro_rma_t *rma, faro_comm_op_t *
 faro_status_t faro_mpi_put(void *module, const faro_rma_t *rma, faro_comm_op_t *op)
 {
     (void)module;
-    memcpy(remote_bytes(rma), rma->local_address, rma->size);
+    copy_in_pieces(remote_bytes(rma), rma->local_address, rma->size);
     faro_comm_complete(op, FARO_OK);
     return FARO_OK;
 }
