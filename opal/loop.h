@@ -56,6 +56,8 @@ typedef struct faro_task {
 typedef struct faro_loop_gate {
     faro_lock_t lock;
     atomic_uint drives; /* a sign of life, for the progress thread */
+    atomic_bool asleep; /* somebody sleeps, and has not been woken yet */
+    atomic_uint_fast64_t epoch;
 } faro_loop_gate_t;
 
 static inline faro_loop_gate_t *faro_loop_gate(faro_loop_t *loop)
@@ -135,8 +137,18 @@ faro_status_t faro_loop_wait_in_passing(faro_loop_t *loop, bool (*done)(void *ar
  * the epoch has moved, the driver may have something, a nap is over, or at `deadline_ns`. */
 uint64_t faro_loop_epoch(const faro_loop_t *loop);
 void faro_loop_sleep(faro_loop_t *loop, uint64_t epoch, int64_t deadline_ns);
+
+/* The unusual case of faro_loop_wake. */
+void faro_loop_wake_sleepers(faro_loop_t *loop);
+
 /* Moves the epoch. From any thread, with any lock held; cheap when nobody sleeps. */
-void faro_loop_wake(faro_loop_t *loop);
+static inline void faro_loop_wake(faro_loop_t *loop)
+{
+    atomic_fetch_add(&faro_loop_gate(loop)->epoch, 1);
+    if (FARO_UNLIKELY(atomic_load(&faro_loop_gate(loop)->asleep))) {
+        faro_loop_wake_sleepers(loop);
+    }
+}
 
 /* The task runs at least once after this. From any thread, with any lock held. */
 void faro_loop_schedule(faro_loop_t *loop, faro_task_t *task);

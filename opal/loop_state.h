@@ -27,8 +27,6 @@ struct faro_loop {
     faro_link_t runs;
     atomic_uint num_ready;
 
-    atomic_uint_fast64_t epoch;
-    atomic_bool asleep; /* somebody sleeps, and has not been woken yet */
     pthread_mutex_t sleep_lock;
     pthread_cond_t woken;
     bool watched; /* one sleeper watches the driver for all */

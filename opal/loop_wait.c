@@ -38,13 +38,13 @@ void faro_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t 
 
 uint64_t faro_loop_epoch(const faro_loop_t *loop)
 {
-    return atomic_load(&loop->epoch);
+    return atomic_load(&loop->gate.epoch);
 }
 
-FARO_SLOW_PATH static void wake_sleepers(faro_loop_t *loop)
+void faro_loop_wake_sleepers(faro_loop_t *loop)
 {
     pthread_mutex_lock(&loop->sleep_lock);
-    atomic_store(&loop->asleep, false);
+    atomic_store(&loop->gate.asleep, false);
     if (loop->polling) {
         (void)eventfd_write(loop->wake_fd, 1); /* fails only if it is readable already */
     }
@@ -52,19 +52,11 @@ FARO_SLOW_PATH static void wake_sleepers(faro_loop_t *loop)
     pthread_mutex_unlock(&loop->sleep_lock);
 }
 
-void faro_loop_wake(faro_loop_t *loop)
-{
-    atomic_fetch_add(&loop->epoch, 1);
-    if (atomic_load(&loop->asleep)) {
-        wake_sleepers(loop);
-    }
-}
-
 /* The functions from here to sleep_until hold sleep_lock. */
 
 static bool may_fall_asleep(faro_loop_t *loop, uint64_t epoch)
 {
-    atomic_store(&loop->asleep, true);
+    atomic_store(&loop->gate.asleep, true);
     return faro_loop_epoch(loop) == epoch;
 }
 

@@ -182,7 +182,8 @@ static FARO_ALWAYS_INLINE bool may_send_now(const faro_comm_base_t *base,
                                             const comm_engine_t *engine, int peer,
                                             const faro_am_t *message)
 {
-    return message->data_size <= (message->data != NULL ? base->eager_size : 0) &&
+    return FARO_LIKELY(message->data_size <= base->eager_size) &&
+           (FARO_LIKELY(message->data != NULL) || message->data_size == 0) &&
            (message->header_size == 0 ||
             (message->header_size <= FARO_COMM_MAX_HEADER && message->header != NULL)) &&
            is_open_to(engine, message->tag) && base->phase != FARO_PHASE_CLOSED &&
@@ -214,20 +215,50 @@ static FARO_ALWAYS_INLINE faro_status_t send_now(faro_comm_base_t *base, int pee
     return status;
 }
 
-static faro_status_t send_message(comm_engine_t *engine, int peer, faro_tag_t tag,
-                                  const void *header, size_t header_size, const void *data,
-                                  size_t data_size, faro_done_fn done, void *arg)
+static FARO_ALWAYS_INLINE faro_status_t send_either_way(comm_engine_t *engine, int peer,
+                                                        faro_am_t message, faro_done_fn done,
+                                                        void *arg)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    const faro_am_t message = {base->rank, tag, header, header_size, data, data_size};
     faro_status_t status = FARO_ERR_AGAIN;
     if (FARO_LIKELY(done == NULL && may_send_now(base, engine, peer, &message))) {
         status = send_now(base, peer, &message);
     }
     if (FARO_UNLIKELY(status == FARO_ERR_AGAIN)) {
-        status = send_request(engine, peer, &message, done, arg);
+        /* Only the long way needs the message in memory. */
+        const faro_am_t stored = {base->rank,          message.tag,  message.header,
+                                  message.header_size, message.data, message.data_size};
+        status = send_request(engine, peer, &stored, done, arg);
     }
     return faro_comm_leave(base, status);
+}
+
+FARO_SLOW_PATH static faro_status_t send_any_shape(comm_engine_t *engine, int peer, faro_tag_t tag,
+                                                   const void *header, size_t header_size,
+                                                   const void *data, size_t data_size,
+                                                   faro_done_fn done, void *arg)
+{
+    return send_either_way(engine, peer, (faro_am_t){0, tag, header, header_size, data, data_size},
+                           done, arg);
+}
+
+/* Not in line, so that send_message needs no frame to choose. */
+__attribute__((noinline)) static faro_status_t
+send_data(comm_engine_t *engine, int peer, faro_tag_t tag, const void *data, size_t data_size)
+{
+    return send_either_way(
+        engine, peer, (faro_am_t){.tag = tag, .data = data, .data_size = data_size}, NULL, NULL);
+}
+
+/* A message of data alone has code of its own, in which the header's size is a constant. */
+static faro_status_t send_message(comm_engine_t *engine, int peer, faro_tag_t tag,
+                                  const void *header, size_t header_size, const void *data,
+                                  size_t data_size, faro_done_fn done, void *arg)
+{
+    if (FARO_LIKELY(header_size == 0 && done == NULL)) {
+        return send_data(engine, peer, tag, data, data_size);
+    }
+    return send_any_shape(engine, peer, tag, header, header_size, data, data_size, done, arg);
 }
 
 /* True for a peer that a send would fail on, so that a caller that waits for room finds out. */

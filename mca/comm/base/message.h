@@ -32,16 +32,17 @@ static inline bool faro_message_is_aligned(const faro_am_t *message)
 /* Whether the handler may be given the message, as it lies. */
 static inline bool faro_message_is_welcome(const faro_comm_base_t *base, const faro_am_t *message)
 {
-    return base->handlers[message->tag].run != NULL &&
-           (FARO_LIKELY(!base->disabled) || message->tag >= FARO_COMM_NUM_TAGS) &&
-           faro_message_is_aligned(message);
+    if (FARO_UNLIKELY(base->disabled) && message->tag < FARO_COMM_NUM_TAGS) {
+        return false;
+    }
+    return base->handlers[message->tag].run != NULL && faro_message_is_aligned(message);
 }
 
 static inline void faro_message_run(faro_comm_base_t *base, const faro_am_t *message)
 {
     const faro_handler_t *handler = &base->handlers[message->tag];
     comm_engine_t *engine = &base->internal.table;
-    if (message->tag < FARO_COMM_NUM_TAGS) {
+    if (FARO_LIKELY(message->tag < FARO_COMM_NUM_TAGS)) {
         engine = &base->program.table;
         base->callbacks++;
     }

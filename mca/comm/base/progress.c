@@ -73,7 +73,7 @@ static FARO_ALWAYS_INLINE unsigned turn(faro_comm_base_t *base)
         count += attend(base);
     }
     base->in_progress = false;
-    if (count == 0 && !base->wake_on_leave) {
+    if (FARO_UNLIKELY(!base->wake_on_leave) && count == 0) {
         return 0;
     }
 

@@ -137,8 +137,8 @@ FARO_SLOW_PATH static void deliver_any(faro_comm_base_t *base, int source, const
 
 /* The usual packet is a sound message whose handler can run on it where it lies. A step of a
  * collective is not one: it goes uncounted, and its handler is part of the base. */
-void faro_comm_deliver(faro_comm_base_t *base, int source, const void *header, size_t header_size,
-                       const void *data, size_t data_size)
+static FARO_ALWAYS_INLINE void deliver(faro_comm_base_t *base, int source, const void *header,
+                                       size_t header_size, const void *data, size_t data_size)
 {
     faro_am_t message;
     message.source = source;
@@ -153,6 +153,23 @@ void faro_comm_deliver(faro_comm_base_t *base, int source, const void *header, s
     }
     base->received++;
     run_now(base, &message);
+}
+
+FARO_SLOW_PATH static void deliver_any_shape(faro_comm_base_t *base, int source, const void *header,
+                                             size_t header_size, const void *data, size_t data_size)
+{
+    deliver(base, source, header, header_size, data, data_size);
+}
+
+/* A message of data alone has code of its own, in which the header's size is a constant. */
+void faro_comm_deliver(faro_comm_base_t *base, int source, const void *header, size_t header_size,
+                       const void *data, size_t data_size)
+{
+    if (FARO_LIKELY(header_size == FARO_WIRE_WORD && data_size > 0)) {
+        deliver(base, source, header, FARO_WIRE_WORD, data, data_size);
+    } else {
+        deliver_any_shape(base, source, header, header_size, data, data_size);
+    }
 }
 
 static void ignore(faro_comm_op_t *op)

@@ -149,13 +149,16 @@ static FARO_ALWAYS_INLINE bool faro_wire_decode_message(const void *bytes, size_
     }
     uint64_t first;
     memcpy(&first, bytes, sizeof first);
-    message->tag = (uint16_t)(first >> FARO_WIRE_TAG_AT);
+    /* These are taken on trust, and sealed again with the type and flags that must be there. */
+    const faro_tag_t tag = (uint32_t)first >> FARO_WIRE_TAG_AT;
+    const uint32_t padding = room > 0 ? (uint16_t)first >> FARO_WIRE_PADDING_AT : 0;
+    const uint32_t fields =
+        FARO_WIRE_MESSAGE | padding << FARO_WIRE_PADDING_AT | tag << FARO_WIRE_TAG_AT;
+    message->tag = tag;
     message->header = (const char *)bytes + FARO_WIRE_WORD;
-    message->header_size = room - ((uint16_t)first >> FARO_WIRE_PADDING_AT);
-    return FARO_LIKELY(first % (1U << FARO_WIRE_PADDING_AT) == FARO_WIRE_MESSAGE) &&
-           FARO_LIKELY(message->tag < FARO_TAG_END) &&
-           FARO_LIKELY(message->header_size <= FARO_COMM_MAX_HEADER) &&
-           first == faro_wire_sealed((uint32_t)first, bytes, size, message->data_size);
+    message->header_size = room - padding;
+    return FARO_LIKELY(tag < FARO_TAG_END) &&
+           FARO_LIKELY(first == faro_wire_sealed(fields, bytes, size, message->data_size));
 }
 
 #endif

@@ -110,7 +110,8 @@ static inline void copy_short(unsigned char *target, const unsigned char *source
 }
 
 /* If it has not left, for any reason, the long way queues it or describes the failure. */
-static inline bool send_short(const faro_ucx_t *ucx, const faro_packet_t *packet)
+__attribute__((always_inline)) static inline bool send_short(const faro_ucx_t *ucx,
+                                                             const faro_packet_t *packet)
 {
     const faro_ucx_peer_t *peer = &ucx->peers[packet->peer];
     const size_t header_size = packet->header_size;
@@ -125,9 +126,9 @@ static inline bool send_short(const faro_ucx_t *ucx, const faro_packet_t *packet
                            sizeof prefix + header_size + data_size, &at_once) == NULL;
 }
 
-faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op)
+__attribute__((always_inline)) static inline faro_status_t
+send_either_way(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op)
 {
-    faro_ucx_t *ucx = module;
     if (FARO_UCX_RARELY(!is_short(ucx, packet) || !send_short(ucx, packet))) {
         return send_by_request(ucx, packet, op);
     }
@@ -135,6 +136,23 @@ faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm
         faro_comm_complete(op, FARO_OK);
     }
     return FARO_OK;
+}
+
+__attribute__((noinline)) static faro_status_t
+send_any_shape(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op)
+{
+    return send_either_way(ucx, packet, op);
+}
+
+/* The usual packet has code of its own, in which the compiler knows the sizes: a header of one
+ * word, and one or two words of data. */
+faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op)
+{
+    if (FARO_UCX_RARELY(op != NULL) || FARO_UCX_RARELY(packet->header_size != WORD) ||
+        FARO_UCX_RARELY(packet->data_size < WORD || packet->data_size > 2 * (size_t)WORD)) {
+        return send_any_shape(module, packet, op);
+    }
+    return send_either_way(module, packet, NULL);
 }
 
 void faro_ucx_say_farewell(const faro_ucx_t *ucx, const faro_ucx_peer_t *peer)
@@ -214,6 +232,11 @@ static ucs_status_t keep_for_progress(faro_ucx_t *ucx, const message_t *message)
     return message->is_rendezvous ? UCS_INPROGRESS : UCS_OK;
 }
 
+static inline size_t header_size_in(short_prefix_t prefix)
+{
+    return (size_t)(prefix % (1U << LENGTH_BITS)) * WORD;
+}
+
 /* Each of these two takes our own prefix off the message, and returns the source that it names, or
  * UINT64_MAX. */
 static inline uint64_t open_short(message_t *message)
@@ -224,7 +247,7 @@ static inline uint64_t open_short(message_t *message)
     }
     memcpy(&prefix, message->data, sizeof prefix);
     message->header = (const char *)message->data + sizeof prefix;
-    message->header_size = (size_t)(prefix & ((1U << LENGTH_BITS) - 1)) * WORD;
+    message->header_size = header_size_in(prefix);
     const size_t front = sizeof prefix + message->header_size;
     if (front > message->data_size || (message->header_size == 0 && front < message->data_size)) {
         return UINT64_MAX;
@@ -251,6 +274,11 @@ static inline bool is_peer(const faro_ucx_t *ucx, uint64_t source)
     return source < (uint64_t)ucx->size && source != (uint64_t)ucx->rank;
 }
 
+static inline bool is_rendezvous(const ucp_am_recv_param_t *param)
+{
+    return (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
+}
+
 static inline bool may_deliver(const faro_ucx_t *ucx)
 {
     return faro_ucx_is_progressing(ucx) && !ucx->is_delivering;
@@ -258,9 +286,10 @@ static inline bool may_deliver(const faro_ucx_t *ucx)
 
 __attribute__((noinline)) static ucs_status_t on_any(faro_ucx_t *ucx, const void *header,
                                                      size_t header_size, void *data,
-                                                     size_t data_size, bool is_rendezvous)
+                                                     size_t data_size,
+                                                     const ucp_am_recv_param_t *param)
 {
-    message_t message = {0, is_rendezvous, header, header_size, data, data_size};
+    message_t message = {0, is_rendezvous(param), header, header_size, data, data_size};
     const uint64_t source = header_size == 0 ? open_short(&message) : open_long(&message);
     if (!is_peer(ucx, source)) {
         faro_plugin_log(ucx->plugin, FARO_LOG_WARNING,
@@ -279,20 +308,25 @@ __attribute__((noinline)) static ucs_status_t on_any(faro_ucx_t *ucx, const void
     return has_begun ? UCS_INPROGRESS : UCS_OK;
 }
 
-/* The usual message is a short one, inside our own progress. */
+/* The usual message is a short one with a header of one word, inside our own progress. */
 ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header_size, void *data,
                                  size_t data_size, const ucp_am_recv_param_t *param)
 {
     faro_ucx_t *ucx = module;
-    const bool is_rendezvous = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
-    message_t message = {.data = data, .data_size = data_size};
-    const uint64_t source = header_size > 0 || is_rendezvous ? UINT64_MAX : open_short(&message);
-    if (FARO_UCX_RARELY(!is_peer(ucx, source) || message.header_size == 0 || !may_deliver(ucx))) {
-        return on_any(ucx, header, header_size, data, data_size, is_rendezvous);
+    enum { FRONT = sizeof(short_prefix_t) + WORD };
+    short_prefix_t prefix = 0; /* which is not that of the usual message */
+    if (!FARO_UCX_RARELY(header_size > 0 || is_rendezvous(param) || data_size < FRONT)) {
+        memcpy(&prefix, data, sizeof prefix);
     }
+    const uint32_t source = prefix >> LENGTH_BITS;
+    if (FARO_UCX_RARELY(header_size_in(prefix) != WORD) || FARO_UCX_RARELY(!is_peer(ucx, source)) ||
+        FARO_UCX_RARELY(!may_deliver(ucx))) {
+        return on_any(ucx, header, header_size, data, data_size, param);
+    }
+    const char *bytes = data;
     ucx->is_delivering = true;
-    faro_comm_deliver(ucx->base, (int)source, message.header, message.header_size, message.data,
-                      message.data_size);
+    faro_comm_deliver(ucx->base, (int)source, bytes + sizeof prefix, WORD, bytes + FRONT,
+                      data_size - FRONT);
     ucx->is_delivering = false;
     return UCS_OK;
 }

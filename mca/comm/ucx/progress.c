@@ -109,13 +109,11 @@ unsigned faro_ucx_progress(void *module)
     unsigned count = FARO_UCX_RARELY(atomic_load(&ucx->has_failures))
                          ? notice_losses(ucx)
                          : ucp_worker_progress(ucx->worker);
-    if (FARO_UCX_RARELY(ucx->num_landing > 0 || has_mail(ucx))) {
+    if (FARO_UCX_RARELY(ucx->num_landing > 0) || FARO_UCX_RARELY(has_mail(ucx))) {
         count = follow_up(ucx, count);
     }
     faro_ucx_progressing = outer;
-    if (count > 0) {
-        ucx->has_progressed = true;
-    }
+    ucx->has_progressed |= count > 0;
     return count;
 }
 
