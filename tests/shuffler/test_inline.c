@@ -127,6 +127,35 @@ RANK_TEST_AS(small_messages_need_no_call_with_few_partitions_or_many, .ranks = "
     expect_small_messages_in_line(ctx, 5000);
 }
 
+RANK_TEST_AS(inline_calls_that_fail_leave_the_slot_and_the_message_alone, .ranks = "1")
+{
+    faro_shuffler_t *shuffler = workload_create(ctx, &(workload_t){.partitions = 2});
+    faro_writer_t *writer;
+    faro_slot_t slot;
+    ASSERT_OK(faro_shuffler_thread_writer(shuffler, &writer));
+    ASSERT_STATUS(FARO_ERR_INVALID, faro_writer_reserve_inline(writer, 0, 0, 8, NULL));
+    ASSERT_STATUS(FARO_ERR_INVALID, faro_shuffler_reserve_inline(shuffler, 0, 0, 8, NULL));
+    ASSERT_STATUS(FARO_ERR_INVALID, faro_shuffler_commit_inline(shuffler, NULL));
+
+    ASSERT_OK(faro_shuffler_reserve_inline(shuffler, 0, 0, 8, &slot));
+    memcpy(slot.payload, "message", 8);
+    ASSERT_STATUS(FARO_ERR_INVALID, faro_writer_reserve_inline(writer, 2, 0, 8, &slot));
+    ASSERT_STATUS(FARO_ERR_INVALID, faro_shuffler_reserve_inline(shuffler, 2, 0, 8, &slot));
+    ASSERT_OK(faro_shuffler_commit_inline(shuffler, &slot));
+    ASSERT_OK(workload_finish(shuffler));
+
+    faro_reader_t *reader;
+    faro_message_t message;
+    ASSERT_OK(faro_shuffler_extract(shuffler, 0, &reader));
+    ASSERT_STATUS(FARO_ERR_INVALID, faro_reader_next_inline(reader, NULL));
+    ASSERT_OK(faro_reader_next_inline(reader, &message));
+    ck_assert_str_eq(message.payload, "message");
+    ASSERT_STATUS(FARO_END, faro_reader_next_inline(reader, &message));
+    ck_assert_uint_eq(message.payload_size, 8);
+    faro_reader_close(reader);
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+}
+
 /* An object of a later library: its gate is closed, and the rest leads whoever reads it astray. */
 static void *foreign_object(size_t gate_size)
 {
