@@ -137,10 +137,15 @@ RANK_TEST_AS(inline_calls_that_fail_leave_the_slot_and_the_message_alone, .ranks
     ASSERT_STATUS(FARO_ERR_INVALID, faro_shuffler_reserve_inline(shuffler, 0, 0, 8, NULL));
     ASSERT_STATUS(FARO_ERR_INVALID, faro_shuffler_commit_inline(shuffler, NULL));
 
-    ASSERT_OK(faro_shuffler_reserve_inline(shuffler, 0, 0, 8, &slot));
-    memcpy(slot.payload, "message", 8);
+    /* No call gives this address, so what is left on the stack cannot pass for it. */
+    char mark;
+    slot = (faro_slot_t){.payload = &mark};
     ASSERT_STATUS(FARO_ERR_INVALID, faro_writer_reserve_inline(writer, 2, 0, 8, &slot));
     ASSERT_STATUS(FARO_ERR_INVALID, faro_shuffler_reserve_inline(shuffler, 2, 0, 8, &slot));
+    ASSERT(slot.payload == &mark);
+
+    ASSERT_OK(faro_shuffler_reserve_inline(shuffler, 0, 0, 8, &slot));
+    memcpy(slot.payload, "message", 8);
     ASSERT_OK(faro_shuffler_commit_inline(shuffler, &slot));
     ASSERT_OK(workload_finish(shuffler));
 
@@ -150,8 +155,9 @@ RANK_TEST_AS(inline_calls_that_fail_leave_the_slot_and_the_message_alone, .ranks
     ASSERT_STATUS(FARO_ERR_INVALID, faro_reader_next_inline(reader, NULL));
     ASSERT_OK(faro_reader_next_inline(reader, &message));
     ck_assert_str_eq(message.payload, "message");
+    message.payload = &mark;
     ASSERT_STATUS(FARO_END, faro_reader_next_inline(reader, &message));
-    ck_assert_uint_eq(message.payload_size, 8);
+    ASSERT(message.payload == &mark);
     faro_reader_close(reader);
     ASSERT_OK(faro_shuffler_destroy(shuffler));
 }
