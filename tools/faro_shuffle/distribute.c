@@ -5,8 +5,8 @@
  *                                 ^           |                    |
  *                          settle the cuts <--+ overran            +--> failed: report it
  *
- * What is written is what the round before has brought. No rank waits for another between writing
- * and feeding, so one with less to write can read more meanwhile.
+ * What is written is what the round before has brought, so one more write follows the last round.
+ * No rank waits for another between writing and feeding: one with less to write reads more.
  *
  * Rank 0 starts where a record does. So does each rank whose predecessors have all reached their
  * ends outside quotes, and only such a rank is believed: after a wrong guess, the next one sees

@@ -64,7 +64,7 @@ static const char help[] =
     "      --raw              do not look for compression or UTF-16\n"
     "\n"
     "  -j, --threads N        ranks to run with no launcher (default: one for each core)\n"
-    "      --round SIZE       what each rank reads between writes (default 8M and up)\n"
+    "      --round SIZE       what a rank reads between writes, on average (8M and up)\n"
     "      --mca NAME VALUE   set a parameter, such as memory_limit; see faro_info --all\n"
     "  -q, --quiet            no progress bar and no summary\n"
     "  -h, --help\n"
