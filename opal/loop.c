@@ -26,7 +26,7 @@ faro_status_t faro_loop_create(faro_loop_t **loop)
                           .sleep_lock = PTHREAD_MUTEX_INITIALIZER,
                           .woken = PTHREAD_COND_INITIALIZER,
                           .wake_fd = -1,
-                          .quiet_since_ns = faro_now_ns(),
+                          .quiet.since_ns = faro_now_ns(),
                           .thread_lock = PTHREAD_MUTEX_INITIALIZER,
                           .thread_stop = PTHREAD_COND_INITIALIZER};
     faro_list_init(&self->ready);

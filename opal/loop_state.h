@@ -7,6 +7,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* Since when a thread has seen the epoch stand still. */
+typedef struct faro_quiet {
+    uint64_t epoch;
+    int64_t since_ns;
+} faro_quiet_t;
+
 /* The three mutexes below the engine's lock are leaves: nothing is taken while one is held. */
 struct faro_loop {
     faro_loop_gate_t gate; /* first */
@@ -32,8 +38,7 @@ struct faro_loop {
     bool watched; /* one sleeper watches the driver for all */
     bool polling; /* and is in poll(), so needs wake_fd */
     int wake_fd;
-    uint64_t quiet_epoch;
-    int64_t quiet_since_ns;
+    faro_quiet_t quiet;
 
     pthread_mutex_t thread_lock;
     pthread_cond_t thread_stop;
@@ -45,6 +50,12 @@ struct faro_loop {
 
 /* The driver, then the tasks. It leaves no sign of life. */
 unsigned faro_loop_turn(faro_loop_t *loop);
+
+/* How long the epoch has stood still. */
+int64_t faro_quiet_ns(faro_quiet_t *quiet, uint64_t epoch);
+
+/* A pause between two looks at the loop, made longer if all has been quiet for long. */
+int64_t faro_stretch_pause(int64_t pause_ns, int64_t quiet_ns);
 
 /* Waits on a condition variable, by the monotonic clock. */
 void faro_cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline_ns);

@@ -8,7 +8,7 @@
 #include <signal.h>
 
 #define SHORTEST_DOZE_NS FARO_NS_PER_MS
-#define LONGEST_DOZE_NS (8 * FARO_NS_PER_MS)
+#define USUAL_DOZE_NS (8 * FARO_NS_PER_MS)
 
 static bool changed(const atomic_uint *counter, unsigned *seen)
 {
@@ -32,6 +32,7 @@ static void *cover(void *arg)
     unsigned turns = 0;
     unsigned drives = 0;
     int64_t doze_ns = SHORTEST_DOZE_NS;
+    faro_quiet_t quiet = {.since_ns = faro_now_ns()};
     const faro_loop_device_t *device = NULL;
     for (;;) {
         const uint64_t epoch = faro_loop_epoch(loop);
@@ -44,8 +45,8 @@ static void *cover(void *arg)
         const bool turned = changed(&loop->turns, &turns) || atomic_load(&loop->waiters) > 0;
         const bool driven = changed(&loop->gate.drives, &drives);
         if (turned || (driven && atomic_load(&loop->num_ready) == 0)) {
-            doze(loop, doze_ns);
-            doze_ns = doze_ns < LONGEST_DOZE_NS ? 2 * doze_ns : doze_ns;
+            doze(loop, faro_stretch_pause(doze_ns, faro_quiet_ns(&quiet, epoch)));
+            doze_ns = doze_ns < USUAL_DOZE_NS ? 2 * doze_ns : doze_ns;
         } else if (faro_loop_turn(loop) == 0) {
             doze_ns = SHORTEST_DOZE_NS;
             faro_loop_sleep(loop, epoch, INT64_MAX);

@@ -15,7 +15,8 @@ enum { TURNS_BEFORE_YIELDING = 8 };
 
 #define SPIN_NS FARO_NS_PER_MS
 #define SHORTEST_NAP_NS (20 * FARO_NS_PER_US)
-#define LONGEST_NAP_NS (4 * FARO_NS_PER_MS)
+#define USUAL_NAP_NS (4 * FARO_NS_PER_MS)
+#define LONGEST_PAUSE_NS (16 * FARO_NS_PER_MS)
 /* How long a thread that may not turn the loop waits for one that may. */
 #define UNSERVED_NS (5 * FARO_NS_PER_S)
 
@@ -52,6 +53,23 @@ void faro_loop_wake_sleepers(faro_loop_t *loop)
     pthread_mutex_unlock(&loop->sleep_lock);
 }
 
+int64_t faro_quiet_ns(faro_quiet_t *quiet, uint64_t epoch)
+{
+    const int64_t now = faro_now_ns();
+    if (quiet->epoch != epoch) {
+        *quiet = (faro_quiet_t){epoch, now};
+    }
+    return now - quiet->since_ns;
+}
+
+/* Waking up is all that a long wait costs, and a busy virtual machine makes it dear. So a pause may
+ * add a 64th to the wait. */
+int64_t faro_stretch_pause(int64_t pause_ns, int64_t quiet_ns)
+{
+    const int64_t stretched_ns = earlier(quiet_ns / 64, LONGEST_PAUSE_NS);
+    return stretched_ns > pause_ns ? stretched_ns : pause_ns;
+}
+
 /* The functions from here to sleep_until hold sleep_lock. */
 
 static bool may_fall_asleep(faro_loop_t *loop, uint64_t epoch)
@@ -60,15 +78,12 @@ static bool may_fall_asleep(faro_loop_t *loop, uint64_t epoch)
     return faro_loop_epoch(loop) == epoch;
 }
 
-/* A driver that cannot wake us is polled ever more rarely: a nap adds an eighth to the wait. */
+/* A driver that cannot wake us is polled ever more rarely: a nap adds an eighth at most. */
 static int64_t nap_end_ns(faro_loop_t *loop, uint64_t epoch)
 {
-    const int64_t now = faro_now_ns();
-    if (loop->quiet_epoch != epoch) {
-        loop->quiet_epoch = epoch;
-        loop->quiet_since_ns = now;
-    }
-    return now + earlier(SHORTEST_NAP_NS + (now - loop->quiet_since_ns) / 8, LONGEST_NAP_NS);
+    const int64_t quiet_ns = faro_quiet_ns(&loop->quiet, epoch);
+    const int64_t nap_ns = earlier(SHORTEST_NAP_NS + quiet_ns / 8, USUAL_NAP_NS);
+    return faro_now_ns() + faro_stretch_pause(nap_ns, quiet_ns);
 }
 
 static void poll_driver(faro_loop_t *loop, int fd, int64_t deadline_ns)

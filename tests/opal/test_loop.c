@@ -150,6 +150,26 @@ static faro_status_t count_arming(void *arg, int *fd)
     return (faro_status_t)count_entry(arg);
 }
 
+static faro_status_t count_nap(void *arg, int *fd)
+{
+    *fd = -1;
+    ((counter_t *)arg)->runs++;
+    return FARO_ERR_NOT_SUPPORTED;
+}
+
+/* Naps of 4 ms would be over 500. Load can only make them fewer. */
+SERIAL_TEST(naps_grow_longer_in_a_long_wait)
+{
+    counter_t counter = {.loop = make_loop(), .goal = 300};
+    faro_loop_set_driver(counter.loop, &(faro_loop_driver_t){.arg = &counter,
+                                                             .progress = count_entry,
+                                                             .arm = count_nap,
+                                                             .access = FARO_LOOP_ANY_THREAD});
+    ASSERT_STATUS(FARO_ERR_TIMEOUT, faro_loop_wait(counter.loop, has_reached_goal, &counter, 2000));
+    ck_assert_int_gt(counter.runs, 0);
+    faro_loop_destroy(counter.loop);
+}
+
 /* The goal is the driver's access. */
 static void visit_from_abroad(int index, void *arg)
 {

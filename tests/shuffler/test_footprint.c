@@ -255,7 +255,7 @@ static int64_t cpu_time_ms(void)
     return time.tv_sec * 1000 + time.tv_nsec / FARO_NS_PER_MS;
 }
 
-/* Other load takes turns away from a process, and adds nothing to its CPU time. */
+/* Other load adds to the CPU time only by making each waking dearer. */
 RANK_TEST_AS(a_rank_that_waits_3_seconds_uses_under_5_percent_of_a_core, .ranks = "2")
 {
     enum { WAIT_MS = 3000 };
