@@ -52,7 +52,7 @@ struct faro_loop {
 unsigned faro_loop_turn(faro_loop_t *loop);
 
 /* How long the epoch has stood still. */
-int64_t faro_quiet_ns(faro_quiet_t *quiet, uint64_t epoch);
+int64_t faro_quiet_ns(faro_quiet_t *quiet, uint64_t epoch, int64_t now);
 
 /* A pause between two looks at the loop, made longer if all has been quiet for long. */
 int64_t faro_stretch_pause(int64_t pause_ns, int64_t quiet_ns);

@@ -17,11 +17,11 @@ static bool changed(const atomic_uint *counter, unsigned *seen)
     return *seen != before;
 }
 
-static void doze(faro_loop_t *loop, int64_t duration_ns)
+static void doze(faro_loop_t *loop, int64_t deadline_ns)
 {
     pthread_mutex_lock(&loop->thread_lock);
     if (!atomic_load(&loop->thread_stopping)) {
-        faro_cond_wait_until(&loop->thread_stop, &loop->thread_lock, faro_now_ns() + duration_ns);
+        faro_cond_wait_until(&loop->thread_stop, &loop->thread_lock, deadline_ns);
     }
     pthread_mutex_unlock(&loop->thread_lock);
 }
@@ -45,7 +45,8 @@ static void *cover(void *arg)
         const bool turned = changed(&loop->turns, &turns) || atomic_load(&loop->waiters) > 0;
         const bool driven = changed(&loop->gate.drives, &drives);
         if (turned || (driven && atomic_load(&loop->num_ready) == 0)) {
-            doze(loop, faro_stretch_pause(doze_ns, faro_quiet_ns(&quiet, epoch)));
+            const int64_t now = faro_now_ns();
+            doze(loop, now + faro_stretch_pause(doze_ns, faro_quiet_ns(&quiet, epoch, now)));
             doze_ns = doze_ns < USUAL_DOZE_NS ? 2 * doze_ns : doze_ns;
         } else if (faro_loop_turn(loop) == 0) {
             doze_ns = SHORTEST_DOZE_NS;

@@ -53,9 +53,8 @@ void faro_loop_wake_sleepers(faro_loop_t *loop)
     pthread_mutex_unlock(&loop->sleep_lock);
 }
 
-int64_t faro_quiet_ns(faro_quiet_t *quiet, uint64_t epoch)
+int64_t faro_quiet_ns(faro_quiet_t *quiet, uint64_t epoch, int64_t now)
 {
-    const int64_t now = faro_now_ns();
     if (quiet->epoch != epoch) {
         *quiet = (faro_quiet_t){epoch, now};
     }
@@ -81,9 +80,10 @@ static bool may_fall_asleep(faro_loop_t *loop, uint64_t epoch)
 /* A driver that cannot wake us is polled ever more rarely: a nap adds an eighth at most. */
 static int64_t nap_end_ns(faro_loop_t *loop, uint64_t epoch)
 {
-    const int64_t quiet_ns = faro_quiet_ns(&loop->quiet, epoch);
+    const int64_t now = faro_now_ns();
+    const int64_t quiet_ns = faro_quiet_ns(&loop->quiet, epoch, now);
     const int64_t nap_ns = earlier(SHORTEST_NAP_NS + quiet_ns / 8, USUAL_NAP_NS);
-    return faro_now_ns() + faro_stretch_pause(nap_ns, quiet_ns);
+    return now + faro_stretch_pause(nap_ns, quiet_ns);
 }
 
 static void poll_driver(faro_loop_t *loop, int fd, int64_t deadline_ns)
