@@ -158,6 +158,7 @@ RANK_TEST_AS(inline_calls_that_fail_leave_the_slot_and_the_message_alone, .ranks
     message.payload = &mark;
     ASSERT_STATUS(FARO_END, faro_reader_next_inline(reader, &message));
     ASSERT(message.payload == &mark);
+    ck_assert_uint_eq(message.payload_size, 8);
     faro_reader_close(reader);
     ASSERT_OK(faro_shuffler_destroy(shuffler));
 }
