@@ -166,25 +166,44 @@ static faro_status_t configure_survival(const settings_t *settings)
     return set_option(settings, "KEEPALIVE_INTERVAL", "500ms");
 }
 
-/* UCX sends 8 KiB with each system call, though it receives 64. This is only tuning, so a refusal
- * does not matter. */
-static void tune_tcp(const settings_t *settings)
+/* Only an RDMA device's name has a port, as in mlx5_0:1. A list that excludes leaves others. */
+static bool allows_sockets(const settings_t *settings)
 {
-    /* Only an RDMA device's name has a port, as in mlx5_0:1. */
-    if (!allows(settings, NAMES("tcp")) || strchr(settings->devices, ':') != NULL ||
-        getenv("UCX_TCP_TX_SEG_SIZE") != NULL || getenv("UCX_TCP_RX_SEG_SIZE") != NULL) {
-        return;
+    for (const char *at = settings->devices; *at != '\0'; at += strspn(at, ",")) {
+        const size_t length = strcspn(at, ",");
+        if (*at == '^' || memchr(at, ':', length) == NULL) {
+            return true;
+        }
+        at += length;
     }
-    /* The option's name gained its prefix somewhere between these releases, and the wrong one
-     * would be warned of. */
+    return false;
+}
+
+/* Before 1.17, UCX takes an option only without its transport's prefix, and gives it to every
+ * transport that has one of that name. A release that refuses the option has to do without. */
+static void offer_tcp_option(const settings_t *settings, const char *name, const char *value)
+{
     unsigned major;
     unsigned minor;
     unsigned release;
     ucp_get_version(&major, &minor, &release);
-    if (major == 1 && minor == 13) {
-        (void)ucp_config_modify(settings->config, "TX_SEG_SIZE", "64K");
-    } else if (major > 1 || minor > 20) {
-        (void)ucp_config_modify(settings->config, "TCP_TX_SEG_SIZE", "64K");
+    const size_t skipped = major == 1 && minor < 17 ? strlen("TCP_") : 0;
+    (void)ucp_config_modify(settings->config, name + skipped, value);
+}
+
+static void configure_tcp(const settings_t *settings)
+{
+    if (!allows(settings, NAMES("tcp")) || !allows_sockets(settings)) {
+        return;
+    }
+    /* UCX fetches the events of several sockets at once. If a handler's send then finds one of them
+     * dead, UCX closes it, goes on to its stale event, and aborts if it has assertions. */
+    if (getenv("UCX_TCP_MAX_POLL") == NULL) {
+        offer_tcp_option(settings, "TCP_MAX_POLL", "1");
+    }
+    /* UCX sends 8 KiB with each system call, though it receives 64. */
+    if (getenv("UCX_TCP_TX_SEG_SIZE") == NULL && getenv("UCX_TCP_RX_SEG_SIZE") == NULL) {
+        offer_tcp_option(settings, "TCP_TX_SEG_SIZE", "64K");
     }
 }
 
@@ -228,7 +247,7 @@ faro_status_t faro_ucx_configure(const faro_ucx_t *ucx, ucp_config_t *config)
     if (status == FARO_OK && ucx->config.survive) {
         status = configure_survival(&settings);
     }
-    tune_tcp(&settings);
+    configure_tcp(&settings);
     free(printed);
     return status;
 }

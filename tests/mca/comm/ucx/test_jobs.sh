@@ -11,11 +11,18 @@ run_job() {
     run launch -t $((30 * ${FARO_TEST_TIME_FACTOR:-1})) "$@"
 }
 
-# run_recoverable LAUNCH-ARGUMENT...: under a launcher that lets the survivors live.
-run_recoverable() {
+# run_prterun RUNTIME-OPTIONS LAUNCH-ARGUMENT...
+run_prterun() {
     [ -n "${FARO_TEST_PRTERUN-}" ] || skip "FARO_TEST_PRTERUN is not set"
-    run_job -l "$FARO_TEST_PRTERUN --runtime-options recoverable,notifyerrors" "$@"
+    options=$1
+    shift
+    run_job -l "$FARO_TEST_PRTERUN --runtime-options $options" "$@"
     expect_ended
+}
+
+# run_recoverable LAUNCH-ARGUMENT...: under a launcher that lets the survivors live, and tells them.
+run_recoverable() {
+    run_prterun recoverable,notifyerrors "$@"
 }
 
 # Launchers turn a rank's death into many exit codes; the timeout's is 124.
@@ -99,6 +106,13 @@ the_survivors_name_the_rank_that_was_lost() {
                 fail "rank $rank, $step: $(cat stdout)"
         done
     done
+}
+
+# VARIABLE=VALUE...: the launcher tells nobody here, so that the failed send is the first sign.
+a_handler_may_send_to_a_rank_that_has_just_died() {
+    run_prterun recoverable -n 3 -e ucx env UCX_TLS=tcp "$@" "$here/relay"
+    expect_in stdout "rank 0: lost rank 2"
+    grep -q "rank 0: a message from rank 1" stdout || skip "the death showed before the message"
 }
 
 a_context_after_the_loss_is_refused() {
@@ -188,6 +202,9 @@ for how in kill exit; do
     tap_test the_survivors_name_the_rank_that_was_lost $how FARO_MCA_comm_ucx_survive=1 UCX_TLS=tcp
 done
 tap_test the_survivors_name_the_rank_that_was_lost kill FARO_MCA_comm_ucx_single_copy=0
+tap_test a_handler_may_send_to_a_rank_that_has_just_died FARO_MCA_comm_ucx_survive=1
+tap_test a_handler_may_send_to_a_rank_that_has_just_died UCX_TCP_TX_SEG_SIZE=8K
+tap_test a_handler_may_send_to_a_rank_that_has_just_died UCX_NET_DEVICES=no_adapter:1,lo
 tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx both
 tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx read
 tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx read UCX_TLS=sm,self
