@@ -39,6 +39,16 @@ build_tree() {
     logged make make -C "$build" -j "$jobs" "$@"
 }
 
+# Automake's log has a part, under an underlined title, for each program that failed or skipped.
+show_failures() {
+    awk '/^=+$/ && length($0) == length(last) && last ~ /^[A-Z]+: [^ ]+$/ {
+            has_failed = last !~ /^(SKIP|XFAIL)/
+            if (has_failed) print last
+        }
+        has_failed && !/^(ok |PASS: |SKIP: |[A-Z]+: [^ ]+$|=*$)/
+        { last = $0 }' "$build/test-suite.log"
+}
+
 # check_tree [TESTS=...]: runs the tests, shows what failed, and counts them in its last line.
 check_tree() (
     # With both installed, Debian's plain `mpirun` may be either MPI's.
@@ -53,8 +63,7 @@ check_tree() (
     rm -f "$build/test-suite.log"
     status=0
     make -s -C "$build" check "$@" || status=$?
-    [ $status -eq 0 ] || [ ! -f "$build/test-suite.log" ] ||
-        grep -v -e '^ok ' -e '^PASS: ' "$build/test-suite.log" | head -n 300
+    [ $status -eq 0 ] || [ ! -f "$build/test-suite.log" ] || show_failures | head -n 300
     "$top/tests/support/tally" "$build/test-suite.log" || status=1
     exit $status
 )

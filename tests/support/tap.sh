@@ -28,11 +28,11 @@ tap_test() {
         "$@"
     ) >"$tap_root/log" 2>&1 </dev/null
     case $? in
-    0) echo "ok $tap_count - $*" ;;
-    77) echo "ok $tap_count - $* # SKIP $(tail -n 1 "$tap_root/log")" ;;
+    0) printf '%s\n' "ok $tap_count - $*" ;;
+    77) printf '%s\n' "ok $tap_count - $* # SKIP $(tail -n 1 "$tap_root/log")" ;;
     *)
         tap_failed=$((tap_failed + 1))
-        echo "not ok $tap_count - $*"
+        printf '%s\n' "not ok $tap_count - $*"
         sed 's/^/# /' "$tap_root/log"
         ;;
     esac
