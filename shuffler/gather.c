@@ -20,7 +20,7 @@
 
 enum {
     CLOCK_PROBES = 8,
-    /* Once a peer is lost the engine's finalize waits for nobody, so the others get this long. */
+    /* Once a peer is lost the engine's finalize hardly waits, so the others get this long. */
     SURVIVORS_PATIENCE_MS = 5000
 };
 

@@ -41,6 +41,7 @@ typedef struct faro_peer {
     bool first_hand;      /* this rank found it lost, and tells the others */
     bool unreachable;     /* nothing more is sent to it */
     bool departed;        /* unreachable, perhaps only because it has finalized */
+    bool has_dropped_me;  /* it has said so, or that it has left */
     uint8_t failed_words; /* attempts to tell it of a loss that failed */
     int told;             /* how many of the base's `losses` it need not hear of again */
 } faro_peer_t;
@@ -187,6 +188,10 @@ void faro_loss_report(faro_comm_base_t *base, int peer, faro_status_t status);
 void faro_loss_withdraw(faro_comm_base_t *base, faro_status_t status);
 /* This rank is about to go, and tells the peers that it has not lost, which may wait for it. */
 void faro_loss_leave(faro_comm_base_t *base);
+/* Whether a peer that this rank has left may still mistake its hanging up for the first loss. */
+bool faro_loss_awaits_answers(const faro_comm_base_t *base);
+/* Only this is heard of a peer that is itself lost. */
+void faro_loss_note_answer(faro_comm_base_t *base, int source, const faro_wire_t *word);
 void faro_loss_hear(faro_comm_base_t *base, int source, const faro_wire_t *word);
 /* Describes the loss of a lost peer, and returns what operations with it fail with. */
 faro_status_t faro_loss_raise(const faro_comm_base_t *base, int peer);

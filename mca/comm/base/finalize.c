@@ -58,7 +58,7 @@ static bool is_idle_or_failed(void *engine)
 static bool has_said_farewell(void *engine)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    const bool result = !base->owes_words && is_idle(base);
+    const bool result = !base->owes_words && is_idle(base) && !faro_loss_awaits_answers(base);
     (void)faro_comm_leave(base, FARO_OK);
     return result;
 }

@@ -7,6 +7,9 @@
  *
  * A rank also withdraws when it has no memory for something that a peer waits on. The telling needs
  * none: it works from the list of losses.
+ *
+ * A transport may drop what is unread when it finds a connection closed. So where ranks survive
+ * each other, one that leaves stays until the others have answered, or they might blame it.
  */
 #include "mca/comm/base/collective.h"
 #include "mca/comm/base/message.h"
@@ -135,11 +138,35 @@ static void judge_departures(faro_comm_base_t *base)
     }
 }
 
+bool faro_loss_awaits_answers(const faro_comm_base_t *base)
+{
+    const uint64_t capabilities = base->attributes.capabilities;
+    if (!base->withdrawn || (capabilities & FARO_COMM_CAP_SURVIVES) == 0 ||
+        (capabilities & FARO_COMM_CAP_ONE_PROCESS) != 0) {
+        return false;
+    }
+    for (int i = 0; i < base->size - 1; i++) {
+        const faro_peer_t *peer = &base->peers[base->order[i]];
+        if (peer->cause == NULL && !peer->unreachable && !peer->has_dropped_me) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void faro_loss_note_answer(faro_comm_base_t *base, int source, const faro_wire_t *word)
+{
+    if (word->body.rank == (uint32_t)base->rank || word->body.rank == (uint32_t)source) {
+        base->peers[source].has_dropped_me = true;
+    }
+}
+
 void faro_loss_hear(faro_comm_base_t *base, int source, const faro_wire_t *word)
 {
     const int length = (int)word->header_size;
     const char *cause = word->header;
     const uint32_t rank = word->body.rank;
+    faro_loss_note_answer(base, source, word);
     if (rank >= (uint32_t)base->size) {
         faro_error_set("it reported the loss of rank %u, which does not exist", rank);
         faro_loss_report(base, source, FARO_ERR_CORRUPT);

@@ -14,12 +14,13 @@ static faro_status_t admit(faro_comm_base_t *base, int source, const void *heade
         faro_loss_withdraw(base, FARO_ERR_CORRUPT);
         return FARO_ERR_CORRUPT;
     }
-    const faro_status_t status = base->peers[source].status;
-    if (FARO_UNLIKELY(status != FARO_OK)) {
-        (void)faro_loss_raise(base, source);
-        return status;
-    }
     const char *defect = faro_wire_decode(header, header_size, data_size, wire);
+    if (FARO_UNLIKELY(base->peers[source].status != FARO_OK)) {
+        if (defect == NULL && wire->type == FARO_WIRE_LOST) {
+            faro_loss_note_answer(base, source, wire);
+        }
+        return faro_loss_raise(base, source);
+    }
     if (FARO_UNLIKELY(defect != NULL)) {
         faro_error_set("a damaged packet came from it, with %s", defect);
         faro_loss_report(base, source, FARO_ERR_CORRUPT);

@@ -34,6 +34,21 @@ static faro_status_t set_option(const settings_t *settings, const char *name, co
     return FARO_OK;
 }
 
+/* In UCX_TLS, a backslash in front keeps a name from being an alias. The suffix ":aux" allows a
+ * transport only for making connections, but excludes it altogether. */
+static bool lists_transport(const char *list, const char *name, bool excludes)
+{
+    for (const char *at = list; *at != '\0'; at += strspn(at, ",")) {
+        at += *at == '\\';
+        if (strcspn(at, excludes ? ",:" : ",") == strlen(name) &&
+            strncmp(at, name, strlen(name)) == 0) {
+            return true;
+        }
+        at += strcspn(at, ",");
+    }
+    return false;
+}
+
 /* Whether UCX_TLS allows the transport that goes by any of these names. */
 static bool allows(const settings_t *settings, const char *const *names)
 {
@@ -41,7 +56,7 @@ static bool allows(const settings_t *settings, const char *const *names)
     const char *list = settings->transports + excludes;
     bool is_listed = faro_ucx_list_has(list, "all");
     for (; *names != NULL; names++) {
-        is_listed |= faro_ucx_list_has(list, *names);
+        is_listed |= lists_transport(list, *names, excludes);
     }
     return is_listed != excludes;
 }
@@ -166,7 +181,7 @@ static faro_status_t configure_survival(const settings_t *settings)
     return set_option(settings, "KEEPALIVE_INTERVAL", "500ms");
 }
 
-/* Only an RDMA device's name has a port, as in mlx5_0:1. A list that excludes leaves others. */
+/* A name with a port, as in mlx5_0:1, is an RDMA device's. A list that excludes leaves others. */
 static bool allows_sockets(const settings_t *settings)
 {
     for (const char *at = settings->devices; *at != '\0'; at += strspn(at, ",")) {

@@ -61,6 +61,9 @@ faro_status_t faro_ucx_init(faro_plugin_t *plugin, faro_comm_base_t *base, faro_
     if (status == FARO_OK) {
         status = faro_ucx_worker_open(ucx, info);
     }
+    if (status == FARO_OK && ucx->config.survive) {
+        status = faro_ucx_copier_create(&ucx->copier);
+    }
     status = faro_ucx_connect(ucx, status);
     if (status != FARO_OK) {
         (void)faro_ucx_finalize(ucx, false);
@@ -114,6 +117,10 @@ faro_status_t faro_ucx_finalize(void *module, bool orderly)
     (void)faro_ucx_halt(ucx); /* twice does no harm */
     faro_ucx_worker_close(ucx);
     faro_ucx_requests_free(ucx);
+    /* Sends that are left on the program's worker still need their datatype. */
+    if (ucx->copier != 0 && ucx->active_requests == NULL) {
+        ucp_dt_destroy(ucx->copier);
+    }
     faro_bootstrap_close(ucx->bootstrap);
     free(ucx->peers);
     free(ucx);

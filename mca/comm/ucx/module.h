@@ -38,6 +38,7 @@ typedef struct faro_ucx_peer {
     ucp_ep_h ep; /* NULL for this rank, and for a peer that is lost */
     uint16_t am_id;
     bool has_rdma;
+    bool has_tcp;
     bool is_lost;
     int64_t in_flight;
     atomic_int failure; /* any thread: a ucs_status_t */
@@ -58,6 +59,7 @@ struct faro_ucx {
 
     ucp_context_h context;
     ucp_worker_h worker;
+    ucp_datatype_t copier; /* 0 unless this rank is to survive others */
     uint64_t features;
     bool handles_devices;
     bool is_adopted;
@@ -116,6 +118,13 @@ void faro_ucx_hang_up(faro_ucx_t *ucx, faro_ucx_peer_t *peer);
 faro_status_t faro_ucx_note_transports(faro_ucx_t *ucx, faro_ucx_peer_t *peer);
 /* `list` is names with commas between them. */
 bool faro_ucx_list_has(const char *list, const char *name);
+
+/* copier.c: a datatype for sends, whose element is one of these. It must outlive the send. */
+typedef struct faro_ucx_bytes {
+    const void *start;
+    size_t size;
+} faro_ucx_bytes_t;
+faro_status_t faro_ucx_copier_create(ucp_datatype_t *copier);
 
 /* packets.c */
 faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op);

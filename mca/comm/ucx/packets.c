@@ -79,9 +79,17 @@ send_by_request(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op
     param.flags = packet->data_size > (is_device ? 0 : ucx->config.eager_size)
                       ? UCP_AM_SEND_FLAG_RNDV
                       : UCP_AM_SEND_FLAG_EAGER;
+    size_t count = packet->data_size;
+    if (ucx->config.survive && peer->has_tcp && !peer->has_rdma && !is_device && count > 0) {
+        request->data = (faro_ucx_bytes_t){data, count};
+        data = &request->data;
+        count = 1;
+        param.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+        param.datatype = ucx->copier;
+    }
     return faro_ucx_request_track(request, ucp_am_send_nbx(peer->ep, peer->am_id, &request->header,
                                                            PREFIX_SIZE + packet->header_size, data,
-                                                           packet->data_size, &param));
+                                                           count, &param));
 }
 
 static inline bool is_short(const faro_ucx_t *ucx, const faro_packet_t *packet)

@@ -42,9 +42,11 @@ static void lose_peer(faro_ucx_t *ucx, int rank, const char *reason)
     faro_comm_peer_lost(ucx->base, rank, reason);
     faro_ucx_hang_up(ucx, peer);
 
-    /* Once what the peer had sent is consumed, our worker writes nothing more to our buffers. */
+    /* Once what the peer had sent is consumed, our worker writes nothing more to our buffers. A
+     * round reads one socket, which may be any peer's. */
+    const int64_t rounds = (int64_t)MAX_DRAIN_ROUNDS * (ucx->size - 1);
     ucx->is_delivering = true;
-    for (int round = 0; round < MAX_DRAIN_ROUNDS && ucp_worker_progress(ucx->worker) > 0; round++) {
+    for (int64_t round = 0; round < rounds && ucp_worker_progress(ucx->worker) > 0; round++) {
     }
     ucx->is_delivering = false;
     faro_ucx_requests_abandon(ucx, peer);

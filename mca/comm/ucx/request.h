@@ -37,6 +37,7 @@ struct faro_ucx_request {
     ucs_status_t code;
 
     /* UCX reads a send's header and data until it ends. */
+    faro_ucx_bytes_t data;
     void *heap_data;
     faro_ucx_header_t header;
     unsigned char inline_data[FARO_UCX_INLINE_DATA];

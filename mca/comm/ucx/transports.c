@@ -45,6 +45,7 @@ static void note_lanes(faro_ucx_t *ucx, faro_ucx_peer_t *peer, const char *descr
         if (sscanf(at, "lane[%*[0-9]]: %*[0-9]:%31[a-z0-9_]", transport) == 1) {
             add_once(ucx->transports, sizeof ucx->transports, transport);
             peer->has_rdma |= is_rdma(transport);
+            peer->has_tcp |= strcmp(transport, "tcp") == 0;
         }
     }
     ucx->has_rdma |= peer->has_rdma;

@@ -108,11 +108,28 @@ the_survivors_name_the_rank_that_was_lost() {
     done
 }
 
-# VARIABLE=VALUE...: the launcher tells nobody here, so that the failed send is the first sign.
+# CASE VARIABLE=VALUE...: the launcher tells nobody here, so the ranks learn from their sockets.
+survive_untimely_death() {
+    case=$1
+    shift
+    run_prterun recoverable -n 3 -e ucx env FARO_MCA_progress_thread=0 FARO_MCA_comm_ucx_survive=1 \
+        UCX_TLS=tcp "$@" "$here/untimely" "$case"
+    for rank in 0 1; do
+        expect_in stdout "rank $rank: first lost rank 2" "rank $rank: finalize: a peer was lost"
+    done
+}
+
 a_handler_may_send_to_a_rank_that_has_just_died() {
-    run_prterun recoverable -n 3 -e ucx env UCX_TLS=tcp "$@" "$here/relay"
-    expect_in stdout "rank 0: lost rank 2"
+    survive_untimely_death relay "$@"
     grep -q "rank 0: a message from rank 1" stdout || skip "the death showed before the message"
+}
+
+a_rank_may_die_while_a_send_to_it_is_half_written() {
+    survive_untimely_death flood FARO_MCA_comm_ucx_eager_size=1M
+}
+
+a_survivor_that_leaves_first_is_not_blamed() {
+    survive_untimely_death latecomer
 }
 
 a_context_after_the_loss_is_refused() {
@@ -195,6 +212,7 @@ tap_test tcp_alone_carries_a_shuffle
 tap_test tcp_is_left_out_beside_single_copy
 tap_test surviving_keeps_shared_memory
 tap_test a_shuffle_prints_nothing_with UCX_TLS=tcp FARO_MCA_comm_ucx_survive=1
+tap_test a_shuffle_prints_nothing_with UCX_TLS=^tcp:aux
 tap_test a_shuffle_prints_nothing_with UCX_TLS=sm FARO_MCA_comm_ucx_survive=1
 for how in kill exit; do
     tap_test by_default_the_launcher_ends_the_job_when_a_rank_does $how
@@ -202,9 +220,12 @@ for how in kill exit; do
     tap_test the_survivors_name_the_rank_that_was_lost $how FARO_MCA_comm_ucx_survive=1 UCX_TLS=tcp
 done
 tap_test the_survivors_name_the_rank_that_was_lost kill FARO_MCA_comm_ucx_single_copy=0
-tap_test a_handler_may_send_to_a_rank_that_has_just_died FARO_MCA_comm_ucx_survive=1
+tap_test a_handler_may_send_to_a_rank_that_has_just_died
+tap_test a_handler_may_send_to_a_rank_that_has_just_died UCX_TLS=\\tcp
 tap_test a_handler_may_send_to_a_rank_that_has_just_died UCX_TCP_TX_SEG_SIZE=8K
 tap_test a_handler_may_send_to_a_rank_that_has_just_died UCX_NET_DEVICES=no_adapter:1,lo
+tap_test a_rank_may_die_while_a_send_to_it_is_half_written
+tap_test a_survivor_that_leaves_first_is_not_blamed
 tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx both
 tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx read
 tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx read UCX_TLS=sm,self
