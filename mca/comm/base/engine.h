@@ -39,6 +39,7 @@ typedef struct faro_peer {
     faro_status_t status; /* what operations with it fail with, once it is lost */
     char *cause;          /* why it is lost; NULL if there was no memory to say */
     bool first_hand;      /* this rank found it lost, and tells the others */
+    bool is_left;         /* lost only because this rank has withdrawn */
     bool unreachable;     /* nothing more is sent to it */
     bool departed;        /* unreachable, perhaps only because it has finalized */
     bool has_dropped_me;  /* it has said so, or that it has left */
@@ -190,7 +191,7 @@ void faro_loss_withdraw(faro_comm_base_t *base, faro_status_t status);
 void faro_loss_leave(faro_comm_base_t *base);
 /* Whether a peer that this rank has left may still mistake its hanging up for the first loss. */
 bool faro_loss_awaits_answers(const faro_comm_base_t *base);
-/* Only this is heard of a peer that is itself lost. */
+/* Notes whether a word shows that its sender has dropped this rank. It may be a lost peer's. */
 void faro_loss_note_answer(faro_comm_base_t *base, int source, const faro_wire_t *word);
 void faro_loss_hear(faro_comm_base_t *base, int source, const faro_wire_t *word);
 /* Describes the loss of a lost peer, and returns what operations with it fail with. */

@@ -2,7 +2,8 @@
  * Lost peers. A rank that is lost to one is lost to all, or some would wait for it for ever:
  *
  *     A finds B lost      A tells every rank, B too if it may still listen
- *     C hears of it       C drops B, and tells B, in case A cannot
+ *     C hears of it       C drops B, and tells B, in case A cannot; if B is its first loss it tells
+ *                         every rank, or the news that C has left might reach one before A's
  *     B hears of it       B withdraws: it drops every peer, and tells each that it has gone
  *
  * A rank also withdraws when it has no memory for something that a peer waits on. The telling needs
@@ -85,6 +86,7 @@ void faro_loss_withdraw(faro_comm_base_t *base, faro_status_t status)
     base->withdrawn = base->troubled = base->wake_on_leave = true;
     for (int i = 0; i < base->size - 1; i++) {
         if (base->peers[base->order[i]].status == FARO_OK) {
+            base->peers[base->order[i]].is_left = true;
             mark(base, base->order[i], status);
         }
     }
@@ -147,7 +149,7 @@ bool faro_loss_awaits_answers(const faro_comm_base_t *base)
     }
     for (int i = 0; i < base->size - 1; i++) {
         const faro_peer_t *peer = &base->peers[base->order[i]];
-        if (peer->cause == NULL && !peer->unreachable && !peer->has_dropped_me) {
+        if (peer->is_left && !peer->unreachable && !peer->has_dropped_me) {
             return true;
         }
     }
@@ -181,7 +183,7 @@ void faro_loss_hear(faro_comm_base_t *base, int source, const faro_wire_t *word)
 
 static faro_status_t send_word(faro_comm_base_t *base, int listener, int lost)
 {
-    const bool about_me = base->withdrawn && listener == lost && base->peers[lost].cause == NULL;
+    const bool about_me = listener == lost && base->peers[lost].is_left;
     const char *cause = about_me && base->parting[0] != '\0' ? base->parting : cause_of(base, lost);
     const faro_wire_t word = {.type = FARO_WIRE_LOST,
                               .header = cause,
@@ -190,16 +192,26 @@ static faro_status_t send_word(faro_comm_base_t *base, int listener, int lost)
     return faro_packet_send(base, listener, &word, NULL, 0);
 }
 
+/* Whether the listener should hear of the loss at this index of `losses`. */
+static bool concerns(const faro_comm_base_t *base, int listener, int index)
+{
+    if (base->losses[index] == listener) {
+        return true;
+    }
+    const faro_peer_t *lost = &base->peers[base->losses[index]];
+    const bool is_sound = base->peers[listener].status == FARO_OK || base->peers[listener].is_left;
+    return is_sound && !lost->is_left && (lost->first_hand || index == 0);
+}
+
 /* Returns whether the peer has been told all that it should be. */
 static bool tell(faro_comm_base_t *base, int listener)
 {
     faro_peer_t *peer = &base->peers[listener];
     for (; peer->told < base->num_losses && !peer->unreachable; peer->told++) {
-        const int lost = base->losses[peer->told];
-        if (lost != listener && !(peer->status == FARO_OK && base->peers[lost].first_hand)) {
+        if (!concerns(base, listener, peer->told)) {
             continue;
         }
-        const faro_status_t status = send_word(base, listener, lost);
+        const faro_status_t status = send_word(base, listener, base->losses[peer->told]);
         if (status == FARO_ERR_AGAIN ||
             (status != FARO_OK && ++peer->failed_words < WORD_ATTEMPTS)) {
             return false;

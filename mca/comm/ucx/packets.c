@@ -80,6 +80,7 @@ send_by_request(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op
                       ? UCP_AM_SEND_FLAG_RNDV
                       : UCP_AM_SEND_FLAG_EAGER;
     size_t count = packet->data_size;
+    /* The copier cannot read a device, and would keep the data off an RDMA lane's zero copy. */
     if (ucx->config.survive && peer->has_tcp && !peer->has_rdma && !is_device && count > 0) {
         request->data = (faro_ucx_bytes_t){data, count};
         data = &request->data;

@@ -102,7 +102,7 @@ the_survivors_name_the_rank_that_was_lost() {
     run_recoverable -n 3 -e ucx env "$@" "$job" "$how"
     for rank in 0 1; do
         for step in "second shuffle" barrier finalize; do
-            grep -q "^rank $rank: $step: a peer was lost: .*rank 2" stdout ||
+            grep -q "^rank $rank: $step: a peer was lost: [^(]*lost rank 2 (" stdout ||
                 fail "rank $rank, $step: $(cat stdout)"
         done
     done
@@ -130,6 +130,17 @@ a_rank_may_die_while_a_send_to_it_is_half_written() {
 
 a_survivor_that_leaves_first_is_not_blamed() {
     survive_untimely_death latecomer
+}
+
+# Rank 0 alone has a socket to the dead rank. With no keepalive, the others must be told.
+a_survivor_that_only_heard_of_the_loss_is_not_blamed() {
+    # shellcheck disable=SC2016 # for the ranks' shell
+    run_prterun recoverable -n 4 -e ucx env FARO_MCA_progress_thread=0 FARO_MCA_comm_ucx_survive=1 \
+        FARO_MCA_comm_ucx_eager_size=1M UCX_KEEPALIVE_INTERVAL=inf UCX_TLS=sm,tcp \
+        sh -c '[ "$PMIX_RANK" != 0 ] || UCX_TLS=tcp; exec "$0" hearsay' "$here/untimely"
+    for rank in 0 1 3; do
+        expect_in stdout "rank $rank: first lost rank 2" "rank $rank: finalize: a peer was lost"
+    done
 }
 
 a_context_after_the_loss_is_refused() {
@@ -226,6 +237,7 @@ tap_test a_handler_may_send_to_a_rank_that_has_just_died UCX_TCP_TX_SEG_SIZE=8K
 tap_test a_handler_may_send_to_a_rank_that_has_just_died UCX_NET_DEVICES=no_adapter:1,lo
 tap_test a_rank_may_die_while_a_send_to_it_is_half_written
 tap_test a_survivor_that_leaves_first_is_not_blamed
+tap_test a_survivor_that_only_heard_of_the_loss_is_not_blamed
 tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx both
 tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx read
 tap_test a_shuffle_works_where_process_vm_readv_is_forbidden ucx read UCX_TLS=sm,self

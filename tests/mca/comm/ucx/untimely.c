@@ -1,9 +1,10 @@
 /*
- * A job of three ranks for test_jobs.sh:  untimely relay | flood | latecomer
+ * A job for test_jobs.sh:  untimely relay | flood | latecomer    on three ranks
+ *                          untimely hearsay                      on four
  *
- * Rank 2 dies at a moment that is awkward for TCP, and the others print what they learn. The ranks
- * take their turns by files in the working directory, since a message would need progress. There
- * must be no progress thread.
+ * Rank 2 dies at an awkward moment, and the others print what they learn. The ranks take their
+ * turns by files in the working directory, since a message would need progress. There must be no
+ * progress thread.
  */
 #include "workload.h"
 
@@ -119,19 +120,25 @@ static void ignore(comm_engine_t *engine, faro_status_t status, void *arg)
     (void)arg;
 }
 
-/* Rank 0's socket to the victim is full. A last message keeps it from reading of the death first,
- * so it learns when it goes on writing. The sends must be eager, since the victim answers none. */
-static void flood(job_t *job)
+/* The sends must be eager, since the peer rests and answers none. */
+static void swamp(comm_engine_t *engine, int peer)
 {
     static char bytes[FLOOD_SIZE];
+    for (int i = 0; i < FLOOD_SENDS; i++) {
+        require(engine->send(engine, peer, TAG, NULL, 0, bytes, sizeof bytes, ignore, NULL) ==
+                    FARO_OK,
+                "send");
+    }
+}
+
+/* Rank 0's socket to the victim is full. A last message keeps it from reading of the death first,
+ * so it learns when it goes on writing. */
+static void flood(job_t *job)
+{
     comm_engine_t *engine = job->engine;
     if (job->rank == 0) {
         rest_until("2-rests");
-        for (int i = 0; i < FLOOD_SENDS; i++) {
-            require(engine->send(engine, VICTIM, TAG, NULL, 0, bytes, sizeof bytes, ignore, NULL) ==
-                        FARO_OK,
-                    "send");
-        }
+        swamp(engine, VICTIM);
         announce("0-has-sent");
         rest_until_the_death(job);
     } else if (job->rank == VICTIM) {
@@ -154,6 +161,26 @@ static void latecomer(job_t *job)
         send_twice(job->engine, 0);
     } else {
         rest_until("1-rests");
+    }
+}
+
+/* Only rank 0 can find the death, but its word to rank 3 is stuck. Rank 1 hears it, and leaves. */
+static void hearsay(job_t *job)
+{
+    if (job->rank == 0) {
+        rest_until("3-rests");
+        swamp(job->engine, 3);
+        announce("0-has-sent");
+        work_until_the_loss(job);
+        rest_until("1-has-left");
+    } else if (job->rank == 1) {
+        work_until_the_loss(job);
+        announce("1-knows");
+    } else if (job->rank == VICTIM) {
+        rest_until("0-has-sent");
+    } else {
+        announce("3-rests");
+        rest_until("1-knows");
     }
 }
 
@@ -181,9 +208,9 @@ static void prepare(faro_context_t *ctx, job_t *job)
             "learn the victim's process");
     job->victim = (pid_t)victim;
 
-    static const char *const ready[] = {"0-is-ready", "1-is-ready", "2-is-ready"};
+    static const char *const ready[] = {"0-is-ready", "1-is-ready", "2-is-ready", "3-is-ready"};
     announce(ready[job->rank]);
-    for (int rank = 0; rank <= VICTIM; rank++) {
+    for (int rank = 0; rank < faro_size(ctx); rank++) {
         work_until(job, ready[rank]);
     }
 }
@@ -192,10 +219,14 @@ int main(int argc, char **argv)
 {
     faro_context_t *ctx;
     require(faro_init(NULL, &ctx) == FARO_OK, "start");
-    require(argc == 2 && faro_size(ctx) == VICTIM + 1, "run without a case, or three ranks");
+    require(argc == 2, "run without a case");
+    const bool is_hearsay = strcmp(argv[1], "hearsay") == 0;
+    require(faro_size(ctx) == (is_hearsay ? 4 : 3), "run this case on so many ranks");
     job_t job;
     prepare(ctx, &job);
-    if (strcmp(argv[1], "relay") == 0) {
+    if (is_hearsay) {
+        hearsay(&job);
+    } else if (strcmp(argv[1], "relay") == 0) {
         relay(&job);
     } else if (strcmp(argv[1], "flood") == 0) {
         flood(&job);
@@ -207,5 +238,8 @@ int main(int argc, char **argv)
     }
     work_until_the_loss(&job);
     printf("rank %d: finalize: %s\n", job.rank, faro_status_string(faro_finalize(ctx)));
+    if (job.rank == 1) {
+        announce("1-has-left");
+    }
     return 0;
 }
