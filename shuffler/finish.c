@@ -1,5 +1,5 @@
 /* The end of a shuffler's inserts, and waiting for its outcome. */
-#include "shuffler/writer.h"
+#include "shuffler/write/writer.h"
 
 faro_status_t faro_shuffler_insert_finished(faro_shuffler_t *shuffler)
 {

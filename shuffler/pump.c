@@ -1,6 +1,6 @@
 /* The pump: the task that moves a shuffler's chunks between its store and its channel. */
-#include "opal/memory.h"
-#include "shuffler/device.h"
+#include "opal/memory/memory.h"
+#include "shuffler/device/device.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* What a program can ask of a shuffler at any time: its partitions, its state, and memory back. */
-#include "shuffler/device.h"
+#include "shuffler/device/device.h"
 
 size_t faro_shuffler_local_partitions(const faro_shuffler_t *shuffler, const uint32_t **partitions)
 {

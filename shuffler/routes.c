@@ -1,7 +1,7 @@
 /* The owner functions, and the lanes that follow from them. */
 #include "shuffler/routes.h"
 
-#include "opal/util.h"
+#include "opal/util/util.h"
 
 #include <assert.h>
 #include <stdlib.h>

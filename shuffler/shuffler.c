@@ -1,7 +1,7 @@
 /* Creating and destroying a shuffler. */
 #include "shuffler/shuffler.h"
 
-#include "shuffler/device.h"
+#include "shuffler/device/device.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -9,9 +9,9 @@
 #ifndef FARO_SHUFFLER_SHUFFLER_H
 #define FARO_SHUFFLER_SHUFFLER_H
 
-#include "opal/error.h"
-#include "opal/loop.h"
-#include "shuffler/store.h"
+#include "opal/progress/loop.h"
+#include "opal/util/error.h"
+#include "shuffler/store/store.h"
 
 #include <faro/inline_writer.h>
 

@@ -1,5 +1,5 @@
 /* What a shuffler's state allows, and how a failure enters it. */
-#include "shuffler/writer.h"
+#include "shuffler/write/writer.h"
 
 faro_status_t faro_shuffler_check(const faro_shuffler_t *shuffler)
 {

@@ -3,7 +3,7 @@
 #ifndef FARO_MCA_BASE_H
 #define FARO_MCA_BASE_H
 
-#include "opal/services.h"
+#include "opal/util/services.h"
 
 #include <faro/options.h>
 #include <faro/plugin.h>

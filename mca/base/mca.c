@@ -1,7 +1,7 @@
 /* The life of a context's component architecture, and the parameters that every framework has. */
 #include "mca/base/state.h"
 
-#include "opal/log.h"
+#include "opal/util/log.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Strict parsers for the types of parameter: a text is a value in full, or is refused. */
 #include "mca/base/param_value.h"
 
-#include "opal/error.h"
-#include "opal/util.h"
+#include "opal/util/error.h"
+#include "opal/util/util.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* The services that a component reaches through its handle. */
 #include "mca/base/state.h"
 
-#include "opal/log.h"
+#include "opal/util/log.h"
 
 const void *faro_plugin_config(const faro_plugin_t *plugin)
 {

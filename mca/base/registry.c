@@ -2,7 +2,7 @@
 #include "mca/base/registry.h"
 
 #include "mca/base/param_value.h"
-#include "opal/error.h"
+#include "opal/util/error.h"
 
 const faro_registered_t *faro_registry_find(const faro_registry_t *registry, const char *name)
 {

@@ -3,7 +3,7 @@
 #define FARO_MCA_BASE_SOURCES_H
 
 #include "mca/base/arena.h"
-#include "opal/list.h"
+#include "opal/util/list.h"
 
 #include <faro/options.h>
 

@@ -1,7 +1,7 @@
 /* The edit distance between two names (optimal string alignment). */
 #include "mca/base/spelling.h"
 
-#include "opal/util.h"
+#include "opal/util/util.h"
 
 #include <ctype.h>
 

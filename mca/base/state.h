@@ -11,7 +11,7 @@
 #include "mca/base/base.h"
 #include "mca/base/filter.h"
 #include "mca/base/registry.h"
-#include "opal/error.h"
+#include "opal/util/error.h"
 
 typedef enum faro_plugin_stage {
     FARO_PLUGIN_FOUND,

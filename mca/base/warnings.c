@@ -5,7 +5,7 @@
 #include "mca/base/state.h"
 
 #include "mca/base/spelling.h"
-#include "opal/log.h"
+#include "opal/util/log.h"
 
 #include <stdio.h>
 

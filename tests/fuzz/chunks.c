@@ -3,8 +3,8 @@
 #include "chunks.h"
 
 #include "fuzz.h"
-#include "opal/util.h"
-#include "shuffler/chunk.h"
+#include "opal/util/util.h"
+#include "shuffler/format/chunk.h"
 
 #include <faro/faro.h>
 #include <faro/mpe.h>

@@ -27,7 +27,7 @@ def chunk(
     number: int, runs: dict[int, bytes], flags: int = 0, annex: bytes = b"", messages: int = 1,
     size: int = 8, metadata_size: int = 0, records: bytes = b"",
 ) -> bytes:
-    """`runs` maps a partition to its one record, or its place in `records` (shuffler/chunk.h)."""
+    """`runs` maps a partition to its one record, or its place in `records` (shuffler/format/chunk.h)."""
     data, index = records, b""
     for partition, run in runs.items():
         index += struct.pack("4I", partition, len(data), 1, size % 2**32)

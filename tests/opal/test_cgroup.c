@@ -1,6 +1,6 @@
 /* Reading cgroup limits, from made-up /proc and /sys trees. */
-#include "opal/cgroup.h"
-#include "opal/util.h"
+#include "opal/topology/cgroup.h"
+#include "opal/util/util.h"
 #include "tests/support/harness.h"
 
 #include <errno.h>

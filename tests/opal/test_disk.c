@@ -1,6 +1,6 @@
 /* Spill files on their own. The shuffler's suite has their privacy and their failures. */
-#include "opal/disk.h"
-#include "opal/util.h"
+#include "opal/memory/disk.h"
+#include "opal/util/util.h"
 #include "tests/support/harness.h"
 
 #include <sys/resource.h>

@@ -1,6 +1,6 @@
 /* The choices of NUMA node, spare hardware thread and device, on synthetic machines. */
-#include "opal/locality.h"
-#include "opal/util.h"
+#include "opal/topology/locality.h"
+#include "opal/util/util.h"
 #include "tests/support/harness.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* The progress loop: tasks, sleeping and waking, and which threads may turn it. */
-#include "opal/loop.h"
+#include "opal/progress/loop.h"
 #include "tests/support/harness.h"
 
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 /* The buffer manager on its own: size classes, headroom, the overdraft, and foreign memory. */
-#include "opal/loop.h"
-#include "opal/memory.h"
+#include "opal/memory/memory.h"
+#include "opal/progress/loop.h"
 #include "tests/support/harness.h"
 
 #define LIMIT (64 * FARO_MIB)

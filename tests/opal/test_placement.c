@@ -1,6 +1,6 @@
 /* Placement on the machine that runs the tests. */
-#include "opal/placement.h"
-#include "opal/topology.h"
+#include "opal/topology/placement.h"
+#include "opal/topology/topology.h"
 #include "tests/support/harness.h"
 
 #include <dirent.h>

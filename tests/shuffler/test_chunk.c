@@ -1,6 +1,6 @@
 /* Finding a chunk's runs, splitting it, and refusing one that is damaged or makes no sense. */
-#include "opal/util.h"
-#include "shuffler/chunk.h"
+#include "opal/util/util.h"
+#include "shuffler/format/chunk.h"
 #include "tests/support/harness.h"
 
 enum { RUNS = 20, LONGEST_RUN = 400, LARGEST_GAP = 50 };

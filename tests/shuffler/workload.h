@@ -5,7 +5,7 @@
 #ifndef FARO_TESTS_WORKLOAD_H
 #define FARO_TESTS_WORKLOAD_H
 
-#include "opal/util.h"
+#include "opal/util/util.h"
 #include "tests/support/harness.h"
 
 typedef struct workload workload_t;

@@ -1,7 +1,7 @@
 /* An accelerator's life. It exists from the start of its context, and has a component only from
  * the first use of a device. */
 #include "mca/accelerator/base/state.h"
-#include "opal/placement.h"
+#include "opal/topology/placement.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #define FARO_MCA_ACCELERATOR_BASE_H
 
 #include "mca/base/base.h"
-#include "opal/memory.h"
+#include "opal/memory/memory.h"
 
 #include <faro/accelerator_plugin.h>
 

@@ -3,8 +3,8 @@
 #define FARO_MCA_ACCELERATOR_STATE_H
 
 #include "mca/accelerator/base/base.h"
-#include "opal/error.h"
-#include "opal/loop.h"
+#include "opal/progress/loop.h"
+#include "opal/util/error.h"
 
 #include <pthread.h>
 

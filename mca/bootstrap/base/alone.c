@@ -1,7 +1,7 @@
 /* Rank 0 of 1: keys are kept in a list, and a fence has nobody to wait for. */
 #include "mca/bootstrap/base/alone.h"
 
-#include "opal/util.h"
+#include "opal/util/util.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The bootstrap service: a selected component, with checks, a timeout and a log of dead ranks. */
 #include "mca/bootstrap/base/alone.h"
 #include "mca/bootstrap/base/base.h"
-#include "opal/util.h"
+#include "opal/util/util.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,5 +1,5 @@
 /* Telling from the environment which launcher, if any, started this process. */
-#include "opal/util.h"
+#include "opal/util/util.h"
 
 #include <faro/bootstrap.h>
 

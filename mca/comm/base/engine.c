@@ -1,7 +1,7 @@
 /* Making an engine around a component, and taking it apart. */
-#include "mca/comm/base/collective.h"
+#include "mca/comm/base/collective/collective.h"
 #include "mca/comm/base/message.h"
-#include "mca/comm/base/transfer.h"
+#include "mca/comm/base/rma/transfer.h"
 
 #include <stdlib.h>
 

@@ -11,11 +11,11 @@
 #define FARO_MCA_COMM_ENGINE_H
 
 #include "mca/comm/base/base.h"
-#include "mca/comm/base/datatype.h"
+#include "mca/comm/base/datatype/datatype.h"
 #include "mca/comm/base/pool.h"
 #include "mca/comm/base/wire.h"
-#include "opal/error.h"
-#include "opal/loop.h"
+#include "opal/progress/loop.h"
+#include "opal/util/error.h"
 
 #include <stdatomic.h>
 

@@ -6,7 +6,7 @@
  * received. When a round has sent as many as the round before had received, none was in flight or
  * being handled between the two, so none can ever be again.
  */
-#include "mca/comm/base/collective.h"
+#include "mca/comm/base/collective/collective.h"
 
 #include <stdio.h>
 

@@ -12,7 +12,7 @@
  * A transport may drop what is unread when it finds a connection closed. So where ranks survive
  * each other, one that leaves stays until the others have answered, or they might blame it.
  */
-#include "mca/comm/base/collective.h"
+#include "mca/comm/base/collective/collective.h"
 #include "mca/comm/base/message.h"
 
 #include <stdlib.h>

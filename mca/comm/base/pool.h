@@ -5,7 +5,7 @@
 #ifndef FARO_MCA_COMM_POOL_H
 #define FARO_MCA_COMM_POOL_H
 
-#include "opal/list.h"
+#include "opal/util/list.h"
 
 /* The first member of every record. */
 typedef struct faro_record {

@@ -1,6 +1,6 @@
 /* The engine as the driver of the loop: one turn, and the sleep between turns. */
 #include "mca/comm/base/message.h"
-#include "mca/comm/base/region.h"
+#include "mca/comm/base/rma/region.h"
 
 /* Stands for the engine that this thread last waited on, and the callbacks it had run by then. */
 static FARO_THREAD_LOCAL uint64_t last_waited;

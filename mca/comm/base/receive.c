@@ -1,6 +1,6 @@
 /* What a component calls: packets that arrive, and operations that end. */
 #include "mca/comm/base/message.h"
-#include "mca/comm/base/transfer.h"
+#include "mca/comm/base/rma/transfer.h"
 
 #include <assert.h>
 

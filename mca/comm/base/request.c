@@ -2,8 +2,8 @@
 #include "mca/comm/base/request.h"
 
 #include "mca/comm/base/message.h"
-#include "mca/comm/base/region.h"
-#include "opal/log.h"
+#include "mca/comm/base/rma/region.h"
+#include "opal/util/log.h"
 
 #include <stdlib.h>
 

@@ -8,7 +8,7 @@
 #ifndef FARO_MCA_COMM_WIRE_H
 #define FARO_MCA_COMM_WIRE_H
 
-#include "opal/util.h"
+#include "opal/util/util.h"
 
 #include <faro/comm_plugin.h>
 

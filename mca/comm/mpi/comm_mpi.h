@@ -74,7 +74,7 @@ typedef struct faro_mpi_peer {
     uint64_t free_tags;
     int envelopes;
 
-    /* For farewell.c: the tags that have had an odd number of sends, and of receives. */
+    /* For disconnect.c: the tags that have had an odd number of sends, and of receives. */
     uint64_t sent_parity;
     uint64_t received_parity;
     bool has_gone;
@@ -160,7 +160,7 @@ bool faro_mpi_is_busy(void *module);
 faro_status_t faro_mpi_send_envelope(faro_mpi_t *mpi, const faro_packet_t *packet, int data_tag,
                                      faro_comm_op_t *op);
 
-/* farewell.c */
+/* disconnect.c */
 
 bool faro_mpi_halt(void *module);
 /* After the halt, and once the ring is closed. A farewell is an envelope with no header. */

@@ -12,7 +12,7 @@
  */
 #include "mca/comm/base/base.h"
 #include "mca/mpe/base/exchange.h"
-#include "opal/log.h"
+#include "opal/util/log.h"
 
 #include <stdio.h>
 #include <stdlib.h>

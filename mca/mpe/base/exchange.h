@@ -5,8 +5,8 @@
 
 #include "mca/mpe/base/base.h"
 #include "mca/mpe/base/wire.h"
-#include "opal/error.h"
-#include "opal/loop.h"
+#include "opal/progress/loop.h"
+#include "opal/util/error.h"
 
 #include <faro/mpe_plugin.h>
 

@@ -1,7 +1,7 @@
 /* The receiving side of a channel: parcels that components deliver or offer, and fetching them. */
 #include "mca/accelerator/base/base.h"
 #include "mca/mpe/base/exchange.h"
-#include "opal/memory.h"
+#include "opal/memory/memory.h"
 
 static faro_mpe_op_t *op_at(faro_link_t *link)
 {

@@ -1,6 +1,6 @@
 /* The sending side of a channel: blocks for a peer, and handing chunks to a component. */
 #include "mca/mpe/base/exchange.h"
-#include "opal/memory.h"
+#include "opal/memory/memory.h"
 
 static faro_status_t allocate(faro_exchange_t *exchange, faro_channel_t *channel, int peer,
                               size_t size, faro_buffer_t **block)

@@ -6,7 +6,7 @@
  * waiting.
  */
 #include "mca/mpe/base/exchange.h"
-#include "opal/memory.h"
+#include "opal/memory/memory.h"
 
 #include <stdlib.h>
 

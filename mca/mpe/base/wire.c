@@ -1,7 +1,7 @@
 /* Encoding the exchange's messages, and checking them before they are believed. */
 #include "mca/mpe/base/wire.h"
 
-#include "opal/util.h"
+#include "opal/util/util.h"
 
 #include <assert.h>
 #include <xxhash.h>

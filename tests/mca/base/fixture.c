@@ -1,7 +1,7 @@
 /* The toy framework, and the files and streams around it. */
 #include "tests/mca/base/fixture.h"
 
-#include "opal/error.h"
+#include "opal/util/error.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* Files that must not be trusted, and tables of other releases that must be. */
-#include "opal/util.h"
+#include "opal/util/util.h"
 #include "tests/mca/base/fixture.h"
 
 #include <limits.h>

@@ -2,7 +2,7 @@
 #include "mca/base/param_file.h"
 #include "mca/base/param_value.h"
 #include "mca/base/spelling.h"
-#include "opal/util.h"
+#include "opal/util/util.h"
 #include "tests/support/harness.h"
 
 #include <stdio.h>

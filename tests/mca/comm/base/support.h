@@ -2,7 +2,7 @@
 #ifndef FARO_TESTS_COMM_SUPPORT_H
 #define FARO_TESTS_COMM_SUPPORT_H
 
-#include "opal/util.h"
+#include "opal/util/util.h"
 #include "tests/mca/comm/chaos/run.h"
 
 #include <faro/collective.h>

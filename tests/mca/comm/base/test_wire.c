@@ -1,6 +1,6 @@
 /* The decoder of packet headers. */
 #include "mca/comm/base/wire.h"
-#include "opal/util.h"
+#include "opal/util/util.h"
 #include "tests/support/harness.h"
 
 static const char text[FARO_COMM_MAX_HEADER] = "the caller's header";

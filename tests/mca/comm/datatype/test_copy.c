@@ -1,5 +1,5 @@
 /* Packing, unpacking, reshaping and seeking, and how long a type lives. */
-#include "mca/comm/base/datatype.h"
+#include "mca/comm/base/datatype/datatype.h"
 #include "tests/mca/comm/datatype/types.h"
 
 #include <string.h>

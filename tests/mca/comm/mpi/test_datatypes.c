@@ -1,5 +1,5 @@
 /* Random nested types, made both in Faro and in MPI: the two modules must agree with MPI_Pack. */
-#include "mca/comm/base/datatype.h"
+#include "mca/comm/base/datatype/datatype.h"
 #include "tests/mca/comm/datatype/types.h"
 #include "tests/mca/comm/mpi/spy.h"
 

@@ -1,0 +1,365 @@
+/*
+ * The steps of a collective: recursive doubling among the first P ranks, the largest power of two.
+ *
+ *     step 0            rank P + r gives its part to rank r
+ *     step 1 .. log P   rank r swaps what it has with rank r ^ 2^(step - 1)
+ *     last step         rank r gives the result to rank P + r
+ *
+ * Every kind takes the same steps, so ranks that disagree on a collective still meet. Each message
+ * carries two signatures that differ, if any have been seen, so all of the ranks find out.
+ */
+#include "mca/comm/base/collective/collective.h"
+
+#include "mca/comm/base/message.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct step_header {
+    uint64_t sequence;
+    uint64_t step;
+    faro_call_signature_t seen[2]; /* the same twice while all agree */
+} step_header_t;
+
+typedef struct early_step {
+    faro_link_t link;
+    int source;
+    step_header_t header;
+    faro_partial_t partial;
+    uint64_t bytes[];
+} early_step_t;
+
+typedef struct collective {
+    faro_link_t link;
+    faro_comm_base_t *base;
+    faro_request_t *completion; /* NULL once the collective has ended */
+    faro_call_signature_t signature;
+    step_header_t state;
+    bool sent; /* in the current step */
+    unsigned sends_pending;
+    faro_partial_t partial;
+    void *output;
+} collective_t;
+
+typedef struct step {
+    int peer; /* -1 if this rank sits the step out */
+    bool sends;
+    bool receives;
+} step_t;
+
+static unsigned last_step(const faro_comm_base_t *base)
+{
+    return 32 - (unsigned)__builtin_clz((unsigned)base->size);
+}
+
+static step_t plan(const faro_comm_base_t *base, uint64_t step)
+{
+    const int power = 1 << (last_step(base) - 1);
+    const bool extra = base->rank >= power;
+    if (step == 0 || step == last_step(base)) {
+        const int peer = base->rank ^ power;
+        const bool sends = extra == (step == 0);
+        return peer < base->size ? (step_t){peer, sends, !sends} : (step_t){.peer = -1};
+    }
+    return extra ? (step_t){.peer = -1} : (step_t){base->rank ^ (1 << (step - 1)), true, true};
+}
+
+static bool agree(const faro_call_signature_t *a, const faro_call_signature_t *b)
+{
+    return a->kind == b->kind && a->count == b->count && a->scalar == b->scalar && a->op == b->op;
+}
+
+static bool is_matched(const step_header_t *header)
+{
+    return agree(&header->seen[0], &header->seen[1]);
+}
+
+static faro_status_t fail_mismatch(const collective_t *collective)
+{
+    static const char *const names[] = {"barrier", "allreduce", "allgather", "finalize"};
+    char calls[2][128] = {"", ""};
+    for (size_t i = 0; i < 2; i++) {
+        const faro_call_signature_t *seen = &collective->state.seen[i];
+        faro_text_append(calls[i], sizeof calls[i], "rank %d called %s", seen->rank,
+                         names[seen->kind % FARO_ARRAY_SIZE(names)]);
+        if (seen->kind == FARO_COLLECTIVE_ALLREDUCE) {
+            faro_text_append(calls[i], sizeof calls[i], " (count %zu, scalar %u, op %u)",
+                             (size_t)seen->count, seen->scalar, seen->op);
+        }
+    }
+    return faro_fail(FARO_ERR_MISMATCH, "ranks disagree on a collective: %s, but %s", calls[0],
+                     calls[1]);
+}
+
+static void collective_free(collective_t *collective)
+{
+    faro_list_remove(&collective->link);
+    free(collective->partial.bytes);
+    free(collective);
+}
+
+/* The record itself stays until its sends have completed. */
+static void end(collective_t *collective, faro_status_t status)
+{
+    if (status != FARO_OK) {
+        faro_request_fail(collective->completion, status);
+    } else {
+        faro_request_settle(collective->completion);
+    }
+    collective->completion = NULL;
+    if (collective->sends_pending == 0) {
+        collective_free(collective);
+    }
+}
+
+static faro_status_t write_output(const collective_t *collective)
+{
+    if (!is_matched(&collective->state)) {
+        return fail_mismatch(collective);
+    }
+    if (collective->output == NULL) {
+        return FARO_OK;
+    }
+    return faro_partial_output(&collective->signature, &collective->partial, collective->base->size,
+                               collective->output);
+}
+
+static void advance(collective_t *collective);
+
+static void step_sent(comm_engine_t *engine, faro_status_t status, void *arg)
+{
+    collective_t *collective = arg;
+    (void)engine;
+    collective->sends_pending--;
+    if (collective->completion == NULL) {
+        if (collective->sends_pending == 0) {
+            collective_free(collective);
+        }
+    } else if (status != FARO_OK) {
+        end(collective, faro_failure_raise(&collective->base->failure));
+    } else {
+        advance(collective);
+    }
+}
+
+static faro_status_t send_step(collective_t *collective, int peer)
+{
+    const faro_am_t message = {.tag = FARO_TAG_COLLECTIVE,
+                               .header = &collective->state,
+                               .header_size = sizeof collective->state,
+                               .data = collective->partial.bytes,
+                               .data_size =
+                                   is_matched(&collective->state) ? collective->partial.size : 0};
+    faro_request_t *request = faro_message_request(collective->base, peer, &message, true);
+    if (request == NULL) {
+        return FARO_ERR_NO_MEMORY;
+    }
+    request->tracked = true;
+    request->done = step_sent;
+    request->arg = collective;
+    collective->sends_pending++;
+    faro_request_start(request);
+    return FARO_OK;
+}
+
+static faro_status_t absorb(collective_t *collective, const early_step_t *early)
+{
+    step_header_t *state = &collective->state;
+    if (is_matched(state) && !is_matched(&early->header)) {
+        memcpy(state->seen, early->header.seen, sizeof state->seen);
+    } else if (is_matched(state)) {
+        state->seen[1] = early->header.seen[0];
+    }
+    if (!is_matched(state)) {
+        return FARO_OK;
+    }
+    if (state->step == last_step(collective->base)) {
+        return faro_partial_replace(&collective->signature, &collective->partial, &early->partial);
+    }
+    return faro_partial_merge(&collective->signature, &collective->partial, &early->partial,
+                              early->source < collective->base->rank);
+}
+
+static early_step_t *find_step(const faro_comm_base_t *base, uint64_t sequence, uint64_t step,
+                               int peer)
+{
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a step is unlinked before it is freed */
+    FARO_LIST_FOR_EACH (link, &base->early_steps) {
+        early_step_t *early = FARO_CONTAINER_OF(link, early_step_t, link);
+        if (early->header.sequence == sequence && early->header.step == step &&
+            early->source == peer) {
+            return early;
+        }
+    }
+    return NULL;
+}
+
+/* FARO_ERR_AGAIN while the peer's message is missing. */
+static faro_status_t take_step(collective_t *collective, step_t step)
+{
+    if (step.sends && !collective->sent) {
+        const faro_status_t status = send_step(collective, step.peer);
+        if (status != FARO_OK) {
+            return status;
+        }
+        collective->sent = true;
+    }
+    if (!step.receives) {
+        return FARO_OK;
+    }
+    early_step_t *early =
+        find_step(collective->base, collective->state.sequence, collective->state.step, step.peer);
+    if (early == NULL) {
+        return FARO_ERR_AGAIN;
+    }
+    const faro_status_t status = absorb(collective, early);
+    faro_list_remove(&early->link);
+    free(early);
+    return status;
+}
+
+static void advance(collective_t *collective)
+{
+    faro_comm_base_t *base = collective->base;
+    for (; collective->state.step <= last_step(base); collective->state.step++) {
+        const step_t step = plan(base, collective->state.step);
+        const faro_status_t status = take_step(collective, step);
+        if (status == FARO_ERR_AGAIN) {
+            return;
+        }
+        if (status != FARO_OK) {
+            faro_loss_report(base, step.peer, status);
+            end(collective, faro_failure_raise(&base->failure));
+            return;
+        }
+        collective->sent = false;
+    }
+    /* The caller may stop calling progress after this, so what peers need must have left. */
+    if (collective->sends_pending == 0) {
+        end(collective, write_output(collective));
+    }
+}
+
+static void on_step(comm_engine_t *engine, const faro_am_t *message, void *arg)
+{
+    faro_comm_base_t *base = arg;
+    (void)engine;
+    if (message->header_size != sizeof(step_header_t)) {
+        faro_error_set("it sent a damaged step of a collective");
+        faro_loss_report(base, message->source, FARO_ERR_CORRUPT);
+        return;
+    }
+    early_step_t *early = malloc(sizeof *early + message->data_size);
+    if (early == NULL) {
+        faro_loss_withdraw(base, faro_fail_no_memory("a step of a collective"));
+        return;
+    }
+    early->source = message->source;
+    early->partial = (faro_partial_t){(char *)early->bytes, message->data_size};
+    memcpy(&early->header, message->header, sizeof early->header);
+    faro_copy(early->bytes, message->data, message->data_size);
+    faro_list_push_back(&base->early_steps, &early->link);
+
+    FARO_LIST_FOR_EACH (link, &base->collectives) {
+        collective_t *collective = FARO_CONTAINER_OF(link, collective_t, link);
+        if (collective->state.sequence == early->header.sequence && collective->completion) {
+            advance(collective);
+            return;
+        }
+    }
+}
+
+static collective_t *collective_create(faro_comm_base_t *base, const faro_collective_call_t *call)
+{
+    collective_t *collective = malloc(sizeof *collective);
+    if (collective == NULL) {
+        (void)faro_fail_no_memory("a collective");
+        return NULL;
+    }
+    *collective = (collective_t){.base = base,
+                                 .signature = call->signature,
+                                 .state.seen = {call->signature, call->signature},
+                                 .output = call->output};
+    faro_list_push_back(&base->collectives, &collective->link);
+    if (faro_partial_create(call, &collective->partial) != FARO_OK ||
+        (collective->completion = faro_request_create(base, base->rank)) == NULL) {
+        collective_free(collective);
+        return NULL;
+    }
+    return collective;
+}
+
+faro_status_t faro_collective_start(comm_engine_t *engine, const faro_collective_call_t *call)
+{
+    faro_comm_base_t *base = faro_comm_enter(engine);
+    faro_status_t status = faro_failure_raise(&base->failure);
+    if (status != FARO_OK || (status = faro_comm_check_open(base)) != FARO_OK) {
+        return faro_comm_leave(base, status);
+    }
+    collective_t *collective = collective_create(base, call);
+    if (collective == NULL) {
+        /* The peers would take this rank's next collective for this one. */
+        faro_loss_withdraw(base, FARO_ERR_NO_MEMORY);
+        return faro_comm_leave(base, FARO_ERR_NO_MEMORY);
+    }
+    collective->state.sequence = base->next_collective++;
+    collective->completion->engine = engine;
+    collective->completion->done = call->done;
+    collective->completion->arg = call->arg;
+    advance(collective);
+    return faro_comm_leave(base, FARO_OK);
+}
+
+void faro_collective_abandon(faro_comm_base_t *base, const void *arg)
+{
+    FARO_LIST_FOR_EACH (link, &base->collectives) {
+        collective_t *collective = FARO_CONTAINER_OF(link, collective_t, link);
+        if (collective->completion != NULL && collective->completion->arg == arg) {
+            collective->output = NULL;
+        }
+    }
+    size_t cursor = 0;
+    for (faro_request_t *request; (request = faro_records_next(&base->requests, &cursor));) {
+        if (request->arg == arg) {
+            request->done = NULL;
+        }
+    }
+}
+
+bool faro_collectives_need(const faro_comm_base_t *base, int peer)
+{
+    FARO_LIST_FOR_EACH (link, &base->collectives) {
+        const step_header_t *state = &FARO_CONTAINER_OF(link, collective_t, link)->state;
+        for (uint64_t step = state->step; step <= last_step(base); step++) {
+            if (plan(base, step).peer == peer) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+void faro_collectives_fail(faro_comm_base_t *base)
+{
+    FARO_LIST_FOR_EACH (link, &base->collectives) {
+        collective_t *collective = FARO_CONTAINER_OF(link, collective_t, link);
+        if (collective->completion != NULL) {
+            end(collective, faro_failure_raise(&base->failure));
+        }
+    }
+}
+
+void faro_collectives_init(faro_comm_base_t *base)
+{
+    base->handlers[FARO_TAG_COLLECTIVE] = (faro_handler_t){.run = on_step, .arg = base};
+}
+
+void faro_collectives_cleanup(faro_comm_base_t *base)
+{
+    FARO_LIST_FOR_EACH (link, &base->collectives) {
+        collective_free(FARO_CONTAINER_OF(link, collective_t, link));
+    }
+    FARO_LIST_FOR_EACH (link, &base->early_steps) {
+        free(FARO_CONTAINER_OF(link, early_step_t, link));
+    }
+}

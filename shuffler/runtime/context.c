@@ -1,0 +1,329 @@
+/* The context: building the layers from the bottom up, and taking them down again. */
+#include "shuffler/runtime/context.h"
+
+#include "mca/accelerator/base/base.h"
+#include "mca/bootstrap/base/base.h"
+#include "mca/comm/base/base.h"
+#include "mca/mpe/base/base.h"
+#include "opal/memory/memory.h"
+#include "opal/topology/placement.h"
+#include "opal/topology/topology.h"
+#include "opal/util/log.h"
+#include "shuffler/report/report.h"
+#include "shuffler/runtime/init_exchange.h"
+#include "shuffler/shuffler.h"
+
+#include <faro/collective.h>
+#include <faro/comm_plugin.h>
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static faro_status_t check_context(const faro_context_t *ctx)
+{
+    return ctx != NULL ? FARO_OK : faro_fail(FARO_ERR_INVALID, "the context is NULL");
+}
+
+static const char *spill_dir(const faro_config_t *config)
+{
+    const char *tmpdir = getenv("TMPDIR");
+    if (config->spill_dir[0] != '\0') {
+        return config->spill_dir;
+    }
+    /* Not /tmp, which is often memory. */
+    return tmpdir != NULL && tmpdir[0] != '\0' ? tmpdir : "/var/tmp";
+}
+
+static void on_events_fired(void *arg)
+{
+    faro_context_t *ctx = arg;
+    pthread_mutex_lock(&ctx->lock);
+    FARO_LIST_FOR_EACH (link, &ctx->shufflers) {
+        faro_shuffler_t *shuffler = FARO_CONTAINER_OF(link, faro_shuffler_t, link);
+        if (atomic_exchange(&shuffler->awaits_event, false)) {
+            faro_loop_schedule(ctx->services.loop, &shuffler->pump);
+        }
+    }
+    pthread_mutex_unlock(&ctx->lock);
+}
+
+static void on_accelerator_started(void *arg, const char *name)
+{
+    faro_context_t *ctx = arg;
+    faro_text_append(ctx->components_with_device, sizeof ctx->components_with_device, "%s, %s",
+                     ctx->components, name);
+}
+
+static bool engine_exposes(void *arg, faro_memory_kind_t kind)
+{
+    const faro_context_t *ctx = arg;
+    return faro_context_has_other_processes(ctx) &&
+           (kind != FARO_MEMORY_DEVICE || (ctx->engine->attributes(ctx->engine)->capabilities &
+                                           FARO_COMM_CAP_DEVICE_MEMORY) != 0);
+}
+
+static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
+{
+    size_t limit = ctx->config.memory_limit;
+    if (limit == 0) {
+        limit = faro_topology_default_memory_limit(local_ranks);
+    }
+    const size_t device_limit = ctx->config.device_memory_limit;
+    faro_status_t status = faro_config_place(&ctx->config, ctx->mca, &ctx->services.placement);
+    if (status == FARO_OK) {
+        status = faro_loop_create(&ctx->services.loop);
+    }
+    if (status == FARO_OK) {
+        faro_loop_place_thread(ctx->services.loop, ctx->services.placement);
+        status =
+            faro_memory_create(ctx->services.loop, limit, device_limit, &ctx->services.buffers);
+    }
+    if (status == FARO_OK) {
+        faro_memory_place(ctx->services.buffers, ctx->services.placement);
+        status = faro_disk_create(spill_dir(&ctx->config), &ctx->services.disk);
+    }
+    if (status == FARO_OK) {
+        const faro_accelerator_config_t config = {.has_memory_limit = device_limit > 0,
+                                                  .local_ranks = local_ranks,
+                                                  .on_fired = on_events_fired,
+                                                  .on_started = on_accelerator_started,
+                                                  .exposes = engine_exposes,
+                                                  .arg = ctx};
+        status = faro_accelerator_create(ctx->mca, &config, &ctx->services.accelerator);
+    }
+    return status;
+}
+
+static faro_status_t create_layers(faro_context_t *ctx)
+{
+    faro_status_t status = faro_comm_create(ctx->mca, &ctx->engine);
+    ctx->services.adopt_kind = NULL;
+    ctx->services.adopt = NULL;
+    if (status != FARO_OK) {
+        return status;
+    }
+    ctx->rank = ctx->engine->rank(ctx->engine);
+    ctx->size = ctx->engine->size(ctx->engine);
+    if (ctx->size > FARO_MAX_RANKS) {
+        return faro_fail(FARO_ERR_LIMIT, "a job can have %d ranks, not %d", FARO_MAX_RANKS,
+                         ctx->size);
+    }
+    status = faro_mpe_create(ctx->mca, ctx->engine, &ctx->exchange);
+    if (status == FARO_OK) {
+        status = faro_mpe_start(ctx->exchange, ctx->mca);
+    }
+    if (status == FARO_OK) {
+        faro_text_append(ctx->components, sizeof ctx->components, "%s",
+                         ctx->engine->attributes(ctx->engine)->component);
+        faro_mpe_append_components(ctx->exchange, sizeof ctx->components, ctx->components);
+    }
+    return faro_meeting_hold(ctx, status);
+}
+
+/* Undoes a context that could not be made, and keeps the message that says why. */
+static void give_up(faro_context_t *ctx, faro_status_t status)
+{
+    faro_saved_error_t saved;
+    faro_error_save(&saved);
+    if (ctx->engine != NULL) {
+        char cause[FARO_COMM_PARTING_SIZE] = "";
+        faro_text_append(cause, sizeof cause, "faro_init: %s", faro_status_string(status));
+        faro_comm_depart(ctx->engine, cause);
+    }
+    (void)faro_context_destroy(ctx);
+    faro_error_restore(&saved);
+}
+
+faro_status_t faro_context_create(const faro_options_t *options,
+                                  const faro_adopt_threads_t *threads, bool optional,
+                                  faro_context_t **ctx)
+{
+    faro_options_t given = {0};
+    if (options != NULL) {
+        faro_copy_sized(&given, sizeof given, options);
+    }
+    faro_context_t *self = malloc(sizeof *self);
+    if (self == NULL) {
+        return faro_fail_no_memory("a context");
+    }
+    faro_launcher_t launcher = {.rank = -1, .local_size = 1};
+    const bool is_launched = faro_launcher_detect(&launcher);
+    const bool is_thread = threads != NULL && !(optional && is_launched);
+    const int process_rank = is_launched ? launcher.rank : -1;
+    *self = (faro_context_t){
+        .services = {.rank = is_thread ? threads->rank : process_rank,
+                     .adopt_kind = threads != NULL ? FARO_ADOPT_THREADS : given.adopt_kind,
+                     .adopt = threads != NULL ? threads : given.adopt,
+                     .adopt_optional = optional},
+        .lock = PTHREAD_MUTEX_INITIALIZER};
+    faro_list_init(&self->shufflers);
+    faro_list_init(&self->readers);
+    const int processes = is_launched && launcher.local_size > 0 ? launcher.local_size : 1;
+    const int ranks_each = is_thread ? threads->size : 1;
+
+    faro_status_t status = faro_config_load(&self->services, options, &self->config, &self->mca);
+    if (status == FARO_OK) {
+        status = create_services(self, processes * ranks_each);
+    }
+    if (status == FARO_OK) {
+        status = create_layers(self);
+    }
+    if (status != FARO_OK) {
+        give_up(self, status);
+        return status;
+    }
+    *ctx = self;
+    return FARO_OK;
+}
+
+faro_status_t faro_context_destroy(faro_context_t *ctx)
+{
+    if (ctx->exchange != NULL) {
+        faro_mpe_destroy(ctx->exchange);
+    }
+    const faro_status_t status = ctx->engine != NULL ? faro_comm_destroy(ctx->engine) : FARO_OK;
+    faro_accelerator_drain(ctx->services.accelerator);
+    faro_memory_destroy(ctx->services.buffers);
+    faro_accelerator_destroy(ctx->services.accelerator);
+    if (ctx->mca != NULL) {
+        faro_mca_destroy(ctx->mca);
+    }
+    faro_report_destroy(ctx->report);
+    faro_disk_destroy(ctx->services.disk);
+    faro_loop_destroy(ctx->services.loop);
+    faro_placement_destroy(ctx->services.placement);
+    free(ctx);
+    return status;
+}
+
+faro_status_t faro_init(const faro_options_t *options, faro_context_t **ctx)
+{
+    if (ctx == NULL) {
+        return faro_fail(FARO_ERR_INVALID, "the place for the context is NULL");
+    }
+    return faro_context_create(options, NULL, false, ctx);
+}
+
+faro_status_t faro_init_adopting(const faro_options_t *options, const char *adopt_kind,
+                                 const void *adopt, faro_context_t **ctx)
+{
+    faro_options_t adopting = FARO_OPTIONS_INIT;
+    if (options != NULL) {
+        faro_copy_sized(&adopting, sizeof adopting, options);
+    }
+    /* Options with no size stay so, and are refused. */
+    adopting.struct_size = adopting.struct_size < sizeof(size_t) ? 0 : sizeof adopting;
+    adopting.adopt_kind = adopt_kind;
+    adopting.adopt = adopt;
+    return faro_init(&adopting, ctx);
+}
+
+faro_status_t faro_finalize(faro_context_t *ctx)
+{
+    if (check_context(ctx) != FARO_OK) {
+        return FARO_ERR_INVALID;
+    }
+    if (faro_loop_is_inside(ctx->services.loop)) {
+        return faro_fail(FARO_ERR_STATE, "a callback cannot call faro_finalize");
+    }
+    faro_loop_stop_thread(ctx->services.loop);
+    const size_t cancelled = faro_shuffler_destroy_all(ctx);
+    faro_reader_close_all(ctx);
+    faro_mpe_leave(ctx->exchange);
+    faro_report_begin(ctx->report);
+
+    faro_failure_t failure = {0};
+    faro_failure_keep_first(&failure, ctx->engine->finalize(ctx->engine));
+    if (cancelled > 0) {
+        faro_error_set("faro_finalize on rank %d cancelled %zu unfinished shuffle%s", ctx->rank,
+                       cancelled, cancelled > 1 ? "s" : "");
+        faro_failure_keep_first(&failure, FARO_ERR_CANCELLED);
+    }
+    faro_failure_keep_first(&failure, faro_report_end(ctx->report));
+    faro_failure_keep_first(&failure, faro_context_destroy(ctx));
+    return faro_failure_raise(&failure);
+}
+
+void faro_context_track(faro_context_t *ctx, faro_link_t *list, faro_link_t *link)
+{
+    pthread_mutex_lock(&ctx->lock);
+    faro_list_push_back(list, link);
+    pthread_mutex_unlock(&ctx->lock);
+}
+
+void faro_context_untrack(faro_context_t *ctx, faro_link_t *link)
+{
+    pthread_mutex_lock(&ctx->lock);
+    faro_list_remove(link);
+    pthread_mutex_unlock(&ctx->lock);
+}
+
+int faro_rank(const faro_context_t *ctx)
+{
+    return ctx != NULL ? ctx->rank : -1;
+}
+
+int faro_size(const faro_context_t *ctx)
+{
+    return ctx != NULL ? ctx->size : -1;
+}
+
+faro_status_t faro_barrier(faro_context_t *ctx)
+{
+    const faro_status_t status = check_context(ctx);
+    return status == FARO_OK ? faro_comm_barrier(ctx->engine) : status;
+}
+
+unsigned faro_progress(faro_context_t *ctx)
+{
+    return ctx != NULL ? faro_loop_progress(ctx->services.loop) : 0;
+}
+
+void faro_abort(faro_context_t *ctx, int exit_code, const char *reason)
+{
+    const faro_services_t no_services = {.rank = -1};
+    if (reason != NULL) {
+        faro_log(ctx != NULL ? &ctx->services : &no_services, "aborting", "%s", reason);
+    }
+    if (ctx != NULL) {
+        ctx->engine->abort(ctx->engine, exit_code, reason != NULL ? reason : "");
+    }
+    _exit(exit_code);
+}
+
+comm_engine_t *faro_comm_engine(faro_context_t *ctx)
+{
+    return ctx != NULL ? ctx->engine : NULL;
+}
+
+faro_exchange_t *faro_exchange(faro_context_t *ctx)
+{
+    return ctx != NULL ? ctx->exchange : NULL;
+}
+
+faro_buffer_manager_t *faro_buffer_manager(faro_context_t *ctx)
+{
+    return ctx != NULL ? ctx->services.buffers : NULL;
+}
+
+faro_status_t faro_accelerator(faro_context_t *ctx, faro_accelerator_t **accelerator)
+{
+    if (ctx == NULL || accelerator == NULL) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "the context, or the place for the accelerator, is NULL");
+    }
+    const faro_status_t status = faro_accelerator_adopt_thread(ctx->services.accelerator);
+    if (status == FARO_OK) {
+        *accelerator = ctx->services.accelerator;
+    }
+    return status;
+}
+
+const char *faro_components(const faro_context_t *ctx)
+{
+    if (ctx == NULL) {
+        return "";
+    }
+    return faro_accelerator_is_started(ctx->services.accelerator) ? ctx->components_with_device
+                                                                  : ctx->components;
+}

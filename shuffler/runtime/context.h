@@ -1,0 +1,61 @@
+/* The context, which assembles the layers. */
+#ifndef FARO_SHUFFLER_CONTEXT_H
+#define FARO_SHUFFLER_CONTEXT_H
+
+#include "opal/stats/meter.h"
+#include "opal/util/list.h"
+#include "shuffler/runtime/config.h"
+
+#include <faro/context.h>
+#include <faro/mpe.h>
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct faro_report faro_report_t;
+
+struct faro_context {
+    faro_services_t services;
+    faro_config_t config;
+    faro_mca_t *mca;
+    comm_engine_t *engine;
+    faro_exchange_t *exchange;
+    int rank;
+    int size;
+    char components[256];
+    char components_with_device[320]; /* once the accelerator has started */
+    /* Both are NULL while statistics are off. */
+    faro_meter_t *meter;
+    faro_report_t *report;
+
+    /* What all writers' open blocks hold. */
+    atomic_size_t open_bytes;
+    atomic_size_t open_annex_bytes;
+
+    /* What faro_finalize must clear away. Only the loop's own locks are taken under it. */
+    pthread_mutex_t lock;
+    faro_link_t shufflers;
+    faro_link_t readers;
+};
+
+struct faro_adopt_threads;
+
+/* With `threads`, one rank of a job of threads; but if that is `optional`, whatever the selected
+ * engine makes of this process. */
+faro_status_t faro_context_create(const faro_options_t *options,
+                                  const struct faro_adopt_threads *threads, bool optional,
+                                  faro_context_t **ctx);
+/* Frees the context, waiting for no other rank. */
+faro_status_t faro_context_destroy(faro_context_t *ctx);
+
+static inline bool faro_context_has_other_processes(const faro_context_t *ctx)
+{
+    return ctx->size > 1 &&
+           (ctx->engine->attributes(ctx->engine)->capabilities & FARO_COMM_CAP_ONE_PROCESS) == 0;
+}
+
+/* Adds to one of the context's lists, and removes from it. */
+void faro_context_track(faro_context_t *ctx, faro_link_t *list, faro_link_t *link);
+void faro_context_untrack(faro_context_t *ctx, faro_link_t *link);
+
+#endif
