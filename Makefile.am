@@ -34,7 +34,7 @@ dist_man_MANS =
 check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
-EXTRA_DIST = autogen.sh README.md
+EXTRA_DIST = autogen.sh CHANGELOG.md README.md
 CLEANFILES =
 
 include config/Makefile.include
