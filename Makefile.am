@@ -59,7 +59,6 @@ include contrib/examples/Makefile.include
 include docs/Makefile.include
 include tests/Makefile.include
 include tests/config/Makefile.include
-include tests/include/Makefile.include
 include tests/opal/Makefile.include
 include tests/mca/base/Makefile.include
 include tests/mca/accelerator/Makefile.include
