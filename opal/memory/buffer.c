@@ -1,5 +1,6 @@
 /* Buffers, and the pools that keep them for reuse. */
 #include "opal/memory/memory_state.h"
+#include "opal/memory/registration.h"
 
 #include <stdlib.h>
 
@@ -44,6 +45,9 @@ static faro_link_t *idle_list(faro_buffer_manager_t *manager, faro_memory_kind_t
 
 void faro_buffer_destroy(faro_buffer_t *buffer)
 {
+    if (!faro_buffer_end_registration(buffer)) {
+        return;
+    }
     if (buffer->source != NULL) {
         const faro_allocator_t *allocator = &buffer->source->allocator;
         allocator->free(allocator->arg, buffer->data, buffer->capacity);

@@ -45,6 +45,7 @@ faro_status_t faro_memory_create(faro_loop_t *loop, size_t host_limit, size_t de
     *self = (faro_buffer_manager_t){
         .loop = loop,
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .registration_lock = PTHREAD_MUTEX_INITIALIZER,
         .host = {.parameter = "memory_limit", .limit = faro_min(host_limit - 1, no_limit) + 1},
         .device = {.parameter = "device_memory_limit",
                    .limit = faro_min(device_limit - 1, no_limit) + 1},

@@ -33,6 +33,7 @@ struct faro_buffer {
     const bool *recalled; /* see faro_buffer_set_recall_flag */
     /* The accelerator's: NULL unless a stream has yet to write the bytes. */
     _Atomic(struct faro_event *) ready;
+    _Atomic(struct faro_buffer_registration *) registration; /* see registration.h */
 
     /* The rest is the manager's. */
     faro_buffer_manager_t *manager;

@@ -66,6 +66,9 @@ struct faro_buffer_manager {
     struct faro_accelerator *supplier;
     faro_status_t (*start_supplier)(struct faro_accelerator *supplier);
 
+    /* Guards the end of a buffer's registration. The engine's lock is only tried under it. */
+    pthread_mutex_t registration_lock;
+
     atomic_size_t transit;
     atomic_uint transit_ends;
 
