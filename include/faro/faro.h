@@ -25,6 +25,7 @@
 #include <faro/shuffler.h>
 #include <faro/statistics.h>
 #include <faro/status.h>
+#include <faro/table.h>
 #include <faro/version.h>
 #include <faro/writer.h>
 
