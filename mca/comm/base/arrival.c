@@ -39,7 +39,7 @@ void faro_message_keep(faro_comm_base_t *base, const faro_am_t *message)
         return;
     }
     faro_copy(arrival->data, message->data, message->data_size);
-    faro_list_push_back(&base->inbox, &arrival->link);
+    faro_list_push_back(&base->messages.inbox, &arrival->link);
 }
 
 void faro_message_handle(faro_comm_base_t *base, const faro_am_t *message)
@@ -61,7 +61,7 @@ static void piece_landed(faro_comm_op_t *op)
     }
     if (arrival->landing == 0 && arrival->unclaimed == 0) {
         faro_list_remove(&arrival->link);
-        faro_list_push_back(&op->base->inbox, &arrival->link);
+        faro_list_push_back(&op->base->messages.inbox, &arrival->link);
     } else if (peer->status != FARO_OK) {
         faro_arrivals_abandon(peer);
     }
@@ -114,7 +114,7 @@ unsigned faro_arrivals_handle(faro_comm_base_t *base)
 {
     faro_link_t batch;
     faro_list_init(&batch);
-    faro_list_splice(&batch, &base->inbox);
+    faro_list_splice(&batch, &base->messages.inbox);
 
     unsigned count = 0;
     for (faro_link_t *link; (link = faro_list_pop_front(&batch)) != NULL; count++) {
@@ -123,7 +123,7 @@ unsigned faro_arrivals_handle(faro_comm_base_t *base)
             faro_message_run(base, &arrival->message);
             free(arrival);
         } else {
-            faro_list_push_back(&base->held, link);
+            faro_list_push_back(&base->messages.held, link);
         }
     }
     return count;
@@ -142,11 +142,11 @@ void faro_arrivals_abandon(faro_peer_t *peer)
 
 void faro_arrivals_cleanup(faro_comm_base_t *base)
 {
-    faro_list_splice(&base->held, &base->inbox);
+    faro_list_splice(&base->messages.held, &base->messages.inbox);
     for (int peer = 0; peer < base->size; peer++) {
-        faro_list_splice(&base->held, &base->peers[peer].partials);
+        faro_list_splice(&base->messages.held, &base->peers[peer].partials);
     }
-    FARO_LIST_FOR_EACH (link, &base->held) {
+    FARO_LIST_FOR_EACH (link, &base->messages.held) {
         free(FARO_CONTAINER_OF(link, faro_arrival_t, link));
     }
 }

@@ -45,7 +45,7 @@ static const int *get_peers(const comm_engine_t *engine)
 static uint64_t get_packets_sent(comm_engine_t *engine)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    const uint64_t count = base->packets_sent;
+    const uint64_t count = base->counts.all_sent;
     (void)faro_comm_leave(base, FARO_OK);
     return count;
 }
@@ -53,17 +53,17 @@ static uint64_t get_packets_sent(comm_engine_t *engine)
 static void abort_job(comm_engine_t *engine, int exit_code, const char *reason)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    if (base->may_enter) {
+    if (base->turn.may_enter) {
         base->ops.abort(base->module, exit_code, reason != NULL ? reason : "");
     }
     (void)faro_comm_leave(base, FARO_OK);
 }
 
-static void init_face(faro_comm_face_t *face, faro_comm_base_t *base, bool internal)
+static void init_view(faro_comm_view_t *view, faro_comm_base_t *base, bool internal)
 {
-    face->base = base;
-    face->internal = internal;
-    face->table = (comm_engine_t){.struct_size = sizeof face->table,
+    view->base = base;
+    view->internal = internal;
+    view->table = (comm_engine_t){.struct_size = sizeof view->table,
                                   .rank = get_rank,
                                   .size = get_size,
                                   .attributes = get_attributes,
@@ -73,33 +73,25 @@ static void init_face(faro_comm_face_t *face, faro_comm_base_t *base, bool inter
                                   .abort = abort_job,
                                   .datatypes = &faro_datatype_table,
                                   .packets_sent = get_packets_sent};
-    faro_message_slots(&face->table);
-    faro_progress_slots(&face->table);
-    faro_region_slots(&face->table);
-    faro_handle_slots(&face->table);
-    faro_transfer_slots(&face->table);
-    faro_collective_slots(&face->table);
+    faro_message_slots(&view->table);
+    faro_progress_slots(&view->table);
+    faro_region_slots(&view->table);
+    faro_handle_slots(&view->table);
+    faro_transfer_slots(&view->table);
+    faro_collective_slots(&view->table);
 }
 
 static void init_base(faro_comm_base_t *base, faro_services_t *services)
 {
-    faro_link_t *const lists[] = {&base->completed, &base->blocked,         &base->ready,
-                                  &base->inbox,     &base->retired_regions, &base->retired_remotes,
-                                  &base->held,      &base->collectives,     &base->early_steps,
-                                  &base->watchers};
-    for (size_t i = 0; i < FARO_ARRAY_SIZE(lists); i++) {
-        faro_list_init(lists[i]);
-    }
-    faro_records_init(&base->requests, sizeof(faro_request_t));
-    faro_records_init(&base->operations, sizeof(faro_comm_op_t));
-    faro_records_init(&base->regions, sizeof(faro_region_t));
-    faro_records_init(&base->remotes, sizeof(faro_remote_t));
     base->services = services;
     base->loop = services->loop;
-    base->next_tag = FARO_TAG_COLLECTIVE + 1;
-    init_face(&base->program, base, false);
-    init_face(&base->internal, base, true);
+    init_view(&base->program, base, false);
+    init_view(&base->internal, base, true);
+    faro_requests_init(&base->work);
+    faro_messages_init(&base->messages);
+    faro_regions_init(&base->rma);
     faro_collectives_init(base);
+    faro_list_init(&base->losses.watchers);
 }
 
 static void set_attributes(faro_comm_base_t *base, const char *name, const faro_comm_info_t *info)
@@ -123,8 +115,8 @@ static faro_status_t create_peers(faro_comm_base_t *base, const faro_comm_info_t
     const size_t size = (size_t)info->size;
     base->peers = calloc(size, sizeof *base->peers);
     base->order = calloc(size, sizeof *base->order);
-    base->losses = calloc(size, sizeof *base->losses);
-    if (base->peers == NULL || base->order == NULL || base->losses == NULL) {
+    base->losses.peers = calloc(size, sizeof *base->losses.peers);
+    if (base->peers == NULL || base->order == NULL || base->losses.peers == NULL) {
         return faro_fail_no_memory("the engine's peers");
     }
     base->rank = info->rank;
@@ -177,9 +169,9 @@ faro_status_t faro_comm_create(faro_mca_t *mca, comm_engine_t **engine)
 static void abandon(faro_comm_base_t *base)
 {
     static _Atomic(faro_comm_base_t *) abandoned;
-    base->abandoned_buffers = base->services->buffers;
+    base->abandoned.buffers = base->services->buffers;
     base->services->buffers = NULL;
-    base->abandoned_before = atomic_exchange(&abandoned, base);
+    base->abandoned.before = atomic_exchange(&abandoned, base);
 }
 
 static void free_base(faro_comm_base_t *base)
@@ -189,13 +181,8 @@ static void free_base(faro_comm_base_t *base)
     faro_requests_cleanup(base);
     faro_arrivals_cleanup(base);
     faro_loss_cleanup(base);
-    faro_records_destroy(&base->requests);
-    faro_records_destroy(&base->operations);
-    faro_records_destroy(&base->regions);
-    faro_records_destroy(&base->remotes);
     free(base->peers);
     free(base->order);
-    free(base->losses);
     free(base);
 }
 
@@ -228,7 +215,7 @@ comm_engine_t *faro_comm_internal(comm_engine_t *engine)
 
 bool faro_comm_has_withdrawn(comm_engine_t *engine)
 {
-    return faro_comm_base(engine)->withdrawn;
+    return faro_comm_base(engine)->losses.withdrawn;
 }
 
 faro_datatypes_t *faro_comm_datatypes(comm_engine_t *engine)

@@ -11,7 +11,7 @@
 #include <stdio.h>
 
 /* How long a rank that has failed stays to tell the others. */
-enum { FAREWELL_MS = 2000 };
+enum { DISCONNECT_MS = 2000 };
 
 typedef struct counts {
     uint64_t sent;
@@ -43,22 +43,23 @@ faro_status_t faro_comm_check_open(const faro_comm_base_t *base)
 
 static bool is_idle(const faro_comm_base_t *base)
 {
-    return base->requests.taken == 0 && base->operations.taken == 0 &&
-           !faro_progress_is_due(base) && base->may_enter && !base->ops.is_busy(base->module);
+    return base->work.requests.taken == 0 && base->work.operations.taken == 0 &&
+           !faro_progress_is_due(base) && base->turn.may_enter && !base->ops.is_busy(base->module);
 }
 
 static bool is_idle_or_failed(void *engine)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    const bool result = base->failure.status != FARO_OK || is_idle(base);
+    const bool result = base->losses.first.status != FARO_OK || is_idle(base);
     (void)faro_comm_leave(base, FARO_OK);
     return result;
 }
 
-static bool has_said_farewell(void *engine)
+static bool may_disconnect(void *engine)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    const bool result = !base->owes_words && is_idle(base) && !faro_loss_awaits_answers(base);
+    const bool result =
+        !base->losses.owes_notices && is_idle(base) && !faro_loss_awaits_answers(base);
     (void)faro_comm_leave(base, FARO_OK);
     return result;
 }
@@ -78,7 +79,7 @@ static void round_done(comm_engine_t *engine, faro_status_t status, void *arg)
     round->has_previous = status == FARO_OK;
     round->previous = round->sums;
     base->phase = last ? FARO_PHASE_CLOSED : FARO_PHASE_OPEN;
-    base->troubled = true; /* departures are judged by the phase */
+    base->losses.need_attention = true; /* departures are judged by the phase */
     faro_waiter_done(engine, status, &round->waiter);
 }
 
@@ -86,10 +87,11 @@ static void round_done(comm_engine_t *engine, faro_status_t status, void *arg)
 static faro_status_t start_round(comm_engine_t *engine, round_t *round)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    if (base->failure.status == FARO_OK && !is_idle(base)) {
+    if (base->losses.first.status == FARO_OK && !is_idle(base)) {
         return faro_comm_leave(base, FARO_ERR_AGAIN);
     }
-    const counts_t counts = {base->sent, base->received, check_of(base->sent, base->received)};
+    const counts_t counts = {base->counts.sent, base->counts.received,
+                             check_of(base->counts.sent, base->counts.received)};
     const faro_collective_call_t call = {.signature = {.count = 3,
                                                        .kind = FARO_COLLECTIVE_FINALIZE,
                                                        .scalar = FARO_UINT64,
@@ -143,7 +145,7 @@ static void end(comm_engine_t *engine, bool is_orderly)
         (void)faro_comm_leave(base, FARO_OK);
     }
     /* A peer that cannot be told in time is left to its own transport, or to the launcher. */
-    (void)faro_loop_wait(base->loop, has_said_farewell, engine, FAREWELL_MS);
+    (void)faro_loop_wait(base->loop, may_disconnect, engine, DISCONNECT_MS);
 
     (void)faro_comm_enter(engine);
     base->phase = FARO_PHASE_CLOSED;
@@ -159,7 +161,7 @@ faro_status_t faro_comm_finalize(comm_engine_t *engine)
     }
     faro_comm_base_t *base = faro_comm_base(engine);
     if (is_closed(engine)) {
-        return base->orderly ? FARO_OK : faro_failure_raise(&base->failure);
+        return base->orderly ? FARO_OK : faro_failure_raise(&base->losses.first);
     }
     status = count_until_quiet(engine);
     if (status == FARO_ERR_STATE) {
@@ -175,7 +177,7 @@ void faro_comm_depart(comm_engine_t *engine, const char *cause)
 {
     if (!is_closed(engine)) {
         faro_comm_base_t *base = faro_comm_enter(engine);
-        (void)snprintf(base->parting, sizeof base->parting, "%s", cause);
+        (void)snprintf(base->losses.own_cause, sizeof base->losses.own_cause, "%s", cause);
         (void)faro_comm_leave(base, FARO_OK);
         end(engine, false);
     }

@@ -18,7 +18,7 @@
 #include <stdlib.h>
 
 /* The component may itself be short of memory for a moment. */
-enum { WORD_ATTEMPTS = 32 };
+enum { NOTICE_ATTEMPTS = 32 };
 
 typedef struct watcher {
     faro_link_t link;
@@ -31,7 +31,7 @@ typedef struct watcher {
 static const char *cause_of(const faro_comm_base_t *base, int peer)
 {
     const char *cause = base->peers[peer].cause;
-    return cause != NULL ? cause : base->failure.message;
+    return cause != NULL ? cause : base->losses.first.message;
 }
 
 static int place_of(const faro_comm_base_t *base, int peer)
@@ -58,8 +58,8 @@ faro_status_t faro_loss_raise(const faro_comm_base_t *base, int peer)
 static void mark(faro_comm_base_t *base, int peer, faro_status_t status)
 {
     base->peers[peer].status = status;
-    base->losses[base->num_losses++] = peer;
-    base->troubled = base->owes_words = base->wake_on_leave = true;
+    base->losses.peers[base->losses.count++] = peer;
+    base->losses.need_attention = base->losses.owes_notices = base->turn.wake_on_leave = true;
 }
 
 static void lose(faro_comm_base_t *base, int peer, faro_status_t status, const char *cause,
@@ -75,15 +75,15 @@ static void lose(faro_comm_base_t *base, int peer, faro_status_t status, const c
     lost->first_hand = first_hand;
     mark(base, peer, status);
     describe(base, peer, lost->cause != NULL ? lost->cause : cause);
-    faro_failure_keep_first(&base->failure, FARO_ERR_PEER_LOST);
+    faro_failure_keep_first(&base->losses.first, FARO_ERR_PEER_LOST);
 }
 
 void faro_loss_withdraw(faro_comm_base_t *base, faro_status_t status)
 {
     faro_error_prefix("rank %d has left the job", base->rank);
-    faro_failure_keep_first(&base->failure,
+    faro_failure_keep_first(&base->losses.first,
                             status == FARO_ERR_NO_MEMORY ? status : FARO_ERR_PEER_LOST);
-    base->withdrawn = base->troubled = base->wake_on_leave = true;
+    base->losses.withdrawn = base->losses.need_attention = base->turn.wake_on_leave = true;
     for (int i = 0; i < base->size - 1; i++) {
         if (base->peers[base->order[i]].status == FARO_OK) {
             base->peers[base->order[i]].is_left = true;
@@ -113,12 +113,12 @@ void faro_comm_peer_lost(faro_comm_base_t *base, int peer, const char *reason)
     faro_peer_t *lost = &base->peers[peer];
     reason = reason != NULL ? reason : "the transport gave no reason";
     lost->unreachable = true;
-    base->is_calm = false;
+    base->turn.is_calm = false;
     if (base->phase == FARO_PHASE_OPEN) {
         lose(base, peer, FARO_ERR_PEER_LOST, reason, true);
     } else if (lost->status == FARO_OK) {
         lost->cause = strdup(reason);
-        lost->departed = base->troubled = true;
+        lost->departed = base->losses.need_attention = true;
     }
 }
 
@@ -143,7 +143,7 @@ static void judge_departures(faro_comm_base_t *base)
 bool faro_loss_awaits_answers(const faro_comm_base_t *base)
 {
     const uint64_t capabilities = base->attributes.capabilities;
-    if (!base->withdrawn || (capabilities & FARO_COMM_CAP_SURVIVES) == 0 ||
+    if (!base->losses.withdrawn || (capabilities & FARO_COMM_CAP_SURVIVES) == 0 ||
         (capabilities & FARO_COMM_CAP_ONE_PROCESS) != 0) {
         return false;
     }
@@ -156,19 +156,19 @@ bool faro_loss_awaits_answers(const faro_comm_base_t *base)
     return false;
 }
 
-void faro_loss_note_answer(faro_comm_base_t *base, int source, const faro_wire_t *word)
+void faro_loss_record_answer(faro_comm_base_t *base, int source, const faro_wire_t *notice)
 {
-    if (word->body.rank == (uint32_t)base->rank || word->body.rank == (uint32_t)source) {
+    if (notice->body.rank == (uint32_t)base->rank || notice->body.rank == (uint32_t)source) {
         base->peers[source].has_dropped_me = true;
     }
 }
 
-void faro_loss_hear(faro_comm_base_t *base, int source, const faro_wire_t *word)
+void faro_loss_hear(faro_comm_base_t *base, int source, const faro_wire_t *notice)
 {
-    const int length = (int)word->header_size;
-    const char *cause = word->header;
-    const uint32_t rank = word->body.rank;
-    faro_loss_note_answer(base, source, word);
+    const int length = (int)notice->header_size;
+    const char *cause = notice->header;
+    const uint32_t rank = notice->body.rank;
+    faro_loss_record_answer(base, source, notice);
     if (rank >= (uint32_t)base->size) {
         faro_error_set("it reported the loss of rank %u, which does not exist", rank);
         faro_loss_report(base, source, FARO_ERR_CORRUPT);
@@ -181,24 +181,25 @@ void faro_loss_hear(faro_comm_base_t *base, int source, const faro_wire_t *word)
     }
 }
 
-static faro_status_t send_word(faro_comm_base_t *base, int listener, int lost)
+static faro_status_t send_notice(faro_comm_base_t *base, int listener, int lost)
 {
     const bool about_me = listener == lost && base->peers[lost].is_left;
-    const char *cause = about_me && base->parting[0] != '\0' ? base->parting : cause_of(base, lost);
-    const faro_wire_t word = {.type = FARO_WIRE_LOST,
-                              .header = cause,
-                              .header_size = strnlen(cause, FARO_COMM_MAX_HEADER),
-                              .body = {.rank = (uint32_t)(about_me ? base->rank : lost)}};
-    return faro_packet_send(base, listener, &word, NULL, 0);
+    const char *cause = about_me && base->losses.own_cause[0] != '\0' ? base->losses.own_cause
+                                                                      : cause_of(base, lost);
+    const faro_wire_t notice = {.type = FARO_WIRE_LOST,
+                                .header = cause,
+                                .header_size = strnlen(cause, FARO_COMM_MAX_HEADER),
+                                .body = {.rank = (uint32_t)(about_me ? base->rank : lost)}};
+    return faro_packet_send(base, listener, &notice, NULL, 0);
 }
 
 /* Whether the listener should hear of the loss at this index of `losses`. */
 static bool concerns(const faro_comm_base_t *base, int listener, int index)
 {
-    if (base->losses[index] == listener) {
+    if (base->losses.peers[index] == listener) {
         return true;
     }
-    const faro_peer_t *lost = &base->peers[base->losses[index]];
+    const faro_peer_t *lost = &base->peers[base->losses.peers[index]];
     const bool is_sound = base->peers[listener].status == FARO_OK || base->peers[listener].is_left;
     return is_sound && !lost->is_left && (lost->first_hand || index == 0);
 }
@@ -207,25 +208,25 @@ static bool concerns(const faro_comm_base_t *base, int listener, int index)
 static bool tell(faro_comm_base_t *base, int listener)
 {
     faro_peer_t *peer = &base->peers[listener];
-    for (; peer->told < base->num_losses && !peer->unreachable; peer->told++) {
+    for (; peer->told < base->losses.count && !peer->unreachable; peer->told++) {
         if (!concerns(base, listener, peer->told)) {
             continue;
         }
-        const faro_status_t status = send_word(base, listener, base->losses[peer->told]);
+        const faro_status_t status = send_notice(base, listener, base->losses.peers[peer->told]);
         if (status == FARO_ERR_AGAIN ||
-            (status != FARO_OK && ++peer->failed_words < WORD_ATTEMPTS)) {
+            (status != FARO_OK && ++peer->failed_notices < NOTICE_ATTEMPTS)) {
             return false;
         }
     }
     return true;
 }
 
-static void spread_the_word(faro_comm_base_t *base)
+static void notify_peers(faro_comm_base_t *base)
 {
-    base->owes_words = false;
+    base->losses.owes_notices = false;
     for (int i = 0; i < base->size - 1; i++) {
         if (!tell(base, base->order[i])) {
-            base->owes_words = true;
+            base->losses.owes_notices = true;
         }
     }
 }
@@ -236,8 +237,8 @@ void faro_loss_leave(faro_comm_base_t *base)
     faro_error_save(&callers);
     faro_error_set("its context has ended without an orderly finalize");
     faro_loss_withdraw(base, FARO_ERR_PEER_LOST);
-    if (base->may_enter) {
-        spread_the_word(base);
+    if (base->turn.may_enter) {
+        notify_peers(base);
     }
     faro_error_restore(&callers); /* it says why the context ends */
 }
@@ -245,11 +246,11 @@ void faro_loss_leave(faro_comm_base_t *base)
 /* Fails what is pending with the peers that are newly lost. */
 static void sweep(faro_comm_base_t *base)
 {
-    for (; base->num_swept < base->num_losses; base->num_swept++) {
-        faro_arrivals_abandon(&base->peers[base->losses[base->num_swept]]);
+    for (; base->losses.num_swept < base->losses.count; base->losses.num_swept++) {
+        faro_arrivals_abandon(&base->peers[base->losses.peers[base->losses.num_swept]]);
     }
     size_t cursor = 0;
-    for (faro_request_t *request; (request = faro_records_next(&base->requests, &cursor));) {
+    for (faro_request_t *request; (request = faro_entries_next(&base->work.requests, &cursor));) {
         if (base->peers[request->peer].status != FARO_OK) {
             faro_request_fail(request, faro_loss_raise(base, request->peer));
         }
@@ -259,13 +260,13 @@ static void sweep(faro_comm_base_t *base)
 
 static void tell_watchers(faro_comm_base_t *base)
 {
-    FARO_LIST_FOR_EACH (link, &base->watchers) {
+    FARO_LIST_FOR_EACH (link, &base->losses.watchers) {
         watcher_t *watcher = FARO_CONTAINER_OF(link, watcher_t, link);
-        while (watcher->told < base->num_swept) {
-            const int peer = base->losses[watcher->told++];
+        while (watcher->told < base->losses.num_swept) {
+            const int peer = base->losses.peers[watcher->told++];
             faro_failure_t loss = {.status = FARO_OK};
             faro_failure_keep_first(&loss, faro_loss_raise(base, peer));
-            base->callbacks += watcher->engine == &base->program.table;
+            base->turn.callbacks += watcher->engine == &base->program.table;
             watcher->lost(watcher->engine, peer, loss.message, watcher->arg);
         }
     }
@@ -273,15 +274,15 @@ static void tell_watchers(faro_comm_base_t *base)
 
 unsigned faro_loss_attend(faro_comm_base_t *base)
 {
-    const bool troubled = base->troubled;
+    const bool troubled = base->losses.need_attention;
     if (troubled) {
         judge_departures(base);
-        base->troubled = false;
+        base->losses.need_attention = false;
     }
-    if (base->owes_words) {
-        spread_the_word(base);
+    if (base->losses.owes_notices) {
+        notify_peers(base);
     }
-    if (troubled && base->failure.status != FARO_OK) {
+    if (troubled && base->losses.first.status != FARO_OK) {
         sweep(base);
         tell_watchers(base);
     }
@@ -299,19 +300,20 @@ faro_status_t faro_loss_watch(comm_engine_t *engine, faro_lost_fn lost, void *ar
     }
     *watcher = (watcher_t){.engine = engine, .lost = lost, .arg = arg};
     faro_comm_base_t *base = faro_comm_enter(engine);
-    faro_list_push_back(&base->watchers, &watcher->link);
-    if (base->num_losses > 0) {
-        base->troubled = base->wake_on_leave = true;
+    faro_list_push_back(&base->losses.watchers, &watcher->link);
+    if (base->losses.count > 0) {
+        base->losses.need_attention = base->turn.wake_on_leave = true;
     }
     return faro_comm_leave(base, FARO_OK);
 }
 
 void faro_loss_cleanup(faro_comm_base_t *base)
 {
-    FARO_LIST_FOR_EACH (link, &base->watchers) {
+    FARO_LIST_FOR_EACH (link, &base->losses.watchers) {
         free(FARO_CONTAINER_OF(link, watcher_t, link));
     }
     for (int peer = 0; peer < base->size; peer++) {
         free(base->peers[peer].cause);
     }
+    free(base->losses.peers);
 }

@@ -5,9 +5,9 @@
 
 static inline bool is_open_to(const comm_engine_t *engine, faro_tag_t tag)
 {
-    const faro_comm_face_t *face = faro_comm_face(engine);
+    const faro_comm_view_t *view = faro_comm_view(engine);
     return FARO_LIKELY(tag < FARO_COMM_NUM_TAGS) ||
-           (face->internal && tag > FARO_TAG_COLLECTIVE && tag < face->base->next_tag);
+           (view->internal && tag > FARO_TAG_COLLECTIVE && tag < view->base->messages.next_tag);
 }
 
 static faro_status_t check_tag(const comm_engine_t *engine, faro_tag_t tag)
@@ -43,10 +43,10 @@ faro_status_t faro_message_check_peer(const faro_comm_base_t *base, int peer)
 /* Lets progress look at the held messages again. */
 static void reconsider_held(faro_comm_base_t *base)
 {
-    if (!faro_list_is_empty(&base->held)) {
-        faro_list_splice(&base->held, &base->inbox);
-        faro_list_splice(&base->inbox, &base->held);
-        base->wake_on_leave = true;
+    if (!faro_list_is_empty(&base->messages.held)) {
+        faro_list_splice(&base->messages.held, &base->messages.inbox);
+        faro_list_splice(&base->messages.inbox, &base->messages.held);
+        base->turn.wake_on_leave = true;
     }
 }
 
@@ -57,10 +57,10 @@ static faro_status_t tag_register(comm_engine_t *engine, faro_tag_t tag, faro_am
     faro_status_t status = check_tag(engine, tag);
     if (status == FARO_OK && handler == NULL) {
         status = faro_fail(FARO_ERR_INVALID, "the handler for tag %u is NULL", tag);
-    } else if (status == FARO_OK && base->handlers[tag].run != NULL) {
+    } else if (status == FARO_OK && base->messages.handlers[tag].run != NULL) {
         status = faro_fail(FARO_ERR_EXISTS, "tag %u is already registered", tag);
     } else if (status == FARO_OK) {
-        base->handlers[tag] = (faro_handler_t){.run = handler, .arg = arg};
+        base->messages.handlers[tag] = (faro_handler_t){.run = handler, .arg = arg};
         reconsider_held(base);
     }
     return faro_comm_leave(base, status);
@@ -70,10 +70,10 @@ static faro_status_t tag_unregister(comm_engine_t *engine, faro_tag_t tag)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
     faro_status_t status = check_tag(engine, tag);
-    if (status == FARO_OK && base->handlers[tag].run == NULL) {
+    if (status == FARO_OK && base->messages.handlers[tag].run == NULL) {
         status = faro_fail(FARO_ERR_NOT_FOUND, "tag %u is not registered", tag);
     } else if (status == FARO_OK) {
-        base->handlers[tag].run = NULL;
+        base->messages.handlers[tag].run = NULL;
     }
     return faro_comm_leave(base, status);
 }
@@ -82,11 +82,11 @@ faro_status_t faro_comm_claim_tag(comm_engine_t *engine, faro_am_fn handler, voi
                                   faro_tag_t *tag)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    if (base->next_tag == FARO_TAG_END) {
+    if (base->messages.next_tag == FARO_TAG_END) {
         return faro_comm_leave(base, faro_fail(FARO_ERR_LIMIT, "Faro's own tags are used up"));
     }
-    *tag = base->next_tag++;
-    base->handlers[*tag] = (faro_handler_t){.run = handler, .arg = arg};
+    *tag = base->messages.next_tag++;
+    base->messages.handlers[*tag] = (faro_handler_t){.run = handler, .arg = arg};
     reconsider_held(base);
     return faro_comm_leave(base, FARO_OK);
 }
@@ -94,7 +94,7 @@ faro_status_t faro_comm_claim_tag(comm_engine_t *engine, faro_am_fn handler, voi
 static faro_status_t enable(comm_engine_t *engine)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    base->disabled = false;
+    base->messages.disabled = false;
     reconsider_held(base);
     return faro_comm_leave(base, FARO_OK);
 }
@@ -102,7 +102,7 @@ static faro_status_t enable(comm_engine_t *engine)
 static faro_status_t disable(comm_engine_t *engine)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    base->disabled = true;
+    base->messages.disabled = true;
     return faro_comm_leave(base, FARO_OK);
 }
 
@@ -128,7 +128,7 @@ faro_request_t *faro_message_request(faro_comm_base_t *base, int peer, const far
     faro_request_set_header(request, message->tag, message->header, message->header_size);
     const bool fits = request->size <= base->attributes.max_message_size;
     request->wire.type = fits ? FARO_WIRE_MESSAGE : FARO_WIRE_FRAGMENT;
-    request->wire.body = (faro_wire_body_t){.id = request->record.id, .size = request->size};
+    request->wire.body = (faro_wire_body_t){.id = request->entry.id, .size = request->size};
     return request;
 }
 
@@ -187,11 +187,11 @@ static FARO_ALWAYS_INLINE bool may_send_now(const faro_comm_base_t *base,
            (message->header_size == 0 ||
             (message->header_size <= FARO_COMM_MAX_HEADER && message->header != NULL)) &&
            is_open_to(engine, message->tag) && base->phase != FARO_PHASE_CLOSED &&
-           base->may_enter && faro_comm_is_peer(base, peer) &&
+           base->turn.may_enter && faro_comm_is_peer(base, peer) &&
            base->peers[peer].status == FARO_OK && is_clear(&base->peers[peer]);
 }
 
-/* The short way, with no request. FARO_ERR_AGAIN if the message must take the long one. */
+/* The fast path, with no request. FARO_ERR_AGAIN if the message needs one. */
 static FARO_ALWAYS_INLINE faro_status_t send_now(faro_comm_base_t *base, int peer,
                                                  const faro_am_t *message)
 {
@@ -209,15 +209,15 @@ static FARO_ALWAYS_INLINE faro_status_t send_now(faro_comm_base_t *base, int pee
         faro_loss_report(base, peer, status);
         return faro_loss_raise(base, peer);
     }
-    if (!base->in_progress && base->ops.is_busy(base->module)) {
-        base->wake_on_leave = true;
+    if (!base->turn.in_progress && base->ops.is_busy(base->module)) {
+        base->turn.wake_on_leave = true;
     }
     return status;
 }
 
-static FARO_ALWAYS_INLINE faro_status_t send_either_way(comm_engine_t *engine, int peer,
-                                                        faro_am_t message, faro_done_fn done,
-                                                        void *arg)
+static FARO_ALWAYS_INLINE faro_status_t send_or_queue(comm_engine_t *engine, int peer,
+                                                      faro_am_t message, faro_done_fn done,
+                                                      void *arg)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
     faro_status_t status = FARO_ERR_AGAIN;
@@ -225,7 +225,7 @@ static FARO_ALWAYS_INLINE faro_status_t send_either_way(comm_engine_t *engine, i
         status = send_now(base, peer, &message);
     }
     if (FARO_UNLIKELY(status == FARO_ERR_AGAIN)) {
-        /* Only the long way needs the message in memory. */
+        /* Only a request needs the message in memory. */
         const faro_am_t stored = {base->rank,          message.tag,  message.header,
                                   message.header_size, message.data, message.data_size};
         status = send_request(engine, peer, &stored, done, arg);
@@ -238,16 +238,16 @@ FARO_SLOW_PATH static faro_status_t send_any_shape(comm_engine_t *engine, int pe
                                                    const void *data, size_t data_size,
                                                    faro_done_fn done, void *arg)
 {
-    return send_either_way(engine, peer, (faro_am_t){0, tag, header, header_size, data, data_size},
-                           done, arg);
+    return send_or_queue(engine, peer, (faro_am_t){0, tag, header, header_size, data, data_size},
+                         done, arg);
 }
 
 /* Not in line, so that send_message needs no frame to choose. */
 __attribute__((noinline)) static faro_status_t
 send_data(comm_engine_t *engine, int peer, faro_tag_t tag, const void *data, size_t data_size)
 {
-    return send_either_way(
-        engine, peer, (faro_am_t){.tag = tag, .data = data, .data_size = data_size}, NULL, NULL);
+    return send_or_queue(engine, peer,
+                         (faro_am_t){.tag = tag, .data = data, .data_size = data_size}, NULL, NULL);
 }
 
 /* A message of data alone has code of its own, in which the header's size is a constant. */
@@ -269,6 +269,13 @@ static bool can_send(comm_engine_t *engine, int peer)
                           (base->peers[peer].status != FARO_OK || is_clear(&base->peers[peer]));
     (void)faro_comm_leave(base, FARO_OK);
     return has_room;
+}
+
+void faro_messages_init(faro_comm_messages_t *messages)
+{
+    faro_list_init(&messages->inbox);
+    faro_list_init(&messages->held);
+    messages->next_tag = FARO_TAG_COLLECTIVE + 1;
 }
 
 void faro_message_slots(comm_engine_t *table)

@@ -5,6 +5,7 @@
 #include "mca/comm/base/request.h"
 
 /* message.c */
+void faro_messages_init(faro_comm_messages_t *messages);
 void faro_message_slots(comm_engine_t *table);
 
 /* Refuses an operation on `peer` that cannot start. */
@@ -32,19 +33,19 @@ static inline bool faro_message_is_aligned(const faro_am_t *message)
 /* Whether the handler may be given the message, as it lies. */
 static inline bool faro_message_is_welcome(const faro_comm_base_t *base, const faro_am_t *message)
 {
-    if (FARO_UNLIKELY(base->disabled) && message->tag < FARO_COMM_NUM_TAGS) {
+    if (FARO_UNLIKELY(base->messages.disabled) && message->tag < FARO_COMM_NUM_TAGS) {
         return false;
     }
-    return base->handlers[message->tag].run != NULL && faro_message_is_aligned(message);
+    return base->messages.handlers[message->tag].run != NULL && faro_message_is_aligned(message);
 }
 
 static inline void faro_message_run(faro_comm_base_t *base, const faro_am_t *message)
 {
-    const faro_handler_t *handler = &base->handlers[message->tag];
+    const faro_handler_t *handler = &base->messages.handlers[message->tag];
     comm_engine_t *engine = &base->internal.table;
     if (FARO_LIKELY(message->tag < FARO_COMM_NUM_TAGS)) {
         engine = &base->program.table;
-        base->callbacks++;
+        base->turn.callbacks++;
     }
     handler->run(engine, message, handler->arg);
 }

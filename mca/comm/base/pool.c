@@ -1,82 +1,81 @@
-/* Pools of recycled records with checked ids. */
+/* Pools of recycled entries with checked ids. */
 #include "mca/comm/base/pool.h"
 
 #include <stdlib.h>
 
 #define GENERATION (UINT64_C(1) << 32)
 
-void faro_records_init(faro_record_pool_t *pool, size_t record_size)
+void faro_entries_init(faro_entry_pool_t *pool, size_t entry_size)
 {
-    *pool = (faro_record_pool_t){.record_size = record_size};
+    *pool = (faro_entry_pool_t){.entry_size = entry_size};
     faro_list_init(&pool->spare);
 }
 
-void faro_records_destroy(faro_record_pool_t *pool)
+void faro_entries_destroy(faro_entry_pool_t *pool)
 {
     for (size_t i = 0; i < pool->count; i++) {
-        free(pool->records[i]);
+        free(pool->entries[i]);
     }
-    free(pool->records);
+    free(pool->entries);
 }
 
-FARO_SLOW_PATH static faro_record_t *grow(faro_record_pool_t *pool)
+FARO_SLOW_PATH static faro_entry_t *grow(faro_entry_pool_t *pool)
 {
     if (pool->count == pool->capacity) {
         const size_t capacity = faro_max(16, 2 * pool->capacity);
-        faro_record_t **records =
-            capacity <= GENERATION ? realloc(pool->records, capacity * sizeof *records) : NULL;
-        if (records == NULL) {
+        faro_entry_t **entries =
+            capacity <= GENERATION ? realloc(pool->entries, capacity * sizeof *entries) : NULL;
+        if (entries == NULL) {
             return NULL;
         }
-        pool->records = records;
+        pool->entries = entries;
         pool->capacity = capacity;
     }
-    faro_record_t *record = calloc(1, pool->record_size);
-    if (record != NULL) {
-        faro_list_init(&record->link);
-        record->id = pool->count;
-        pool->records[pool->count++] = record;
+    faro_entry_t *entry = calloc(1, pool->entry_size);
+    if (entry != NULL) {
+        faro_list_init(&entry->link);
+        entry->id = pool->count;
+        pool->entries[pool->count++] = entry;
     }
-    return record;
+    return entry;
 }
 
-void *faro_records_take(faro_record_pool_t *pool)
+void *faro_entries_take(faro_entry_pool_t *pool)
 {
     faro_link_t *link = faro_list_pop_front(&pool->spare);
-    faro_record_t *record =
-        link != NULL ? FARO_CONTAINER_OF(link, faro_record_t, link) : grow(pool);
-    if (record != NULL) {
-        record->id += GENERATION;
-        record->taken = true;
+    faro_entry_t *entry = link != NULL ? FARO_CONTAINER_OF(link, faro_entry_t, link) : grow(pool);
+    if (entry != NULL) {
+        entry->id += GENERATION;
+        entry->taken = true;
         pool->taken++;
     }
-    return record;
+    return entry;
 }
 
-void faro_records_give(faro_record_pool_t *pool, faro_record_t *record)
+void faro_entries_give(faro_entry_pool_t *pool, faro_entry_t *entry)
 {
-    record->taken = false;
+    entry->taken = false;
     pool->taken--;
-    faro_list_remove(&record->link);
-    faro_list_insert_after(&pool->spare, &record->link); /* the warmest is taken first */
+    faro_list_remove(&entry->link);
+    faro_list_insert_after(&pool->spare, &entry->link); /* the warmest is taken first */
 }
 
-void *faro_records_find(const faro_record_pool_t *pool, uint64_t id)
+void *faro_entries_find(const faro_entry_pool_t *pool, uint64_t id)
 {
     const uint64_t index = id % GENERATION;
     if (index >= pool->count) {
         return NULL;
     }
-    faro_record_t *record = pool->records[index];
-    return record->taken && record->id == id ? record : NULL;
+    faro_entry_t *entry = pool->entries[index];
+    return entry->taken && entry->id == id ? entry : NULL;
 }
 
-void *faro_records_next(const faro_record_pool_t *pool, size_t *cursor)
+void *faro_entries_next(const faro_entry_pool_t *pool, size_t *cursor)
 {
     while (*cursor < pool->count) {
-        faro_record_t *record = pool->records[(*cursor)++];
-        if (record->taken) {
-            return record;
+        faro_entry_t *entry = pool->entries[(*cursor)++];
+        if (entry->taken) {
+            return entry;
         }
     }
     return NULL;

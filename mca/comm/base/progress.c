@@ -7,15 +7,16 @@ static FARO_THREAD_LOCAL uint64_t last_waited;
 
 bool faro_progress_is_due(const faro_comm_base_t *base)
 {
-    return !faro_list_is_empty(&base->completed) || !faro_list_is_empty(&base->ready) ||
-           !faro_list_is_empty(&base->inbox) || !faro_list_is_empty(&base->retired_regions) ||
-           !faro_list_is_empty(&base->retired_remotes) || base->troubled;
+    return !faro_list_is_empty(&base->work.completed) || !faro_list_is_empty(&base->work.ready) ||
+           !faro_list_is_empty(&base->messages.inbox) ||
+           !faro_list_is_empty(&base->rma.retired_regions) ||
+           !faro_list_is_empty(&base->rma.retired_remotes) || base->losses.need_attention;
 }
 
 /* Whether something waits for the component to have room. */
 static bool is_blocked(const faro_comm_base_t *base)
 {
-    return !faro_list_is_empty(&base->blocked) || base->owes_words;
+    return !faro_list_is_empty(&base->work.blocked) || base->losses.owes_notices;
 }
 
 /* What these two start in turn is left for the next call, so that a turn always ends. */
@@ -23,11 +24,11 @@ static unsigned finish_operations(faro_comm_base_t *base)
 {
     faro_link_t batch;
     faro_list_init(&batch);
-    faro_list_splice(&batch, &base->completed);
+    faro_list_splice(&batch, &base->work.completed);
 
     unsigned count = 0;
     for (faro_link_t *link; (link = faro_list_pop_front(&batch)) != NULL; count++) {
-        faro_comm_op_t *op = FARO_CONTAINER_OF(link, faro_comm_op_t, record.link);
+        faro_comm_op_t *op = FARO_CONTAINER_OF(link, faro_comm_op_t, entry.link);
         op->finish(op);
         faro_op_free(op);
     }
@@ -38,11 +39,11 @@ static unsigned finish_requests(faro_comm_base_t *base)
 {
     faro_link_t batch;
     faro_list_init(&batch);
-    faro_list_splice(&batch, &base->ready);
+    faro_list_splice(&batch, &base->work.ready);
 
     unsigned count = 0;
     for (faro_link_t *link; (link = faro_list_pop_front(&batch)) != NULL; count++) {
-        faro_request_t *request = FARO_CONTAINER_OF(link, faro_request_t, record.link);
+        faro_request_t *request = FARO_CONTAINER_OF(link, faro_request_t, entry.link);
         request->finish(request);
     }
     return count;
@@ -51,8 +52,8 @@ static unsigned finish_requests(faro_comm_base_t *base)
 /* Losses come last, so that what arrived before one still counts. */
 FARO_SLOW_PATH static unsigned attend(faro_comm_base_t *base)
 {
-    base->is_calm = !faro_progress_is_due(base) && !is_blocked(base);
-    if (base->is_calm) {
+    base->turn.is_calm = !faro_progress_is_due(base) && !is_blocked(base);
+    if (base->turn.is_calm) {
         return 0;
     }
     unsigned count = finish_operations(base);
@@ -65,23 +66,24 @@ FARO_SLOW_PATH static unsigned attend(faro_comm_base_t *base)
 
 static FARO_ALWAYS_INLINE unsigned turn(faro_comm_base_t *base)
 {
-    base->in_progress = base->may_enter = base->may_call = true;
-    base->callbacks = 0;
+    base->turn.in_progress = base->turn.may_enter = base->turn.may_call = true;
+    base->turn.callbacks = 0;
     unsigned count = base->ops.progress(base->module);
-    base->may_call = false;
-    if (FARO_UNLIKELY(!base->is_calm)) {
+    base->turn.may_call = false;
+    if (FARO_UNLIKELY(!base->turn.is_calm)) {
         count += attend(base);
     }
-    base->in_progress = false;
-    if (FARO_UNLIKELY(!base->wake_on_leave) && count == 0) {
+    base->turn.in_progress = false;
+    if (FARO_UNLIKELY(!base->turn.wake_on_leave) && count == 0) {
         return 0;
     }
 
     /* Only the lock's holder writes it. */
-    const uint64_t turns = atomic_load_explicit(&base->turns_with_callbacks, memory_order_relaxed);
-    atomic_store_explicit(&base->turns_with_callbacks, turns + (base->callbacks > 0),
+    const uint64_t turns =
+        atomic_load_explicit(&base->turn.turns_with_callbacks, memory_order_relaxed);
+    atomic_store_explicit(&base->turn.turns_with_callbacks, turns + (base->turn.callbacks > 0),
                           memory_order_release);
-    base->wake_on_leave = false;
+    base->turn.wake_on_leave = false;
     faro_loop_wake(base->loop);
     return count > 0 ? count : 1;
 }
@@ -123,7 +125,7 @@ static unsigned progress(comm_engine_t *engine)
         return 0;
     }
     (void)turn(base);
-    const unsigned callbacks = base->callbacks;
+    const unsigned callbacks = base->turn.callbacks;
     faro_loop_unlock(loop);
     return callbacks;
 }
@@ -132,11 +134,12 @@ static unsigned progress(comm_engine_t *engine)
  * whether any has run since this thread last waited. */
 static bool has_news(faro_comm_base_t *base)
 {
-    const uint64_t turns = atomic_load_explicit(&base->turns_with_callbacks, memory_order_acquire);
+    const uint64_t turns =
+        atomic_load_explicit(&base->turn.turns_with_callbacks, memory_order_acquire);
     const uint64_t mark = faro_wire_hash((uintptr_t)base, &turns, sizeof turns);
     const bool news = turns > 0 && mark != last_waited;
     last_waited = mark;
-    return atomic_exchange(&base->woken, false) || news;
+    return atomic_exchange(&base->turn.woken, false) || news;
 }
 
 /* Polls the component with the callbacks held back, to tell the end of a nap from an event. */
@@ -144,11 +147,11 @@ static bool probe(comm_engine_t *engine)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
     bool found = false;
-    if (base->may_enter) {
-        base->in_progress = true;
+    if (base->turn.may_enter) {
+        base->turn.in_progress = true;
         found = base->ops.progress(base->module) + faro_requests_retry(base) > 0 ||
-                faro_progress_is_due(base) || base->owes_words;
-        base->in_progress = false;
+                faro_progress_is_due(base) || base->losses.owes_notices;
+        base->turn.in_progress = false;
     }
     (void)faro_comm_leave(base, FARO_OK);
     return found;
@@ -180,7 +183,7 @@ static faro_status_t wait_for_event(comm_engine_t *engine, int64_t timeout_ms)
 static void wake(comm_engine_t *engine)
 {
     faro_comm_base_t *base = faro_comm_base(engine);
-    atomic_store(&base->woken, true);
+    atomic_store(&base->turn.woken, true);
     faro_loop_wake(base->loop);
 }
 

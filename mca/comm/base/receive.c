@@ -8,7 +8,7 @@
 static faro_status_t admit(faro_comm_base_t *base, int source, const void *header,
                            size_t header_size, size_t data_size, faro_wire_t *wire)
 {
-    base->is_calm = false;
+    base->turn.is_calm = false;
     if (!faro_comm_is_peer(base, source)) {
         faro_error_set("a packet came from rank %d, which is no peer", source);
         faro_loss_withdraw(base, FARO_ERR_CORRUPT);
@@ -17,7 +17,7 @@ static faro_status_t admit(faro_comm_base_t *base, int source, const void *heade
     const char *defect = faro_wire_decode(header, header_size, data_size, wire);
     if (FARO_UNLIKELY(base->peers[source].status != FARO_OK)) {
         if (defect == NULL && wire->type == FARO_WIRE_LOST) {
-            faro_loss_note_answer(base, source, wire);
+            faro_loss_record_answer(base, source, wire);
         }
         return faro_loss_raise(base, source);
     }
@@ -26,7 +26,7 @@ static faro_status_t admit(faro_comm_base_t *base, int source, const void *heade
         faro_loss_report(base, source, FARO_ERR_CORRUPT);
         return FARO_ERR_CORRUPT;
     }
-    base->received += faro_wire_is_counted(wire);
+    base->counts.received += faro_wire_is_counted(wire);
     return FARO_OK;
 }
 
@@ -82,14 +82,14 @@ static void deliver_by_copy(faro_comm_base_t *base, int source, const faro_wire_
 
 static inline bool may_run_now(const faro_comm_base_t *base, const faro_am_t *message)
 {
-    return base->may_call && faro_message_is_welcome(base, message);
+    return base->turn.may_call && faro_message_is_welcome(base, message);
 }
 
 static inline void run_now(faro_comm_base_t *base, const faro_am_t *message)
 {
-    base->may_call = false;
+    base->turn.may_call = false;
     faro_message_run(base, message);
-    base->may_call = true;
+    base->turn.may_call = true;
 }
 
 /* UCX's shared memory, for one, seldom aligns a message. This saves it an allocation. */
@@ -145,14 +145,14 @@ static FARO_ALWAYS_INLINE void deliver(faro_comm_base_t *base, int source, const
     message.source = source;
     message.data = data_size > 0 ? data : NULL;
     message.data_size = data_size;
-    base->wake_on_leave = true;
-    if (FARO_UNLIKELY(!faro_comm_is_peer(base, source) || base->num_losses > 0 ||
+    base->turn.wake_on_leave = true;
+    if (FARO_UNLIKELY(!faro_comm_is_peer(base, source) || base->losses.count > 0 ||
                       !faro_wire_decode_message(header, header_size, &message) ||
                       message.tag == FARO_TAG_COLLECTIVE || !may_run_now(base, &message))) {
         deliver_any(base, source, header, header_size, data, data_size);
         return;
     }
-    base->received++;
+    base->counts.received++;
     run_now(base, &message);
 }
 
@@ -204,14 +204,14 @@ faro_status_t faro_comm_land(faro_comm_base_t *base, int source, const void *hea
 void faro_comm_complete(faro_comm_op_t *op, faro_status_t status)
 {
     faro_comm_base_t *base = op->base;
-    assert(op->record.taken && faro_list_is_empty(&op->record.link));
+    assert(op->entry.taken && faro_list_is_empty(&op->entry.link));
     if (FARO_UNLIKELY(status != FARO_OK)) {
         faro_loss_report(base, op->peer, status);
     }
-    base->is_calm = false;
+    base->turn.is_calm = false;
     op->status = status;
-    faro_list_push_back(&base->completed, &op->record.link);
-    base->wake_on_leave = true;
+    faro_list_push_back(&base->work.completed, &op->entry.link);
+    base->turn.wake_on_leave = true;
 }
 
 static void call_component(faro_comm_op_t *op)

@@ -10,14 +10,23 @@
 /* The pieces of one request that the component may hold. It bounds the staging memory. */
 enum { WINDOW = 4 };
 
+void faro_requests_init(faro_comm_work_t *work)
+{
+    faro_entries_init(&work->requests, sizeof(faro_request_t));
+    faro_entries_init(&work->operations, sizeof(faro_comm_op_t));
+    faro_list_init(&work->completed);
+    faro_list_init(&work->blocked);
+    faro_list_init(&work->ready);
+}
+
 faro_comm_op_t *faro_op_create(faro_comm_base_t *base, int peer, void (*finish)(faro_comm_op_t *))
 {
-    faro_comm_op_t *op = faro_records_take(&base->operations);
+    faro_comm_op_t *op = faro_entries_take(&base->work.operations);
     if (op == NULL) {
         (void)faro_fail_no_memory("a packet");
         return NULL;
     }
-    memset(&op->record + 1, 0, offsetof(faro_comm_op_t, header) - sizeof op->record);
+    memset(&op->entry + 1, 0, offsetof(faro_comm_op_t, header) - sizeof op->entry);
     op->base = base;
     op->peer = peer;
     op->finish = finish;
@@ -27,22 +36,22 @@ faro_comm_op_t *faro_op_create(faro_comm_base_t *base, int peer, void (*finish)(
 void faro_op_free(faro_comm_op_t *op)
 {
     free(op->staging);
-    faro_records_give(&op->base->operations, &op->record);
+    faro_entries_give(&op->base->work.operations, &op->entry);
 }
 
 faro_request_t *faro_request_create(faro_comm_base_t *base, int peer)
 {
-    faro_request_t *request = faro_records_take(&base->requests);
+    faro_request_t *request = faro_entries_take(&base->work.requests);
     if (request == NULL) {
         (void)faro_fail_no_memory("a request");
         return NULL;
     }
-    memset(&request->record + 1, 0, offsetof(faro_request_t, header) - sizeof request->record);
+    memset(&request->entry + 1, 0, offsetof(faro_request_t, header) - sizeof request->entry);
     request->base = base;
     request->peer = peer;
     request->issue = faro_request_issue_packet;
     request->finish = faro_request_finish;
-    base->wake_on_leave = true;
+    base->turn.wake_on_leave = true;
     return request;
 }
 
@@ -63,7 +72,7 @@ void faro_request_free(faro_request_t *request)
     release_memory(request);
     free(request->copy);
     free(request->message);
-    faro_records_give(&request->base->requests, &request->record);
+    faro_entries_give(&request->base->work.requests, &request->entry);
 }
 
 void faro_request_set_header(faro_request_t *request, faro_tag_t tag, const void *header,
@@ -88,8 +97,8 @@ void faro_request_settle(faro_request_t *request)
 {
     if (!request->sending && !request->awaiting && request->in_flight == 0 && !request->ready) {
         request->ready = true;
-        faro_list_remove(&request->record.link);
-        faro_list_push_back(&request->base->ready, &request->record.link);
+        faro_list_remove(&request->entry.link);
+        faro_list_push_back(&request->base->work.ready, &request->entry.link);
     }
 }
 
@@ -108,7 +117,7 @@ void faro_request_fail(faro_request_t *request, faro_status_t status)
     }
     request->sending = false;
     request->awaiting = false;
-    faro_list_remove(&request->record.link);
+    faro_list_remove(&request->entry.link);
     faro_request_settle(request);
 }
 
@@ -124,7 +133,7 @@ void faro_request_finish(faro_request_t *request)
         faro_message_handle(base, &request->delivery);
     }
     if (request->done != NULL) {
-        base->callbacks += request->engine == &base->program.table;
+        base->turn.callbacks += request->engine == &base->program.table;
         request->done(request->engine, status, request->arg);
     } else if (status == FARO_ERR_INVALID) {
         faro_log(base->services, base->attributes.component,
@@ -249,8 +258,8 @@ void faro_request_issued(faro_request_t *request, faro_comm_op_t *op, size_t siz
 static unsigned pump(faro_comm_base_t *base, faro_peer_t *peer)
 {
     unsigned taken = 0;
-    while (base->may_enter && peer->status == FARO_OK && !faro_list_is_empty(&peer->queue)) {
-        faro_request_t *request = FARO_CONTAINER_OF(peer->queue.next, faro_request_t, record.link);
+    while (base->turn.may_enter && peer->status == FARO_OK && !faro_list_is_empty(&peer->queue)) {
+        faro_request_t *request = FARO_CONTAINER_OF(peer->queue.next, faro_request_t, entry.link);
         const faro_status_t status = peer->unreachable ? FARO_ERR_AGAIN : request->issue(request);
         if (status == FARO_ERR_AGAIN) {
             break;
@@ -261,12 +270,12 @@ static unsigned pump(faro_comm_base_t *base, faro_peer_t *peer)
         }
         taken++;
         if (!request->sending || request->in_flight >= WINDOW) {
-            faro_list_remove(&request->record.link);
+            faro_list_remove(&request->entry.link);
             faro_request_settle(request);
         }
     }
     if (!faro_list_is_empty(&peer->queue) && faro_list_is_empty(&peer->blocked)) {
-        faro_list_push_back(&base->blocked, &peer->blocked);
+        faro_list_push_back(&base->work.blocked, &peer->blocked);
     }
     return taken;
 }
@@ -281,7 +290,7 @@ static void enqueue(faro_request_t *request)
     }
     /* A request that has begun goes first, so that the receiver holds few partial messages. */
     faro_list_insert_after(request->issued > 0 ? &peer->queue : peer->queue.prev,
-                           &request->record.link);
+                           &request->entry.link);
     if (faro_list_is_empty(&peer->blocked)) {
         (void)pump(base, peer);
     }
@@ -301,7 +310,7 @@ void faro_request_op_done(faro_comm_op_t *op)
     request->in_flight--;
     if (op->status != FARO_OK) {
         faro_request_fail(request, faro_loss_raise(op->base, op->peer));
-    } else if (request->sending && faro_list_is_empty(&request->record.link)) {
+    } else if (request->sending && faro_list_is_empty(&request->entry.link)) {
         enqueue(request);
     } else {
         faro_request_settle(request);
@@ -312,7 +321,7 @@ unsigned faro_requests_retry(faro_comm_base_t *base)
 {
     faro_link_t batch;
     faro_list_init(&batch);
-    faro_list_splice(&batch, &base->blocked);
+    faro_list_splice(&batch, &base->work.blocked);
 
     unsigned taken = 0;
     for (faro_link_t *link; (link = faro_list_pop_front(&batch)) != NULL;) {
@@ -324,12 +333,14 @@ unsigned faro_requests_retry(faro_comm_base_t *base)
 void faro_requests_cleanup(faro_comm_base_t *base)
 {
     size_t cursor = 0;
-    for (faro_request_t *request; (request = faro_records_next(&base->requests, &cursor));) {
+    for (faro_request_t *request; (request = faro_entries_next(&base->work.requests, &cursor));) {
         free(request->copy);
         free(request->message);
     }
     cursor = 0;
-    for (faro_comm_op_t *op; (op = faro_records_next(&base->operations, &cursor));) {
+    for (faro_comm_op_t *op; (op = faro_entries_next(&base->work.operations, &cursor));) {
         free(op->staging);
     }
+    faro_entries_destroy(&base->work.requests);
+    faro_entries_destroy(&base->work.operations);
 }

@@ -17,7 +17,7 @@ typedef struct faro_request faro_request_t;
 typedef struct faro_arrival faro_arrival_t;
 
 struct faro_request {
-    faro_record_t record; /* on its peer's queue or the ready list */
+    faro_entry_t entry; /* on its peer's queue or the ready list */
     faro_comm_base_t *base;
     int peer;
 
@@ -57,7 +57,7 @@ struct faro_request {
 };
 
 struct faro_comm_op {
-    faro_record_t record; /* on the completed list */
+    faro_entry_t entry; /* on the completed list */
     faro_comm_base_t *base;
     int peer;
     faro_status_t status;
@@ -77,6 +77,8 @@ struct faro_comm_op {
     size_t header_size;
     faro_wire_bytes_t header; /* last: it is not cleared */
 };
+
+void faro_requests_init(faro_comm_work_t *work);
 
 /* These two describe their failure, which is NULL. */
 faro_comm_op_t *faro_op_create(faro_comm_base_t *base, int peer, void (*finish)(faro_comm_op_t *));
@@ -126,8 +128,8 @@ static inline faro_status_t faro_packet_offer(faro_comm_base_t *base, const faro
 {
     const faro_status_t status = base->ops.send(base->module, packet, op);
     if (FARO_LIKELY(status == FARO_OK)) {
-        base->packets_sent++;
-        base->sent += is_counted;
+        base->counts.all_sent++;
+        base->counts.sent += is_counted;
     }
     return status;
 }

@@ -136,7 +136,7 @@ static void step_sent(comm_engine_t *engine, faro_status_t status, void *arg)
             collective_free(collective);
         }
     } else if (status != FARO_OK) {
-        end(collective, faro_failure_raise(&collective->base->failure));
+        end(collective, faro_failure_raise(&collective->base->losses.first));
     } else {
         advance(collective);
     }
@@ -184,7 +184,7 @@ static early_step_t *find_step(const faro_comm_base_t *base, uint64_t sequence, 
                                int peer)
 {
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a step is unlinked before it is freed */
-    FARO_LIST_FOR_EACH (link, &base->early_steps) {
+    FARO_LIST_FOR_EACH (link, &base->collectives.early_steps) {
         early_step_t *early = FARO_CONTAINER_OF(link, early_step_t, link);
         if (early->header.sequence == sequence && early->header.step == step &&
             early->source == peer) {
@@ -229,7 +229,7 @@ static void advance(collective_t *collective)
         }
         if (status != FARO_OK) {
             faro_loss_report(base, step.peer, status);
-            end(collective, faro_failure_raise(&base->failure));
+            end(collective, faro_failure_raise(&base->losses.first));
             return;
         }
         collective->sent = false;
@@ -258,9 +258,9 @@ static void on_step(comm_engine_t *engine, const faro_am_t *message, void *arg)
     early->partial = (faro_partial_t){(char *)early->bytes, message->data_size};
     memcpy(&early->header, message->header, sizeof early->header);
     faro_copy(early->bytes, message->data, message->data_size);
-    faro_list_push_back(&base->early_steps, &early->link);
+    faro_list_push_back(&base->collectives.early_steps, &early->link);
 
-    FARO_LIST_FOR_EACH (link, &base->collectives) {
+    FARO_LIST_FOR_EACH (link, &base->collectives.active) {
         collective_t *collective = FARO_CONTAINER_OF(link, collective_t, link);
         if (collective->state.sequence == early->header.sequence && collective->completion) {
             advance(collective);
@@ -280,7 +280,7 @@ static collective_t *collective_create(faro_comm_base_t *base, const faro_collec
                                  .signature = call->signature,
                                  .state.seen = {call->signature, call->signature},
                                  .output = call->output};
-    faro_list_push_back(&base->collectives, &collective->link);
+    faro_list_push_back(&base->collectives.active, &collective->link);
     if (faro_partial_create(call, &collective->partial) != FARO_OK ||
         (collective->completion = faro_request_create(base, base->rank)) == NULL) {
         collective_free(collective);
@@ -292,7 +292,7 @@ static collective_t *collective_create(faro_comm_base_t *base, const faro_collec
 faro_status_t faro_collective_start(comm_engine_t *engine, const faro_collective_call_t *call)
 {
     faro_comm_base_t *base = faro_comm_enter(engine);
-    faro_status_t status = faro_failure_raise(&base->failure);
+    faro_status_t status = faro_failure_raise(&base->losses.first);
     if (status != FARO_OK || (status = faro_comm_check_open(base)) != FARO_OK) {
         return faro_comm_leave(base, status);
     }
@@ -302,7 +302,7 @@ faro_status_t faro_collective_start(comm_engine_t *engine, const faro_collective
         faro_loss_withdraw(base, FARO_ERR_NO_MEMORY);
         return faro_comm_leave(base, FARO_ERR_NO_MEMORY);
     }
-    collective->state.sequence = base->next_collective++;
+    collective->state.sequence = base->collectives.next_sequence++;
     collective->completion->engine = engine;
     collective->completion->done = call->done;
     collective->completion->arg = call->arg;
@@ -312,14 +312,14 @@ faro_status_t faro_collective_start(comm_engine_t *engine, const faro_collective
 
 void faro_collective_abandon(faro_comm_base_t *base, const void *arg)
 {
-    FARO_LIST_FOR_EACH (link, &base->collectives) {
+    FARO_LIST_FOR_EACH (link, &base->collectives.active) {
         collective_t *collective = FARO_CONTAINER_OF(link, collective_t, link);
         if (collective->completion != NULL && collective->completion->arg == arg) {
             collective->output = NULL;
         }
     }
     size_t cursor = 0;
-    for (faro_request_t *request; (request = faro_records_next(&base->requests, &cursor));) {
+    for (faro_request_t *request; (request = faro_entries_next(&base->work.requests, &cursor));) {
         if (request->arg == arg) {
             request->done = NULL;
         }
@@ -328,7 +328,7 @@ void faro_collective_abandon(faro_comm_base_t *base, const void *arg)
 
 bool faro_collectives_need(const faro_comm_base_t *base, int peer)
 {
-    FARO_LIST_FOR_EACH (link, &base->collectives) {
+    FARO_LIST_FOR_EACH (link, &base->collectives.active) {
         const step_header_t *state = &FARO_CONTAINER_OF(link, collective_t, link)->state;
         for (uint64_t step = state->step; step <= last_step(base); step++) {
             if (plan(base, step).peer == peer) {
@@ -341,25 +341,27 @@ bool faro_collectives_need(const faro_comm_base_t *base, int peer)
 
 void faro_collectives_fail(faro_comm_base_t *base)
 {
-    FARO_LIST_FOR_EACH (link, &base->collectives) {
+    FARO_LIST_FOR_EACH (link, &base->collectives.active) {
         collective_t *collective = FARO_CONTAINER_OF(link, collective_t, link);
         if (collective->completion != NULL) {
-            end(collective, faro_failure_raise(&base->failure));
+            end(collective, faro_failure_raise(&base->losses.first));
         }
     }
 }
 
 void faro_collectives_init(faro_comm_base_t *base)
 {
-    base->handlers[FARO_TAG_COLLECTIVE] = (faro_handler_t){.run = on_step, .arg = base};
+    faro_list_init(&base->collectives.active);
+    faro_list_init(&base->collectives.early_steps);
+    base->messages.handlers[FARO_TAG_COLLECTIVE] = (faro_handler_t){.run = on_step, .arg = base};
 }
 
 void faro_collectives_cleanup(faro_comm_base_t *base)
 {
-    FARO_LIST_FOR_EACH (link, &base->collectives) {
+    FARO_LIST_FOR_EACH (link, &base->collectives.active) {
         collective_free(FARO_CONTAINER_OF(link, collective_t, link));
     }
-    FARO_LIST_FOR_EACH (link, &base->early_steps) {
+    FARO_LIST_FOR_EACH (link, &base->collectives.early_steps) {
         free(FARO_CONTAINER_OF(link, early_step_t, link));
     }
 }

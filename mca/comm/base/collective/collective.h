@@ -42,7 +42,7 @@ faro_status_t faro_collective_start(comm_engine_t *engine, const faro_collective
 void faro_collective_abandon(faro_comm_base_t *base, const void *arg);
 /* Whether a collective has yet to send to `peer` or hear from it. */
 bool faro_collectives_need(const faro_comm_base_t *base, int peer);
-/* Fails all that are under way with base->failure. */
+/* Fails all that are under way with base->losses.first. */
 void faro_collectives_fail(faro_comm_base_t *base);
 void faro_collectives_cleanup(faro_comm_base_t *base);
 

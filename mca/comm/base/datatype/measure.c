@@ -64,12 +64,12 @@ static faro_signature_t repeat(faro_signature_t signature, size_t count)
 /* The smallest span around those that were added. It needs the flag: with a negative extent,
  * low > high is a span like any other. */
 typedef struct hull {
-    faro_span_t span;
+    faro_bounds_t span;
     bool is_set;
 } hull_t;
 
 /* Widens `span` to cover `count` copies of itself, `step` apart. False on overflow. */
-static bool spread(faro_span_t *span, size_t count, ptrdiff_t step)
+static bool spread(faro_bounds_t *span, size_t count, ptrdiff_t step)
 {
     ptrdiff_t reach;
     ptrdiff_t *const edge = step < 0 ? &span->low : &span->high;
@@ -78,7 +78,7 @@ static bool spread(faro_span_t *span, size_t count, ptrdiff_t step)
 }
 
 /* Includes `span`, which is an element's, for every element of every repeat of a block. */
-static bool include(hull_t *hull, faro_span_t span, const faro_datatype_t *type,
+static bool include(hull_t *hull, faro_bounds_t span, const faro_datatype_t *type,
                     const faro_type_block_t *block)
 {
     if (!spread(&span, block->length, block->element->extent) ||
@@ -97,7 +97,7 @@ static bool include(hull_t *hull, faro_span_t span, const faro_datatype_t *type,
     return true;
 }
 
-static bool set_bounds(faro_datatype_t *type, faro_span_t bounds)
+static bool set_bounds(faro_datatype_t *type, faro_bounds_t bounds)
 {
     type->lower_bound = bounds.low;
     if (__builtin_sub_overflow(bounds.high, bounds.low, &type->extent)) {
@@ -121,7 +121,7 @@ static bool measure_bounds(faro_datatype_t *type)
         if (block->length == 0 || (element->size == 0 && !element->has_markers)) {
             continue;
         }
-        const faro_span_t bounds = {element->lower_bound, element->lower_bound + element->extent};
+        const faro_bounds_t bounds = {element->lower_bound, element->lower_bound + element->extent};
         if (!include(element->has_markers ? &marked : &plain, bounds, type, block) ||
             (element->size > 0 && !include(&data, element->data, type, block))) {
             return false;
@@ -203,7 +203,7 @@ faro_status_t faro_datatype_measure(faro_datatype_t *type)
 
 faro_status_t faro_datatype_measure_array(const faro_datatype_t *type, size_t count, size_t *size)
 {
-    faro_span_t data = type->data;
+    faro_bounds_t data = type->data;
     ptrdiff_t total;
     if (__builtin_mul_overflow(count, type->size, &total) ||
         (total > 0 && !spread(&data, count, type->extent))) {

@@ -29,13 +29,13 @@ typedef struct faro_type_block {
 typedef struct faro_span {
     ptrdiff_t low;
     ptrdiff_t high;
-} faro_span_t;
+} faro_bounds_t;
 
 struct faro_datatype {
     size_t size;
     ptrdiff_t lower_bound;
     ptrdiff_t extent;
-    faro_span_t data; /* where the bytes lie, whatever the bounds say */
+    faro_bounds_t data; /* where the bytes lie, whatever the bounds say */
     size_t alignment;
     bool has_markers; /* its bounds were set by `resized`, and outrank those of plain data */
     bool is_dense;    /* one element is one run of bytes, in packed order */

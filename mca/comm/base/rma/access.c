@@ -123,7 +123,7 @@ faro_status_t faro_access_accept_put(faro_comm_base_t *base, int source, const f
 /* The transfer that awaits this answer, or NULL. */
 static faro_request_t *find_transfer(faro_comm_base_t *base, int source, const faro_wire_t *wire)
 {
-    faro_request_t *request = faro_records_find(&base->requests, wire->body.id);
+    faro_request_t *request = faro_entries_find(&base->work.requests, wire->body.id);
     return request != NULL && request->awaiting && request->peer == source ? request : NULL;
 }
 

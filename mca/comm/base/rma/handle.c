@@ -63,15 +63,15 @@ static faro_status_t pack(faro_comm_base_t *base, const faro_region_t *region, p
     if (status != FARO_OK) {
         return status;
     }
-    packed->handle = (faro_handle_t){.region = region->record.id,
+    packed->handle = (faro_handle_t){.region = region->entry.id,
                                      .address = (uintptr_t)region->address,
                                      .size = region->size,
                                      .owner = base->rank,
                                      .flags = (uint8_t)faro_region_flags(region)};
-    if (!base->may_enter) {
+    if (!base->turn.may_enter) {
         return FARO_OK;
     }
-    return add_key(base, faro_records_find(&base->regions, region->record.id), packed);
+    return add_key(base, faro_entries_find(&base->rma.regions, region->entry.id), packed);
 }
 
 static faro_status_t mem_pack(comm_engine_t *engine, const faro_region_t *region, size_t capacity,
@@ -126,7 +126,7 @@ static faro_status_t unpack(faro_comm_base_t *base, int peer, const void *packed
     if (status != FARO_OK) {
         return status;
     }
-    faro_remote_t *added = faro_records_take(&base->remotes);
+    faro_remote_t *added = faro_entries_take(&base->rma.remotes);
     if (added == NULL) {
         return faro_fail_no_memory("a remote region");
     }
@@ -161,7 +161,7 @@ void faro_remote_free(faro_comm_base_t *base, faro_remote_t *remote)
     if (remote->unpacked) {
         base->ops.remote_release(base->module, remote->remote_key);
     }
-    faro_records_give(&base->remotes, &remote->record);
+    faro_entries_give(&base->rma.remotes, &remote->entry);
 }
 
 void faro_remote_release(faro_comm_base_t *base, faro_remote_t *remote)
@@ -169,11 +169,11 @@ void faro_remote_release(faro_comm_base_t *base, faro_remote_t *remote)
     if (--remote->users > 0) {
         return;
     }
-    if (base->may_enter || !remote->unpacked) {
+    if (base->turn.may_enter || !remote->unpacked) {
         faro_remote_free(base, remote);
     } else {
-        faro_list_push_back(&base->retired_remotes, &remote->record.link);
-        base->wake_on_leave = true;
+        faro_list_push_back(&base->rma.retired_remotes, &remote->entry.link);
+        base->turn.wake_on_leave = true;
     }
 }
 

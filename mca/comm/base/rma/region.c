@@ -15,11 +15,11 @@ static faro_status_t add(faro_comm_base_t *base, faro_region_t model, faro_regio
     if (status != FARO_OK) {
         return status;
     }
-    faro_region_t *added = faro_records_take(&base->regions);
+    faro_region_t *added = faro_entries_take(&base->rma.regions);
     if (added == NULL) {
         return faro_fail_no_memory("a region");
     }
-    model.record = added->record;
+    model.entry = added->entry;
     model.type = model.type != NULL ? model.type : faro_datatype_table.scalar(NULL, FARO_BYTE);
     model.registered = true;
     model.users = 1;
@@ -89,7 +89,7 @@ static faro_status_t allocate_memory(faro_comm_base_t *base, faro_region_t *regi
 {
     void *address = NULL;
     faro_status_t status = FARO_ERR_NOT_SUPPORTED;
-    if (base->ops.mem_allocate != NULL && base->may_enter && region->size > 0) {
+    if (base->ops.mem_allocate != NULL && base->turn.may_enter && region->size > 0) {
         status =
             base->ops.mem_allocate(base->module, region->size, &address, &region->registration);
         region->offered = region->has_registration = status == FARO_OK;
@@ -130,7 +130,7 @@ static faro_status_t mem_allocate(comm_engine_t *engine, size_t size, faro_regio
 
 faro_status_t faro_region_check(const faro_comm_base_t *base, const faro_region_t *region)
 {
-    if (region == NULL || faro_records_find(&base->regions, region->record.id) != region ||
+    if (region == NULL || faro_entries_find(&base->rma.regions, region->entry.id) != region ||
         !region->registered) {
         return faro_fail(FARO_ERR_INVALID, "the region is not registered with this engine");
     }
@@ -156,7 +156,7 @@ static void region_free(faro_comm_base_t *base, faro_region_t *region)
     if (region->release != NULL) {
         region->release(region->address, region->size, region->release_arg);
     }
-    faro_records_give(&base->regions, &region->record);
+    faro_entries_give(&base->rma.regions, &region->entry);
 }
 
 void faro_region_release(faro_comm_base_t *base, faro_region_t *region)
@@ -164,11 +164,11 @@ void faro_region_release(faro_comm_base_t *base, faro_region_t *region)
     if (--region->users > 0) {
         return;
     }
-    if (base->may_enter || !region->has_registration) {
+    if (base->turn.may_enter || !region->has_registration) {
         region_free(base, region);
     } else {
-        faro_list_push_back(&base->retired_regions, &region->record.link);
-        base->wake_on_leave = true;
+        faro_list_push_back(&base->rma.retired_regions, &region->entry.link);
+        base->turn.wake_on_leave = true;
     }
 }
 
@@ -217,7 +217,7 @@ static faro_status_t mem_query(comm_engine_t *engine, const faro_region_t *regio
 faro_refusal_t faro_region_find(const faro_comm_base_t *base, uint64_t id, uint64_t offset,
                                 uint64_t size, faro_region_t **region)
 {
-    faro_region_t *found = faro_records_find(&base->regions, id);
+    faro_region_t *found = faro_entries_find(&base->rma.regions, id);
     if (found == NULL || !found->registered) {
         return FARO_REFUSAL_NO_REGION;
     }
@@ -247,24 +247,24 @@ void faro_region_copy(const faro_region_t *target, size_t target_offset,
 
 void faro_regions_free_retired(faro_comm_base_t *base)
 {
-    FARO_LIST_FOR_EACH (link, &base->retired_regions) {
-        region_free(base, FARO_CONTAINER_OF(link, faro_region_t, record.link));
+    FARO_LIST_FOR_EACH (link, &base->rma.retired_regions) {
+        region_free(base, FARO_CONTAINER_OF(link, faro_region_t, entry.link));
     }
-    FARO_LIST_FOR_EACH (link, &base->retired_remotes) {
-        faro_remote_free(base, FARO_CONTAINER_OF(link, faro_remote_t, record.link));
+    FARO_LIST_FOR_EACH (link, &base->rma.retired_remotes) {
+        faro_remote_free(base, FARO_CONTAINER_OF(link, faro_remote_t, entry.link));
     }
 }
 
 void faro_regions_deregister(faro_comm_base_t *base, bool has_let_go)
 {
     size_t cursor = 0;
-    for (faro_remote_t *remote; (remote = faro_records_next(&base->remotes, &cursor));) {
+    for (faro_remote_t *remote; (remote = faro_entries_next(&base->rma.remotes, &cursor));) {
         if (has_let_go || remote->users <= remote->held) {
             faro_remote_free(base, remote);
         }
     }
     cursor = 0;
-    for (faro_region_t *region; (region = faro_records_next(&base->regions, &cursor));) {
+    for (faro_region_t *region; (region = faro_entries_next(&base->rma.regions, &cursor));) {
         if (has_let_go || region->users <= region->registered) {
             deregister(base, region);
         }
@@ -274,9 +274,19 @@ void faro_regions_deregister(faro_comm_base_t *base, bool has_let_go)
 void faro_regions_cleanup(faro_comm_base_t *base)
 {
     size_t cursor = 0;
-    for (faro_region_t *region; (region = faro_records_next(&base->regions, &cursor));) {
+    for (faro_region_t *region; (region = faro_entries_next(&base->rma.regions, &cursor));) {
         region_free(base, region);
     }
+    faro_entries_destroy(&base->rma.regions);
+    faro_entries_destroy(&base->rma.remotes);
+}
+
+void faro_regions_init(faro_comm_rma_t *rma)
+{
+    faro_entries_init(&rma->regions, sizeof(faro_region_t));
+    faro_entries_init(&rma->remotes, sizeof(faro_remote_t));
+    faro_list_init(&rma->retired_regions);
+    faro_list_init(&rma->retired_remotes);
 }
 
 void faro_region_slots(comm_engine_t *table)

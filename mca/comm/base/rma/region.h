@@ -5,7 +5,7 @@
 #include "mca/comm/base/engine.h"
 
 struct faro_region {
-    faro_record_t record; /* its id names it to peers; on the retired list at the end */
+    faro_entry_t entry; /* its id names it to peers; on the retired list at the end */
     char *address;
     size_t size;
     size_t count;
@@ -35,7 +35,7 @@ typedef struct faro_handle {
 } faro_handle_t;
 
 struct faro_remote {
-    faro_record_t record; /* on the retired list at the end */
+    faro_entry_t entry; /* on the retired list at the end */
     faro_handle_t handle;
     bool held; /* the program has not released it */
     bool unpacked;
@@ -44,6 +44,7 @@ struct faro_remote {
     uint64_t key[FARO_COMM_MAX_KEY / sizeof(uint64_t)];
 };
 
+void faro_regions_init(faro_comm_rma_t *rma);
 void faro_region_slots(comm_engine_t *table);
 
 /* The region that a peer names, if it has these bytes. */

@@ -163,7 +163,7 @@ static faro_status_t check(const comm_engine_t *engine, const faro_transfer_t *t
 {
     const faro_comm_base_t *base = faro_comm_base(engine);
     const faro_remote_t *remote = transfer->remote;
-    if (remote == NULL || faro_records_find(&base->remotes, remote->record.id) != remote ||
+    if (remote == NULL || faro_entries_find(&base->rma.remotes, remote->entry.id) != remote ||
         !remote->held) {
         return faro_fail(FARO_ERR_INVALID, "the remote region is not unpacked in this engine");
     }
@@ -200,7 +200,7 @@ static faro_status_t submit(comm_engine_t *engine, const faro_transfer_t *transf
         return FARO_ERR_NO_MEMORY;
     }
     request->wire.type = type;
-    request->wire.body = (faro_wire_body_t){.id = request->record.id,
+    request->wire.body = (faro_wire_body_t){.id = request->entry.id,
                                             .region = handle->region,
                                             .offset = transfer->remote_offset,
                                             .size = transfer->size};
