@@ -13,6 +13,7 @@
 #define FARO_MPE_H
 
 #include <faro/buffer.h>
+#include <faro/counters.h>
 
 FARO_BEGIN_DECLS
 
@@ -20,14 +21,6 @@ struct faro_context;
 typedef struct faro_exchange faro_exchange_t;
 /* Whatever an exchange wants it to be. */
 typedef struct faro_channel faro_channel_t;
-
-/* How a chunk travelled. */
-typedef enum faro_path {
-    FARO_PATH_LOCAL = 0,     /* it stayed on its rank */
-    FARO_PATH_IN_PLACE = 1,  /* the receiver reads the sender's block */
-    FARO_PATH_EAGER = 2,     /* the payload rode with the metadata */
-    FARO_PATH_RENDEZVOUS = 3 /* the receiver fetched the payload when it was ready */
-} faro_path_t;
 
 /* Metadata and a payload, both opaque. Either may be empty. `receive` too needs the `struct_size`,
  * and writes nothing beyond it. */

@@ -109,6 +109,21 @@ FARO_API void faro_error_prefix(const char *format, ...) FARO_PRINTF(1, 2);
     })
 #define faro_fail_no_memory(what) faro_fail(FARO_ERR_NO_MEMORY, "out of memory for %s", what)
 
+/* A longer message is cut. */
+enum { FARO_ERROR_SIZE = 4096 };
+
+/* A failure with its message. It carries one to another thread, or across a clean-up whose calls
+ * replace the thread's own. It starts as zeros. */
+typedef struct faro_failure {
+    faro_status_t status;
+    char message[FARO_ERROR_SIZE];
+} faro_failure_t;
+
+/* Records `status` with this thread's message, unless it is FARO_OK or a failure is recorded. */
+FARO_API void faro_failure_keep_first(faro_failure_t *failure, faro_status_t status);
+/* Returns the recorded status, and makes a failure this thread's last. */
+FARO_API faro_status_t faro_failure_raise(const faro_failure_t *failure);
+
 FARO_END_DECLS
 
 #endif

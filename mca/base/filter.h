@@ -2,20 +2,20 @@
 #ifndef FARO_MCA_BASE_FILTER_H
 #define FARO_MCA_BASE_FILTER_H
 
-#include "mca/base/span.h"
+#include <faro/text.h>
 
 typedef struct faro_filter {
     /* The names are the only components allowed, and not those to leave out. */
     bool includes;
     /* Separated by commas. */
-    faro_span_t names;
+    faro_text_t names;
 } faro_filter_t;
 
 /* Whether `text` is well formed. The filter points into it. */
 bool faro_filter_parse(const char *text, faro_filter_t *filter);
 
 /* Takes the next of the names in `rest`; false after the last. */
-bool faro_filter_next(faro_span_t *rest, faro_span_t *name);
+bool faro_filter_next(faro_text_t *rest, faro_text_t *name);
 
 bool faro_filter_allows(const faro_filter_t *filter, const char *component);
 

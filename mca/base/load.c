@@ -16,11 +16,10 @@
 #define broken(...) faro_fail(FARO_ERR_PLUGIN, __VA_ARGS__)
 
 /* Only the size and the MCA version lie at the same place in every version. */
-static faro_status_t copy_descriptor(const void *object, size_t object_size,
-                                     faro_component_t *component)
+static faro_status_t copy_descriptor(const void *object, faro_component_t *component)
 {
-    memcpy(component, object, faro_min(object_size, offsetof(faro_component_t, framework)));
-    const size_t size = faro_min(component->struct_size, object_size);
+    faro_copy_sized(component, sizeof *component, object);
+    const size_t size = component->struct_size;
     if (size >= offsetof(faro_component_t, framework) && component->mca_major != FARO_MCA_MAJOR) {
         return broken("it was built for MCA version %" PRIu32 ".%" PRIu32
                       ", and this library has %d.%d",
@@ -30,7 +29,6 @@ static faro_status_t copy_descriptor(const void *object, size_t object_size,
         return broken("its descriptor is too short: %zu bytes, where at least %zu are needed", size,
                       MIN_DESCRIPTOR_SIZE);
     }
-    memcpy(component, object, faro_min(size, sizeof *component));
     return FARO_OK;
 }
 
@@ -163,17 +161,15 @@ static faro_status_t read_descriptor(faro_plugin_t *plugin)
         return FARO_ERR_NO_MEMORY;
     }
     const void *object = NULL;
-    size_t size = 0;
-    faro_status_t status = faro_library_load(plugin->path, symbol, &object, &size);
-    if (status == FARO_OK) {
-        status = copy_descriptor(object, size, &plugin->component);
+    faro_status_t status = faro_library_load(plugin->path, symbol, &object);
+    if (status != FARO_OK) {
+        return status;
     }
-    if (status == FARO_OK) {
-        status = check_identity(plugin);
+    if (copy_descriptor(object, &plugin->component) != FARO_OK ||
+        check_identity(plugin) != FARO_OK) {
+        return FARO_ERR_PLUGIN;
     }
-    if (status == FARO_OK) {
-        status = copy_ops(plugin);
-    }
+    status = copy_ops(plugin);
     return status == FARO_OK ? copy_params(plugin) : status;
 }
 

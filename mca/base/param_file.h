@@ -8,12 +8,12 @@
 #ifndef FARO_MCA_BASE_PARAM_FILE_H
 #define FARO_MCA_BASE_PARAM_FILE_H
 
-#include "mca/base/span.h"
+#include <faro/text.h>
 
 #include <faro/status.h>
 
 typedef struct faro_param_file {
-    faro_span_t rest;
+    faro_text_t rest;
     /* The number of the line last read, from 1. */
     size_t line;
 } faro_param_file_t;
@@ -21,6 +21,6 @@ typedef struct faro_param_file {
 faro_param_file_t faro_param_file_start(const char *bytes, size_t size);
 
 /* FARO_OK with the next assignment, FARO_END, or FARO_ERR_INVALID with the line's fault. */
-faro_status_t faro_param_file_next(faro_param_file_t *file, faro_span_t *name, faro_span_t *value);
+faro_status_t faro_param_file_next(faro_param_file_t *file, faro_text_t *name, faro_text_t *value);
 
 #endif

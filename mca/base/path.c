@@ -1,7 +1,7 @@
 /* Expands lists of places. Nothing here is fixed at build time, so an installed tree can move. */
 #include "mca/base/path.h"
 
-#include "mca/base/span.h"
+#include <faro/text.h>
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -28,28 +28,28 @@ static const char *home_folder(void)
     return home != NULL ? home : "";
 }
 
-static faro_status_t visit_entry(faro_arena_t *arena, faro_span_t entry,
+static faro_status_t visit_entry(faro_arena_t *arena, faro_text_t entry,
                                  const faro_path_defaults_t *defaults, faro_path_fn visit,
                                  void *arg)
 {
-    const bool is_system = faro_span_equals(entry, "SYSTEM_DEFAULT");
-    const bool is_default = is_system || faro_span_equals(entry, "USER_DEFAULT");
+    const bool is_system = faro_text_is(entry, "SYSTEM_DEFAULT");
+    const bool is_default = is_system || faro_text_is(entry, "USER_DEFAULT");
     const char *base = NULL;
     if (is_default) {
-        entry = faro_span_of(is_system ? defaults->system : defaults->user);
-        if (entry.start[0] != '/') {
+        entry = faro_text_of(is_system ? defaults->system : defaults->user);
+        if (entry.data[0] != '/') {
             base = is_system ? library_folder : home_folder();
         }
-    } else if (entry.size >= 2 && memcmp(entry.start, "~/", 2) == 0 && home_folder()[0] == '/') {
+    } else if (entry.size >= 2 && memcmp(entry.data, "~/", 2) == 0 && home_folder()[0] == '/') {
         base = home_folder();
-        entry = faro_span_skip(entry, 2);
+        entry = faro_text_from(entry, 2);
     }
     if (entry.size == 0 || (base != NULL && base[0] != '/')) {
         return FARO_OK; /* no default may depend on the current folder */
     }
     const char *path = base != NULL
-                           ? faro_arena_format(arena, "%s/%.*s", base, FARO_SPAN_ARGS(entry))
-                           : faro_arena_format(arena, "%.*s", FARO_SPAN_ARGS(entry));
+                           ? faro_arena_format(arena, "%s/%.*s", base, FARO_TEXT_ARGS(entry))
+                           : faro_arena_format(arena, "%.*s", FARO_TEXT_ARGS(entry));
     return path != NULL ? visit(arg, path, is_default) : FARO_ERR_NO_MEMORY;
 }
 
@@ -57,8 +57,8 @@ faro_status_t faro_path_visit(faro_arena_t *arena, const char *list,
                               const faro_path_defaults_t *defaults, faro_path_fn visit, void *arg)
 {
     faro_status_t status = FARO_OK;
-    for (faro_span_t rest = faro_span_of(list); status == FARO_OK && rest.size > 0;) {
-        status = visit_entry(arena, faro_span_take(&rest, ':'), defaults, visit, arg);
+    for (faro_text_t rest = faro_text_of(list); status == FARO_OK && rest.size > 0;) {
+        status = visit_entry(arena, faro_text_take(&rest, ':'), defaults, visit, arg);
     }
     return status;
 }

@@ -7,10 +7,10 @@
 #include <dirent.h>
 #include <errno.h>
 
-faro_plugin_t *faro_framework_find(const faro_framework_state_t *home, faro_span_t name)
+faro_plugin_t *faro_framework_find(const faro_framework_state_t *home, faro_text_t name)
 {
     FARO_LIST_FOR_EACH (link, &home->plugins) {
-        if (faro_span_equals(name, faro_plugin_at(link)->name)) {
+        if (faro_text_is(name, faro_plugin_at(link)->name)) {
             return faro_plugin_at(link);
         }
     }
@@ -18,7 +18,7 @@ faro_plugin_t *faro_framework_find(const faro_framework_state_t *home, faro_span
 }
 
 /* Whether `file` is mca_<framework>_<name>.so. */
-static bool match_file(const char *file, const char *framework, faro_span_t *name)
+static bool match_file(const char *file, const char *framework, faro_text_t *name)
 {
     const char *const parts[] = {"mca_", framework, "_"};
     for (size_t i = 0; file != NULL && i < FARO_ARRAY_SIZE(parts); i++) {
@@ -28,7 +28,7 @@ static bool match_file(const char *file, const char *framework, faro_span_t *nam
     if (suffix == NULL || suffix == file || strcmp(suffix, ".so") != 0) {
         return false;
     }
-    *name = (faro_span_t){file, (size_t)(suffix - file)};
+    *name = (faro_text_t){file, (size_t)(suffix - file)};
     return true;
 }
 
@@ -42,7 +42,7 @@ static void insert_by_name(faro_link_t *plugins, faro_plugin_t *plugin)
 }
 
 static faro_status_t add_file(faro_framework_state_t *home, const char *folder, const char *file,
-                              faro_span_t name)
+                              faro_text_t name)
 {
     const faro_plugin_t *earlier = faro_framework_find(home, name);
     if (earlier != NULL) {
@@ -57,8 +57,8 @@ static faro_status_t add_file(faro_framework_state_t *home, const char *folder, 
     const char *framework = home->framework->name;
     plugin->home = home;
     plugin->path = faro_arena_format(arena, "%s/%s", folder, file);
-    plugin->full_name = faro_arena_format(arena, "%s/%.*s", framework, FARO_SPAN_ARGS(name));
-    plugin->prefix = faro_arena_format(arena, "%s_%.*s_", framework, FARO_SPAN_ARGS(name));
+    plugin->full_name = faro_arena_format(arena, "%s/%.*s", framework, FARO_TEXT_ARGS(name));
+    plugin->prefix = faro_arena_format(arena, "%s_%.*s_", framework, FARO_TEXT_ARGS(name));
     if (plugin->path == NULL || plugin->full_name == NULL || plugin->prefix == NULL) {
         return FARO_ERR_NO_MEMORY;
     }
@@ -71,7 +71,7 @@ static faro_status_t add_file(faro_framework_state_t *home, const char *folder, 
 static faro_status_t add_if_component(faro_mca_t *mca, const char *folder, const char *file)
 {
     for (size_t i = 0; i < mca->num_frameworks; i++) {
-        faro_span_t name;
+        faro_text_t name;
         if (match_file(file, mca->frameworks[i].framework->name, &name)) {
             return add_file(&mca->frameworks[i], folder, file, name);
         }
@@ -140,7 +140,7 @@ faro_status_t faro_mca_scan(faro_mca_t *mca)
     return status;
 }
 
-static faro_status_t not_installed(const faro_framework_state_t *home, faro_span_t name)
+static faro_status_t not_installed(const faro_framework_state_t *home, faro_text_t name)
 {
     const char *framework = home->framework->name;
     faro_guess_t guess = {.typed = name};
@@ -157,14 +157,14 @@ static faro_status_t not_installed(const faro_framework_state_t *home, faro_span
                      "%s=%s (from %s) names %s/%.*s, but mca_base_component_path (%s) has no "
                      "mca_%s_%.*s.so. It has %s",
                      framework, home->filter_text, faro_mca_source(home->mca, framework), framework,
-                     FARO_SPAN_ARGS(name), home->mca->searched, framework, FARO_SPAN_ARGS(name),
+                     FARO_TEXT_ARGS(name), home->mca->searched, framework, FARO_TEXT_ARGS(name),
                      guess.nearest != NULL ? known : "none of this framework");
 }
 
 faro_status_t faro_framework_check_names(const faro_framework_state_t *home)
 {
-    faro_span_t name;
-    for (faro_span_t rest = home->filter.names; faro_filter_next(&rest, &name);) {
+    faro_text_t name;
+    for (faro_text_t rest = home->filter.names; faro_filter_next(&rest, &name);) {
         if (faro_framework_find(home, name) == NULL) {
             return not_installed(home, name);
         }

@@ -14,15 +14,15 @@
 
 /* Each source inserts after the same place, so that its last word on a name comes first. `source`
  * is NULL if there was no memory for it. */
-static faro_status_t insert(faro_sources_t *sources, faro_link_t *place, faro_span_t name,
-                            faro_span_t value, const char *source)
+static faro_status_t insert(faro_sources_t *sources, faro_link_t *place, faro_text_t name,
+                            faro_text_t value, const char *source)
 {
     faro_assignment_t *assignment = faro_arena_allocate(sources->arena, sizeof *assignment);
     if (assignment == NULL || source == NULL) {
         return FARO_ERR_NO_MEMORY;
     }
-    assignment->name = faro_arena_format(sources->arena, "%.*s", FARO_SPAN_ARGS(name));
-    assignment->value = faro_arena_format(sources->arena, "%.*s", FARO_SPAN_ARGS(value));
+    assignment->name = faro_arena_format(sources->arena, "%.*s", FARO_TEXT_ARGS(name));
+    assignment->value = faro_arena_format(sources->arena, "%.*s", FARO_TEXT_ARGS(value));
     assignment->source = source;
     if (assignment->name == NULL || assignment->value == NULL) {
         return FARO_ERR_NO_MEMORY;
@@ -47,8 +47,8 @@ static faro_status_t read_options(faro_sources_t *sources, const faro_options_t 
             return faro_fail(FARO_ERR_INVALID, "setting %zu of the options has no name or no value",
                              i);
         }
-        status = insert(sources, place, faro_span_of(options.settings[i].name),
-                        faro_span_of(options.settings[i].value), "--mca or the program's options");
+        status = insert(sources, place, faro_text_of(options.settings[i].name),
+                        faro_text_of(options.settings[i].value), "--mca or the program's options");
     }
     return status;
 }
@@ -59,11 +59,11 @@ static faro_status_t read_environment(faro_sources_t *sources, const char *prefi
     for (char **entry = environ; status == FARO_OK && entry != NULL && *entry != NULL; entry++) {
         const char *text = faro_after_prefix(*entry, prefix);
         if (text != NULL) {
-            faro_span_t value = faro_span_of(text);
-            const faro_span_t name = faro_span_take(&value, '=');
+            faro_text_t value = faro_text_of(text);
+            const faro_text_t name = faro_text_take(&value, '=');
             status = insert(sources, sources->assignments.prev, name, value,
                             faro_arena_format(sources->arena, "environment variable %s%.*s", prefix,
-                                              FARO_SPAN_ARGS(name)));
+                                              FARO_TEXT_ARGS(name)));
         }
     }
     return status;
@@ -89,11 +89,11 @@ faro_status_t faro_sources_init(faro_sources_t *sources, faro_arena_t *arena,
 static faro_status_t read_lines(faro_sources_t *sources, const char *path, faro_param_file_t file)
 {
     faro_link_t *place = sources->assignments.prev;
-    faro_span_t name;
-    faro_span_t value;
+    faro_text_t name;
+    faro_text_t value;
     faro_status_t status;
     while ((status = faro_param_file_next(&file, &name, &value)) == FARO_OK) {
-        if (faro_span_equals(name, "mca_base_param_files")) {
+        if (faro_text_is(name, "mca_base_param_files")) {
             status = faro_fail(FARO_ERR_INVALID, "mca_base_param_files cannot be set in a file");
         } else {
             status = insert(sources, place, name, value,

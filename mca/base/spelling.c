@@ -13,7 +13,7 @@ static bool same_letter(char a, char b)
     return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-size_t faro_spelling_distance(faro_span_t a, faro_span_t b)
+size_t faro_spelling_distance(faro_text_t a, faro_text_t b)
 {
     const size_t height = faro_min(a.size, LONGEST);
     const size_t width = faro_min(b.size, LONGEST);
@@ -29,9 +29,9 @@ size_t faro_spelling_distance(faro_span_t a, faro_span_t b)
                 continue;
             }
             row[j] = faro_min(faro_min(above[j], row[j - 1]) + 1,
-                              above[j - 1] + !same_letter(a.start[i - 1], b.start[j - 1]));
-            if (i > 1 && j > 1 && same_letter(a.start[i - 1], b.start[j - 2]) &&
-                same_letter(a.start[i - 2], b.start[j - 1])) {
+                              above[j - 1] + !same_letter(a.data[i - 1], b.data[j - 1]));
+            if (i > 1 && j > 1 && same_letter(a.data[i - 1], b.data[j - 2]) &&
+                same_letter(a.data[i - 2], b.data[j - 1])) {
                 row[j] = faro_min(row[j], two_above[j - 2] + 1);
             }
         }
@@ -41,7 +41,7 @@ size_t faro_spelling_distance(faro_span_t a, faro_span_t b)
 
 void faro_guess_offer(faro_guess_t *guess, const char *name)
 {
-    const size_t distance = faro_spelling_distance(guess->typed, faro_span_of(name));
+    const size_t distance = faro_spelling_distance(guess->typed, faro_text_of(name));
     if (guess->nearest == NULL || distance < guess->distance) {
         guess->nearest = name;
         guess->distance = distance;

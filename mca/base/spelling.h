@@ -2,14 +2,14 @@
 #ifndef FARO_MCA_BASE_SPELLING_H
 #define FARO_MCA_BASE_SPELLING_H
 
-#include "mca/base/span.h"
+#include <faro/text.h>
 
 /* How many letters must be added, dropped, changed or swapped with a neighbour. Case is ignored. */
-size_t faro_spelling_distance(faro_span_t a, faro_span_t b);
+size_t faro_spelling_distance(faro_text_t a, faro_text_t b);
 
 /* Start with only `typed` set, and offer each known name. The first of the nearest is kept. */
 typedef struct faro_guess {
-    faro_span_t typed;
+    faro_text_t typed;
     const char *nearest;
     size_t distance;
 } faro_guess_t;

@@ -103,7 +103,7 @@ size_t faro_mca_index(const faro_mca_t *mca, const faro_framework_t *framework);
 
 /* Lists the files on the component path, the first time. It loads none. */
 faro_status_t faro_mca_scan(faro_mca_t *mca);
-faro_plugin_t *faro_framework_find(const faro_framework_state_t *home, faro_span_t name);
+faro_plugin_t *faro_framework_find(const faro_framework_state_t *home, faro_text_t name);
 /* FARO_ERR_PLUGIN, described, if the filter has a name that no file on the path has. */
 faro_status_t faro_framework_check_names(const faro_framework_state_t *home);
 /* Loads what the filter allows. Fails for a bad value, or a named plugin that cannot be had. */

@@ -65,8 +65,8 @@ static bool load_possible_owners(faro_mca_t *mca, const char *name, size_t dista
     for (size_t i = 0; i < mca->num_frameworks; i++) {
         FARO_LIST_FOR_EACH (link, &mca->frameworks[i].plugins) {
             faro_plugin_t *plugin = faro_plugin_at(link);
-            const faro_span_t prefix = faro_span_of(plugin->prefix);
-            const faro_span_t start = {name, strnlen(name, prefix.size)};
+            const faro_text_t prefix = faro_text_of(plugin->prefix);
+            const faro_text_t start = {name, strnlen(name, prefix.size)};
             if (faro_spelling_distance(start, prefix) <= distance &&
                 (faro_plugin_load(plugin) != FARO_OK || plugin->stage == FARO_PLUGIN_BROKEN)) {
                 can_judge = false;
@@ -85,7 +85,7 @@ static void warn_if_unknown(const listener_t *listener, faro_mca_t *mca,
         return;
     }
     (void)load_possible_owners(mca, name, NEAR_PREFIX); /* it only makes the guess better */
-    faro_guess_t guess = {.typed = faro_span_of(name)};
+    faro_guess_t guess = {.typed = faro_text_of(name)};
     FARO_LIST_FOR_EACH (link, &mca->registry.params) {
         faro_guess_offer(&guess, FARO_CONTAINER_OF(link, faro_registered_t, link)->row.name);
     }

@@ -4,6 +4,8 @@
 
 #include "opal/util/services.h"
 
+#include <faro/buffer.h>
+
 #include <pthread.h>
 #include <stdatomic.h>
 

@@ -10,6 +10,8 @@
 #include "opal/stats/statistics.h"
 #include "opal/util/util.h"
 
+#include <faro/buffer.h>
+
 typedef struct faro_meter faro_meter_t;
 typedef struct faro_timeline faro_timeline_t;
 

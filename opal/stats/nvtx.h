@@ -2,7 +2,7 @@
 #ifndef FARO_OPAL_NVTX_H
 #define FARO_OPAL_NVTX_H
 
-#include <faro/statistics.h>
+#include <faro/counters.h>
 
 /* Returns what faro_nvtx_end needs. */
 uint64_t faro_nvtx_begin(faro_timer_t timer, uint32_t shuffle);

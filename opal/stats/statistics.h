@@ -2,7 +2,7 @@
 #ifndef FARO_OPAL_STATISTICS_H
 #define FARO_OPAL_STATISTICS_H
 
-#include <faro/statistics.h>
+#include <faro/counters.h>
 
 enum {
     FARO_NUM_DIRECTIONS = FARO_RECEIVED + 1,

@@ -4,17 +4,8 @@
 
 #include <faro/status.h>
 
-enum { FARO_ERROR_SIZE = 4096, FARO_FAILURE_SIZE = 1024 };
-
-typedef struct faro_failure {
-    faro_status_t status;
-    char message[FARO_FAILURE_SIZE];
-} faro_failure_t;
-
-/* Records `status` with this thread's message, unless it is FARO_OK or a failure is recorded. */
-void faro_failure_keep_first(faro_failure_t *failure, faro_status_t status);
-/* Returns the recorded status, and makes a failure this thread's last. */
-faro_status_t faro_failure_raise(const faro_failure_t *failure);
+/* How much of a message other ranks are told. */
+enum { FARO_FAILURE_SIZE = 1024 };
 
 /* Keeps this thread's message across a clean-up that may set another. */
 typedef struct faro_saved_error {

@@ -1,5 +1,5 @@
 /* Writing text into JSON. Whoever owns the stream checks it for errors. */
-#include "opal/util/json.h"
+#include <faro/text.h>
 
 #include <stdint.h>
 
@@ -26,10 +26,10 @@ static size_t character_length(const unsigned char *text)
                : length;
 }
 
-void faro_json_string(const char *text, FILE *out)
+void faro_write_json_string(const char *string, FILE *out)
 {
     (void)fputc('"', out);
-    for (const unsigned char *at = (const unsigned char *)text; *at != '\0';) {
+    for (const unsigned char *at = (const unsigned char *)string; *at != '\0';) {
         const size_t length = character_length(at);
         if (length == 0) {
             (void)fputs("\\ufffd", out);

@@ -2,7 +2,7 @@
 #ifndef FARO_OPAL_SERVICES_H
 #define FARO_OPAL_SERVICES_H
 
-#include <faro/buffer.h>
+#include <faro/status.h>
 
 typedef struct faro_loop faro_loop_t;
 typedef struct faro_placement faro_placement_t;
@@ -11,7 +11,7 @@ typedef struct faro_services {
     /* This rank, for messages; -1 until an engine or the launcher has said. */
     int rank;
     faro_loop_t *loop;
-    faro_buffer_manager_t *buffers;
+    struct faro_buffer_manager *buffers;
     /* It learns of the host's other ranks once there is an engine. */
     faro_placement_t *placement;
     struct faro_disk *disk;

@@ -63,6 +63,13 @@ static inline void faro_copy_sized(void *ours, size_t our_size, const void *thei
     memcpy(ours, theirs, faro_min(our_size, their_size));
 }
 
+/* What follows `prefix` in `string`, or NULL if it does not start so. */
+static inline const char *faro_after_prefix(const char *string, const char *prefix)
+{
+    const size_t length = strlen(prefix);
+    return strncmp(string, prefix, length) == 0 ? string + length : NULL;
+}
+
 static inline int64_t faro_now_ns(void)
 {
     struct timespec now = {0};

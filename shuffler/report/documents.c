@@ -2,8 +2,9 @@
  */
 #include "opal/stats/timeline.h"
 #include "opal/topology/placement.h"
-#include "opal/util/json.h"
 #include "shuffler/report/report.h"
+
+#include <faro/text.h>
 
 #include <inttypes.h>
 #include <sys/utsname.h>
@@ -17,13 +18,14 @@ typedef struct identity {
     char binding[BINDING_SIZE];
 } identity_t;
 
-static void identify(const faro_context_t *ctx, identity_t *identity)
+static void identify(const faro_report_t *report, identity_t *identity)
 {
     if (uname(&identity->system) != 0) {
         identity->system.nodename[0] = '\0';
     }
-    identity->transports = ctx->engine->attributes(ctx->engine)->transports;
-    faro_placement_describe(ctx->services.placement, sizeof identity->binding, identity->binding);
+    identity->transports = report->self.engine->attributes(report->self.engine)->transports;
+    faro_placement_describe(report->self.services->placement, sizeof identity->binding,
+                            identity->binding);
 }
 
 /* With commas between them. */
@@ -31,7 +33,7 @@ static void write_missing_ranks(const faro_report_t *report, const faro_document
                                 FILE *out)
 {
     const char *separator = "";
-    for (int rank = 0; rank < report->ctx->size; rank++) {
+    for (int rank = 0; rank < report->self.size; rank++) {
         if (!document->is_included[rank]) {
             (void)fprintf(out, "%s%d", separator, rank);
             separator = ", ";
@@ -42,7 +44,7 @@ static void write_missing_ranks(const faro_report_t *report, const faro_document
 static void write_member(const char *key, const char *text, FILE *out)
 {
     (void)fprintf(out, "\"%s\":", key);
-    faro_json_string(text, out);
+    faro_write_json_string(text, out);
     (void)fputc(',', out);
 }
 
@@ -50,18 +52,17 @@ static void write_member(const char *key, const char *text, FILE *out)
 
 static void table_head(const faro_report_t *report, FILE *out)
 {
-    const int size = report->ctx->size;
+    const int size = report->self.size;
     (void)fprintf(out, "faro: statistics of %d rank%s\n", size, size > 1 ? "s" : "");
 }
 
 static bool table_piece(const faro_report_t *report, const faro_document_t *document, FILE *out)
 {
     (void)document;
-    const faro_context_t *ctx = report->ctx;
     identity_t identity;
-    identify(ctx, &identity);
-    (void)fprintf(out, "  rank %d on %s: %s; ", ctx->rank, identity.system.nodename,
-                  faro_components(ctx));
+    identify(report, &identity);
+    (void)fprintf(out, "  rank %d on %s: %s; ", report->self.rank, identity.system.nodename,
+                  report->components);
     if (identity.transports[0] != '\0') {
         (void)fprintf(out, "transports: %s; ", identity.transports);
     }
@@ -71,7 +72,7 @@ static bool table_piece(const faro_report_t *report, const faro_document_t *docu
 
 static void table_tail(const faro_report_t *report, const faro_document_t *document, FILE *out)
 {
-    if (document->summary.ranks < (uint64_t)report->ctx->size) {
+    if (document->summary.ranks < (uint64_t)report->self.size) {
         (void)fputs("  ranks that did not report, and are left out: ", out);
         write_missing_ranks(report, document, out);
         (void)fputc('\n', out);
@@ -83,18 +84,17 @@ static void table_tail(const faro_report_t *report, const faro_document_t *docum
 
 static void json_head(const faro_report_t *report, FILE *out)
 {
-    (void)fprintf(out, "{\"version\":%d,\"size\":%d,\"ranks\":[", JSON_VERSION, report->ctx->size);
+    (void)fprintf(out, "{\"version\":%d,\"size\":%d,\"ranks\":[", JSON_VERSION, report->self.size);
 }
 
 static bool json_piece(const faro_report_t *report, const faro_document_t *document, FILE *out)
 {
     (void)document;
-    const faro_context_t *ctx = report->ctx;
     identity_t identity;
-    identify(ctx, &identity);
-    (void)fprintf(out, ",\n{\"rank\":%d,", ctx->rank);
+    identify(report, &identity);
+    (void)fprintf(out, ",\n{\"rank\":%d,", report->self.rank);
     write_member("host", identity.system.nodename, out);
-    write_member("components", faro_components(ctx), out);
+    write_member("components", report->components, out);
     write_member("transports", identity.transports, out);
     write_member("binding", identity.binding, out);
     (void)fputc('\n', out);
@@ -122,13 +122,13 @@ static void trace_head(const faro_report_t *report, FILE *out)
 
 static void name_process(const faro_report_t *report, FILE *out)
 {
-    const faro_context_t *ctx = report->ctx;
     identity_t identity;
-    identify(ctx, &identity);
+    identify(report, &identity);
     char title[TITLE_SIZE] = "";
-    faro_text_append(title, sizeof title, "rank %d on %s", ctx->rank, identity.system.nodename);
+    faro_text_append(title, sizeof title, "rank %d on %s", report->self.rank,
+                     identity.system.nodename);
     (void)fprintf(out, ",\n{\"name\":\"process_name\",\"ph\":\"M\",\"pid\":%d,\"args\":{",
-                  ctx->rank);
+                  report->self.rank);
     write_member("name", title, out);
     (void)fprintf(out, "\"dropped_ranges\":%" PRIu64 "}}", faro_timeline_dropped(report->timeline));
 }
@@ -138,7 +138,7 @@ static bool trace_piece(const faro_report_t *report, const faro_document_t *docu
     if (document->pieces_given == 0) {
         name_process(report, out);
     }
-    return faro_timeline_write_some(report->timeline, report->ctx->rank, document->zero_ns, out);
+    return faro_timeline_write_some(report->timeline, report->self.rank, document->zero_ns, out);
 }
 
 static void trace_tail(const faro_report_t *report, const faro_document_t *document, FILE *out)

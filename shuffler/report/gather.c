@@ -59,7 +59,7 @@ static faro_status_t post(faro_report_t *report, const faro_document_t *document
 {
     const header_t header = {word, (uint32_t)(document - report->documents), time_ns};
     const faro_status_t status =
-        peer == report->ctx->rank ? deliver(report, peer, &header, data, size)
+        peer == report->self.rank ? deliver(report, peer, &header, data, size)
                                   : report->engine->send(report->engine, peer, report->tag, &header,
                                                          sizeof header, data, size, NULL, NULL);
     /* The engine reports its other failures itself, and the document names the ranks it lacks. */
@@ -99,9 +99,8 @@ static void give_piece(faro_report_t *report, faro_document_t *document)
 /* The rank that is being asked, or -1 once all have been. */
 static int source_of(const faro_report_t *report, const faro_document_t *document)
 {
-    const faro_context_t *ctx = report->ctx;
-    return document->writer == ctx->rank && document->ranks_done < ctx->size
-               ? (ctx->rank + document->ranks_done) % ctx->size
+    return document->writer == report->self.rank && document->ranks_done < report->self.size
+               ? (report->self.rank + document->ranks_done) % report->self.size
                : -1;
 }
 
@@ -216,7 +215,7 @@ static void on_message(comm_engine_t *engine, const faro_am_t *message, void *ar
     if (header.document < FARO_NUM_DOCUMENTS) {
         faro_failure_keep_first(&report->failure, deliver(report, message->source, &header,
                                                           message->data, message->data_size));
-        faro_loop_schedule(report->ctx->services.loop, &report->task);
+        faro_loop_schedule(report->self.services->loop, &report->task);
     }
 }
 
@@ -226,20 +225,20 @@ static void on_peer_lost(comm_engine_t *engine, int peer, const char *reason, vo
     (void)reason;
     faro_report_t *report = arg;
     report->is_lost[peer] = report->has_losses = true;
-    faro_loop_schedule(report->ctx->services.loop, &report->task);
+    faro_loop_schedule(report->self.services->loop, &report->task);
 }
 
 faro_status_t faro_gather_init(faro_report_t *report)
 {
-    const faro_context_t *ctx = report->ctx;
-    report->is_lost = calloc((size_t)ctx->size, sizeof report->is_lost[0]);
+    report->is_lost = calloc((size_t)report->self.size, sizeof report->is_lost[0]);
     if (report->is_lost == NULL) {
         return faro_fail_no_memory("the report of statistics");
     }
-    report->engine = faro_comm_internal(ctx->engine);
+    report->engine = faro_comm_internal(report->self.engine);
     report->task = (faro_task_t)FARO_TASK_HELD(attend);
     faro_list_init(&report->inbox);
-    const faro_status_t status = faro_comm_claim_tag(ctx->engine, on_message, report, &report->tag);
+    const faro_status_t status =
+        faro_comm_claim_tag(report->self.engine, on_message, report, &report->tag);
     return status == FARO_OK ? report->engine->watch_peers(report->engine, on_peer_lost, report)
                              : status;
 }
@@ -259,7 +258,7 @@ static bool is_settled(void *arg)
 
 void faro_gather_begin(faro_report_t *report)
 {
-    faro_loop_t *loop = report->ctx->services.loop;
+    faro_loop_t *loop = report->self.services->loop;
     for (size_t i = 0; i < FARO_NUM_DOCUMENTS; i++) {
         ask(report, &report->documents[i]);
     }
@@ -276,7 +275,7 @@ void faro_gather_cleanup(faro_report_t *report)
     if (report->engine == NULL) {
         return;
     }
-    faro_loop_retire(report->ctx->services.loop, &report->task);
+    faro_loop_retire(report->self.services->loop, &report->task);
     for (faro_link_t *link; (link = faro_list_pop_front(&report->inbox)) != NULL;) {
         free(FARO_CONTAINER_OF(link, letter_t, link));
     }

@@ -17,12 +17,12 @@ static uint32_t wish(size_t document)
     return UINT32_C(1) << document;
 }
 
-uint32_t faro_report_wishes(const faro_config_t *config)
+uint32_t faro_report_wishes(const faro_report_config_t *config)
 {
-    return (config->statistics ? wish(FARO_DOCUMENT_TABLE) : 0) |
-           (config->statistics_json[0] != '\0' ? wish(FARO_DOCUMENT_JSON) : 0) |
-           (config->statistics_trace[0] != '\0' ? wish(FARO_DOCUMENT_TRACE) : 0) |
-           (config->statistics_collect ? wish(FARO_NUM_DOCUMENTS) : 0);
+    return (config->table ? wish(FARO_DOCUMENT_TABLE) : 0) |
+           (config->json[0] != '\0' ? wish(FARO_DOCUMENT_JSON) : 0) |
+           (config->trace[0] != '\0' ? wish(FARO_DOCUMENT_TRACE) : 0) |
+           (config->collect ? wish(FARO_NUM_DOCUMENTS) : 0);
 }
 
 void faro_report_plan_add(faro_report_plan_t *plan, int rank, uint32_t wishes)
@@ -44,7 +44,7 @@ static faro_status_t fail_to_write(const faro_report_t *report, const faro_docum
                                    int error)
 {
     return faro_fail_errno(error, "%s: rank %d cannot write %s", document->format->parameter,
-                           report->ctx->rank,
+                           report->self.rank,
                            document->path != NULL ? document->path : "the table");
 }
 
@@ -69,18 +69,17 @@ static bool is_regular(const faro_document_t *document, struct stat *info)
 
 static faro_status_t open_documents(faro_report_t *report)
 {
-    const faro_context_t *ctx = report->ctx;
     faro_document_t *json = &report->documents[FARO_DOCUMENT_JSON];
     faro_document_t *trace = &report->documents[FARO_DOCUMENT_TRACE];
-    json->path = ctx->config.statistics_json;
-    trace->path = ctx->config.statistics_trace;
+    json->path = report->self.config->json;
+    trace->path = report->self.config->trace;
 
     for (size_t i = 0; i < FARO_NUM_DOCUMENTS; i++) {
         faro_document_t *document = &report->documents[i];
-        if (document->writer != ctx->rank) {
+        if (document->writer != report->self.rank) {
             continue;
         }
-        document->is_included = calloc((size_t)ctx->size, sizeof document->is_included[0]);
+        document->is_included = calloc((size_t)report->self.size, sizeof document->is_included[0]);
         if (document->is_included == NULL) {
             return faro_fail_no_memory("the report of statistics");
         }
@@ -103,38 +102,48 @@ static faro_status_t open_documents(faro_report_t *report)
 
 static faro_status_t start_counting(faro_report_t *report)
 {
-    faro_context_t *ctx = report->ctx;
     faro_status_t status = open_documents(report);
-    if (status == FARO_OK && report->documents[FARO_DOCUMENT_TRACE].writer >= 0) {
-        status =
-            faro_timeline_create((size_t)ctx->config.statistics_trace_ranges, &report->timeline);
+    if (status != FARO_OK) {
+        return status;
     }
-    if (status == FARO_OK) {
-        status = faro_meter_create(ctx->size, ctx->services.buffers, report->timeline, &ctx->meter);
+    if (report->documents[FARO_DOCUMENT_TRACE].writer >= 0) {
+        status = faro_timeline_create((size_t)report->self.config->trace_ranges, &report->timeline);
+        if (status != FARO_OK) {
+            return status;
+        }
     }
+    status = faro_meter_create(report->self.size, report->self.services->buffers, report->timeline,
+                               &report->meter);
     return status == FARO_OK ? faro_gather_init(report) : status;
 }
 
-faro_status_t faro_report_create(faro_context_t *ctx, const faro_report_plan_t *plan)
+faro_status_t faro_report_create(const faro_reporter_t *reporter, const faro_report_plan_t *plan,
+                                 faro_report_t **report)
 {
     if (plan->wishes == 0) {
+        *report = NULL;
         return FARO_OK;
     }
-    faro_report_t *self = calloc(1, sizeof *self);
-    if (self == NULL) {
+    faro_report_t *made = calloc(1, sizeof *made);
+    if (made == NULL) {
         return faro_fail_no_memory("the report of statistics");
     }
-    self->ctx = ctx;
-    self->zero_ns = plan->zero_ns;
+    made->self = *reporter;
+    made->zero_ns = plan->zero_ns;
     for (size_t i = 0; i < FARO_NUM_DOCUMENTS; i++) {
-        self->documents[i].format = &faro_formats[i];
-        self->documents[i].writer = (plan->wishes & wish(i)) != 0 ? plan->writers[i] : -1;
+        made->documents[i].format = &faro_formats[i];
+        made->documents[i].writer = (plan->wishes & wish(i)) != 0 ? plan->writers[i] : -1;
     }
-    ctx->report = self;
-    return start_counting(self);
+    *report = made;
+    return start_counting(made);
 }
 
-static void note_error(faro_document_t *document, bool has_failed)
+faro_meter_t *faro_report_meter(const faro_report_t *report)
+{
+    return report != NULL ? report->meter : NULL;
+}
+
+static void keep_error(faro_document_t *document, bool has_failed)
 {
     if (has_failed && document->error == 0) {
         document->error = errno != 0 ? errno : EIO;
@@ -145,18 +154,18 @@ void faro_document_append(faro_document_t *document, const char *text, size_t si
 {
     const size_t skipped = !document->has_pieces && size > 0 && text[0] == ',' ? 1 : 0;
     document->has_pieces = true;
-    note_error(document, fwrite(text + skipped, 1, size - skipped, document->out) < size - skipped);
+    keep_error(document, fwrite(text + skipped, 1, size - skipped, document->out) < size - skipped);
 }
 
-void faro_report_begin(faro_report_t *report)
+void faro_report_begin(faro_report_t *report, const char *components)
 {
     if (report == NULL) {
         return;
     }
-    faro_failure_keep_first(&report->failure,
-                            faro_meter_read(report->ctx->meter, &report->figures));
+    report->components = components;
+    faro_failure_keep_first(&report->failure, faro_meter_read(report->meter, &report->figures));
     if (report->timeline != NULL && faro_timeline_dropped(report->timeline) > 0) {
-        faro_log(&report->ctx->services, "statistics_trace",
+        faro_log(report->self.services, "statistics_trace",
                  "the earliest %" PRIu64 " ranges are left out: raise statistics_trace_ranges",
                  faro_timeline_dropped(report->timeline));
     }
@@ -164,7 +173,7 @@ void faro_report_begin(faro_report_t *report)
         faro_document_t *document = &report->documents[i];
         struct stat info;
         if (is_regular(document, &info)) {
-            note_error(document, ftruncate(fileno(document->out), 0) != 0);
+            keep_error(document, ftruncate(fileno(document->out), 0) != 0);
         }
         if (document->out != NULL) {
             document->format->write_head(report, document->out);
@@ -176,19 +185,19 @@ void faro_report_begin(faro_report_t *report)
 static faro_status_t complete(const faro_report_t *report, faro_document_t *document)
 {
     document->format->write_tail(report, document, document->out);
-    note_error(document, ferror(document->out) != 0);
-    note_error(document, fclose(document->out) != 0);
+    keep_error(document, ferror(document->out) != 0);
+    keep_error(document, fclose(document->out) != 0);
     document->out = NULL;
     if (document->error != 0) {
         return fail_to_write(report, document, document->error);
     }
     if (document->path == NULL) {
         (void)fputs(document->text, stderr); /* there is nowhere to report that this failed */
-    } else if (document->summary.ranks < (uint64_t)report->ctx->size &&
+    } else if (document->summary.ranks < (uint64_t)report->self.size &&
                report->failure.status == FARO_OK) {
-        faro_log(&report->ctx->services, document->format->parameter,
+        faro_log(report->self.services, document->format->parameter,
                  "only %" PRIu64 " of %d ranks reported", document->summary.ranks,
-                 report->ctx->size);
+                 report->self.size);
     }
     return FARO_OK;
 }
@@ -221,7 +230,7 @@ void faro_report_destroy(faro_report_t *report)
         free(document->text);
         free(document->is_included);
     }
-    faro_meter_destroy(report->ctx->meter);
+    faro_meter_destroy(report->meter);
     faro_timeline_destroy(report->timeline);
     faro_statistics_free(report->figures);
     free(report->is_lost);

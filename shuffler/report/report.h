@@ -6,9 +6,31 @@
 #define FARO_SHUFFLER_REPORT_H
 
 #include "opal/progress/loop.h"
+#include "opal/stats/meter.h"
 #include "opal/stats/summary.h"
 #include "opal/util/error.h"
-#include "shuffler/runtime/context.h"
+
+#include <faro/comm.h>
+
+typedef struct faro_report faro_report_t;
+
+/* The parameters that start with "statistics". */
+typedef struct faro_report_config {
+    bool table;
+    bool collect;
+    const char *json;
+    const char *trace;
+    int64_t trace_ranges;
+} faro_report_config_t;
+
+/* The rank that reports. What it points to outlives the report. */
+typedef struct faro_reporter {
+    const faro_report_config_t *config;
+    const faro_services_t *services;
+    comm_engine_t *engine;
+    int rank;
+    int size;
+} faro_reporter_t;
 
 typedef enum faro_document_kind {
     FARO_DOCUMENT_TABLE,
@@ -26,16 +48,19 @@ typedef struct faro_report_plan {
 } faro_report_plan_t;
 
 /* What one rank wants, as bits. The ranks are added in ascending order. */
-uint32_t faro_report_wishes(const faro_config_t *config);
+uint32_t faro_report_wishes(const faro_report_config_t *config);
 void faro_report_plan_add(faro_report_plan_t *plan, int rank, uint32_t wishes);
 bool faro_report_plan_has_files(const faro_report_plan_t *plan);
 
-/* If any rank wants statistics, gives the context a meter and a report, which faro_report_destroy
- * frees even if this fails. The three calls that follow ignore NULL. */
-faro_status_t faro_report_create(faro_context_t *ctx, const faro_report_plan_t *plan);
+/* Gives NULL if no rank wants statistics. Even on a failure it may give a report, for
+ * faro_report_destroy. The calls that follow ignore NULL. */
+faro_status_t faro_report_create(const faro_reporter_t *reporter, const faro_report_plan_t *plan,
+                                 faro_report_t **report);
+/* What counts for the whole context. It belongs to the report. */
+faro_meter_t *faro_report_meter(const faro_report_t *report);
 /* The figures are final, and no other thread uses the context. The parts then move while the engine
- * finalizes. */
-void faro_report_begin(faro_report_t *report);
+ * finalizes. `components` lasts as long as the report. */
+void faro_report_begin(faro_report_t *report, const char *components);
 /* After that: completes this rank's documents with the parts that came. */
 faro_status_t faro_report_end(faro_report_t *report);
 /* The engine has been destroyed, and the loop has not. */
@@ -89,7 +114,9 @@ struct faro_document {
 };
 
 struct faro_report {
-    faro_context_t *ctx;
+    faro_reporter_t self;
+    const char *components;
+    faro_meter_t *meter;
     faro_timeline_t *timeline; /* NULL with no trace */
     int64_t zero_ns;           /* if this rank writes the trace: its start */
     faro_statistics_t *figures;

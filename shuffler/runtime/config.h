@@ -3,6 +3,7 @@
 #define FARO_SHUFFLER_CONFIG_H
 
 #include "mca/base/base.h"
+#include "shuffler/report/report.h"
 
 typedef struct faro_config {
     size_t memory_limit;
@@ -13,12 +14,8 @@ typedef struct faro_config {
     const char *progress_thread_cpus;
     int64_t max_partitions;
     size_t block_size;
-    bool statistics;
     size_t device_block_size;
-    bool statistics_collect;
-    const char *statistics_json;
-    const char *statistics_trace;
-    int64_t statistics_trace_ranges;
+    faro_report_config_t statistics;
 } faro_config_t;
 
 /* Lowest layer first; ends with NULL. */

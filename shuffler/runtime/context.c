@@ -230,7 +230,7 @@ faro_status_t faro_finalize(faro_context_t *ctx)
     const size_t cancelled = faro_shuffler_destroy_all(ctx);
     faro_reader_close_all(ctx);
     faro_mpe_leave(ctx->exchange);
-    faro_report_begin(ctx->report);
+    faro_report_begin(ctx->report, faro_components(ctx));
 
     faro_failure_t failure = {0};
     faro_failure_keep_first(&failure, ctx->engine->finalize(ctx->engine));

@@ -12,8 +12,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-typedef struct faro_report faro_report_t;
-
 struct faro_context {
     faro_services_t services;
     faro_config_t config;

@@ -54,7 +54,7 @@ static faro_status_t write_card(const faro_context_t *ctx, faro_status_t own, ch
     if (out == NULL) {
         return faro_fail_no_memory("what this rank tells the others");
     }
-    const card_head_t head = {own, faro_report_wishes(&ctx->config)};
+    const card_head_t head = {own, faro_report_wishes(&ctx->config.statistics)};
     (void)fwrite(&head, sizeof head, 1, out);
     write_text(out, system.nodename);
     write_text(out, faro_placement_cpus(ctx->services.placement));
@@ -201,6 +201,18 @@ static void print_warnings(const card_t *cards, int size)
     }
 }
 
+static faro_status_t create_report(faro_context_t *ctx, const faro_report_plan_t *plan)
+{
+    const faro_reporter_t reporter = {.config = &ctx->config.statistics,
+                                      .services = &ctx->services,
+                                      .engine = ctx->engine,
+                                      .rank = ctx->rank,
+                                      .size = ctx->size};
+    const faro_status_t status = faro_report_create(&reporter, plan, &ctx->report);
+    ctx->meter = faro_report_meter(ctx->report);
+    return status;
+}
+
 static faro_status_t meet_processes(faro_context_t *ctx, faro_status_t own,
                                     faro_report_plan_t *plan)
 {
@@ -220,7 +232,7 @@ static faro_status_t meet_processes(faro_context_t *ctx, faro_status_t own,
     end_round(&round);
 
     if (status == FARO_OK) {
-        status = faro_report_create(ctx, plan);
+        status = create_report(ctx, plan);
     }
     if (faro_report_plan_has_files(plan)) {
         status = go_round(ctx, status, &round);
@@ -232,13 +244,13 @@ static faro_status_t meet_processes(faro_context_t *ctx, faro_status_t own,
 /* They are made one after another, and all have the same card. */
 static faro_status_t meet_threads(faro_context_t *ctx, faro_report_plan_t *plan)
 {
-    faro_report_plan_add(plan, 0, faro_report_wishes(&ctx->config));
+    faro_report_plan_add(plan, 0, faro_report_wishes(&ctx->config.statistics));
     if (ctx->rank == 0) {
         faro_mca_print_warnings(ctx->mca);
     }
     const faro_status_t status = faro_placement_set_neighbours(
         ctx->services.placement, (size_t)ctx->size, (size_t)ctx->rank, NULL);
-    return status == FARO_OK ? faro_report_create(ctx, plan) : status;
+    return status == FARO_OK ? create_report(ctx, plan) : status;
 }
 
 faro_status_t faro_meeting_hold(faro_context_t *ctx, faro_status_t own)

@@ -16,20 +16,20 @@ enum { PARTITIONS_READ = 8, MANY_PARTITIONS = 512 };
 typedef struct replay {
     faro_exchange_t exchange;
     faro_context_t *ctx;
-    faro_span_t input;
+    faro_text_t input;
     struct {
         faro_chunk_header_t header;
         char body[UINT16_MAX];
     } metadata;
 } replay_t;
 
-static bool take(faro_span_t *input, void *bytes, size_t size)
+static bool take(faro_text_t *input, void *bytes, size_t size)
 {
     if (size > input->size) {
         return false;
     }
-    memcpy(bytes, input->start, size);
-    *input = faro_span_skip(*input, size);
+    memcpy(bytes, input->data, size);
+    *input = faro_text_from(*input, size);
     return true;
 }
 
@@ -148,7 +148,7 @@ static void read_partition(faro_shuffler_t *shuffler, uint32_t partition)
     faro_reader_close(reader);
 }
 
-void check_chunks(faro_span_t input, unsigned options)
+void check_chunks(faro_text_t input, unsigned options)
 {
     static replay_t replay;
     if (replay.ctx == NULL) {

@@ -2,7 +2,7 @@
 #ifndef FARO_TESTS_FUZZ_CHUNKS_H
 #define FARO_TESTS_FUZZ_CHUNKS_H
 
-#include "mca/base/span.h"
+#include <faro/text.h>
 
 typedef enum chunks_option {
     CHUNKS_SHARED_LANES = 1 << 0, /* so many partitions that a chunk may have several */
@@ -10,6 +10,6 @@ typedef enum chunks_option {
 } chunks_option_t;
 
 /* Each chunk of the input is: body size (16 bits), annex size (16 bits), header, body, annex. */
-void check_chunks(faro_span_t input, unsigned options);
+void check_chunks(faro_text_t input, unsigned options);
 
 #endif

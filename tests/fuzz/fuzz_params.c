@@ -42,9 +42,9 @@ static void check_size(const char *text)
     REQUIRE(error > -2 && error < 3);
 }
 
-static void check_value(faro_span_t span)
+static void check_value(faro_text_t value)
 {
-    char *text = strndup(span.start, span.size);
+    char *text = strndup(value.data, value.size);
     REQUIRE(text != NULL);
     check_integer(text);
     check_size(text);
@@ -54,22 +54,21 @@ static void check_value(faro_span_t span)
     free(text);
 }
 
-static bool is_within_a_line(faro_span_t part, faro_span_t whole)
+static bool is_within_a_line(faro_text_t part, faro_text_t whole)
 {
-    return part.start >= whole.start && part.start + part.size <= whole.start + whole.size &&
-           memchr(part.start, '\n', part.size) == NULL &&
-           memchr(part.start, '\0', part.size) == NULL;
+    return part.data >= whole.data && part.data + part.size <= whole.data + whole.size &&
+           memchr(part.data, '\n', part.size) == NULL && memchr(part.data, '\0', part.size) == NULL;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const faro_span_t input = {(const char *)data, size};
+    const faro_text_t input = {(const char *)data, size};
     check_value(input);
 
-    faro_param_file_t file = faro_param_file_start(input.start, input.size);
+    faro_param_file_t file = faro_param_file_start(input.data, input.size);
     for (size_t line = 0;; line = file.line) {
-        faro_span_t name;
-        faro_span_t value;
+        faro_text_t name;
+        faro_text_t value;
         const faro_status_t status = faro_param_file_next(&file, &name, &value);
         if (status == FARO_END) {
             return 0;

@@ -29,17 +29,17 @@ static void check_decoded_packet(const faro_wire_t *wire, size_t data_size)
 }
 
 /* The size of the packet's data, then its header. */
-static void check_packet(faro_span_t input)
+static void check_packet(faro_text_t input)
 {
     size_t data_size;
     if (input.size <= sizeof data_size) {
         return;
     }
-    memcpy(&data_size, input.start, sizeof data_size);
+    memcpy(&data_size, input.data, sizeof data_size);
     const size_t size = input.size - sizeof data_size;
     char *bytes = malloc(size);
     REQUIRE(bytes != NULL);
-    memcpy(bytes, input.start + sizeof data_size, size);
+    memcpy(bytes, input.data + sizeof data_size, size);
     if (size % sizeof(uint64_t) == 0) {
         faro_wire_seal(bytes, size, data_size);
     }
@@ -51,22 +51,22 @@ static void check_packet(faro_span_t input)
 }
 
 /* The input is tried as a frame, and then as the body of a sound one. */
-static void check_frame(faro_span_t input)
+static void check_frame(faro_text_t input)
 {
     faro_mpe_frame_t frame;
-    REQUIRE(!faro_mpe_frame_decode(input.start, input.size, &frame) || frame.size < input.size);
+    REQUIRE(!faro_mpe_frame_decode(input.data, input.size, &frame) || frame.size < input.size);
     if (input.size > FARO_MPE_MAX_HEADER) {
         return;
     }
     faro_mpe_frame_t sent;
     const size_t size =
-        faro_mpe_frame_encode(FARO_MPE_ROUTE_CONTROL, input.start, input.size, &sent);
+        faro_mpe_frame_encode(FARO_MPE_ROUTE_CONTROL, input.data, input.size, &sent);
     REQUIRE(!faro_mpe_frame_decode(&sent, size - 1, &frame));
     REQUIRE(faro_mpe_frame_decode(&sent, size, &frame) && frame.size == input.size);
 
     faro_mpe_control_t control;
     if (faro_mpe_control_decode(frame.body, frame.size, &control)) {
-        REQUIRE(memcmp(&control, input.start, sizeof control) == 0);
+        REQUIRE(memcmp(&control, input.data, sizeof control) == 0);
         REQUIRE(strnlen(control.signature, sizeof control.signature) < sizeof control.signature);
         REQUIRE(control.kind != FARO_MPE_CANCEL || control.status < 0);
     }
@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size == 0) {
         return 0;
     }
-    const faro_span_t input = {(const char *)data + 1, size - 1};
+    const faro_text_t input = {(const char *)data + 1, size - 1};
     switch (data[0] & ((1U << PARSER_BITS) - 1)) {
     case PARSER_PACKET:
         check_packet(input);

@@ -4,6 +4,7 @@
 #include "tools/common/basics.h"
 #include "tools/faro_bench/proc.h"
 
+#include <faro/text.h>
 #include <faro/version.h>
 
 #include <stdarg.h>
@@ -69,44 +70,11 @@ static FILE *start_member(report_t *report, size_t section_id)
     return section->stream;
 }
 
-/* The length of the UTF-8 character that begins `text`, or 0 if none does. */
-static size_t character_length(const unsigned char *text)
-{
-    const unsigned lead = text[0];
-    if (lead < 0xc2 || lead > 0xf4) {
-        return lead < 0x80 ? 1 : 0;
-    }
-    /* The second byte's range rules out overlong forms, surrogates and what lies past U+10FFFF. */
-    const unsigned low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-    const unsigned high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-    const size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-    bool valid = text[1] >= low && text[1] <= high;
-    for (size_t i = 2; valid && i < length; i++) {
-        valid = (text[i] & 0xc0) == 0x80;
-    }
-    return valid ? length : 0;
-}
-
-static void write_json_string(FILE *stream, const char *text)
-{
-    fputc('"', stream);
-    for (const unsigned char *at = (const unsigned char *)text; *at != '\0';) {
-        const size_t length = character_length(at);
-        if (length == 0 || *at < ' ' || *at == '"' || *at == '\\') {
-            fprintf(stream, "\\u%04x", length == 0 ? 0xfffdU : *at);
-        } else {
-            (void)fwrite(at, 1, length, stream); /* report_finish sees any failure */
-        }
-        at += length == 0 ? 1 : length;
-    }
-    fputc('"', stream);
-}
-
 static void write_json_field(FILE *stream, const field_t *field)
 {
     fprintf(stream, "\"%s\": ", field->name);
     if (field->text != NULL) {
-        write_json_string(stream, field->text);
+        faro_write_json_string(field->text, stream);
     } else if (!isfinite(field->number)) {
         fputs("null", stream);
     } else {
@@ -165,7 +133,7 @@ void report_note(report_t *report, const char *format, ...)
     (void)vsnprintf(note, sizeof note, format, arguments);
     va_end(arguments);
     if (report->json) {
-        write_json_string(start_member(report, NOTES), note);
+        faro_write_json_string(note, start_member(report, NOTES));
     } else {
         printf("# %s\n", note);
     }

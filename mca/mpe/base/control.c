@@ -26,7 +26,7 @@ static faro_status_t send_control(faro_mpe_t *mpe, int peer, const faro_mpe_cont
 {
     const faro_status_t status =
         faro_mpe_send_framed(mpe, peer, FARO_MPE_ROUTE_CONTROL, control, sizeof *control, text,
-                             text != NULL ? strlen(text) : 0, done, arg);
+                             text != NULL ? strnlen(text, FARO_FAILURE_SIZE) : 0, done, arg);
     if (status == FARO_OK) {
         mpe->peers[peer].controls_sent++;
     }

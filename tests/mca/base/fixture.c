@@ -54,14 +54,13 @@ void toy_write(const char *path, const char *text)
     ASSERT(file != NULL && fputs(text, file) >= 0 && fclose(file) == 0);
 }
 
-size_t toy_copy(const char *from, const char *to, size_t limit)
+void toy_copy(const char *from, const char *to)
 {
     const int source = open(from, O_RDONLY);
     const int target = open(to, O_WRONLY | O_CREAT | O_TRUNC, S_IRWXU);
     ASSERT_MSG(source >= 0 && target >= 0, "cannot copy %s to %s", from, to);
-    const ssize_t copied = sendfile(target, source, NULL, limit);
+    const ssize_t copied = sendfile(target, source, NULL, INT_MAX);
     ASSERT(copied >= 0 && close(source) == 0 && close(target) == 0);
-    return (size_t)copied;
 }
 
 void toy_set_up(const char *names)
@@ -84,7 +83,7 @@ void toy_set_up(const char *names)
         const size_t length = strcspn(names, " ");
         char file[NAME_MAX];
         (void)snprintf(file, sizeof file, "mca_toy_%.*s.so", (int)length, names);
-        toy_copy(TOY_LIBRARY, file, INT_MAX);
+        toy_copy(TOY_LIBRARY, file);
         names += length + strspn(names + length, " ");
     }
 }

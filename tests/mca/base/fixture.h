@@ -15,8 +15,7 @@ extern const faro_framework_t toy_framework;
 void toy_set_up(const char *names);
 
 void toy_write(const char *path, const char *text);
-/* Copies at most `limit` bytes, and returns how many. */
-size_t toy_copy(const char *from, const char *to, size_t limit);
+void toy_copy(const char *from, const char *to);
 
 /* Ends this thread's last mca, and makes another. `settings` is a SETTING_LIST, or NULL. */
 faro_status_t toy_create(const faro_setting_t *settings);

@@ -32,8 +32,6 @@ SERIAL_TEST(each_bad_descriptor_has_its_own_reason)
 {
     static const char *const cases[][2] = {
         {"absent", "does not export faro_mca_toy_absent_component"},
-        {"function", "is not a variable"},
-        {"boastful", "descriptor is too short: 8 bytes"},
         {"short_descriptor", "descriptor is too short"},
         {"mca_version", "MCA version 77.0, and this library has 1."},
         {"api_version", "version 2.1 of the toy framework, and this library has 3.1"},
@@ -64,44 +62,26 @@ SERIAL_TEST(a_file_that_is_no_library_is_refused)
     static const char file[] = "mca_toy_x.so";
     toy_set_up("low");
     toy_write(file, "");
-    assert_refused("x", "not a shared library");
+    assert_refused("x", "the loader refuses it (file too short)");
     toy_write(file, "/* A linker script, long enough to be taken for the header of a library. */");
-    assert_refused("x", "not a shared library");
+    assert_refused("x", "the loader refuses it (invalid ELF header)");
     ASSERT(mkdir(file, S_IRWXU) == 0);
-    assert_refused("x", "not a shared library");
+    assert_refused("x", "not a regular file");
     ASSERT(mkfifo(file, S_IRWXU) == 0);
-    assert_refused("x", "not a shared library");
+    assert_refused("x", "not a regular file");
     ASSERT(symlink("nowhere", file) == 0);
     assert_refused("x", "cannot be read: No such file");
-    toy_copy(TOY_FOLDER "/toy_unlinked.so", file, INT_MAX);
-    assert_refused("x", "without -shared");
+    toy_copy(TOY_FOLDER "/toy_unlinked.so", file);
+    assert_refused("x", "the loader refuses it (only ET_DYN");
 }
 
 SERIAL_TEST(what_a_library_lacks_is_named)
 {
     toy_set_up("low");
-    toy_copy(TOY_FOLDER "/toy_unresolved.so", "mca_toy_x.so", INT_MAX);
+    toy_copy(TOY_FOLDER "/toy_unresolved.so", "mca_toy_x.so");
     assert_refused("x", "an unresolved symbol (undefined symbol: toy_provided");
-    toy_copy(TOY_FOLDER "/toy_dependent.so", "mca_toy_x.so", INT_MAX);
+    toy_copy(TOY_FOLDER "/toy_dependent.so", "mca_toy_x.so");
     assert_refused("x", "a library that it needs is missing (libtoy-absent.so");
-}
-
-SERIAL_TEST(a_library_cut_anywhere_is_refused_or_has_lost_nothing_that_it_needs)
-{
-    toy_set_up("low");
-    toy_copy(TOY_LIBRARY, "mca_toy_high.so", 5000);
-    assert_refused("high", "truncated: it ends after 5000 bytes");
-
-    /* Once one has loaded, the loader answers for that path without looking at the file. */
-    size_t size = 64;
-    for (;; size += 509) {
-        ASSERT(toy_copy(TOY_LIBRARY, "mca_toy_high.so", size) == size);
-        if (toy_select(SETTING_LIST({"toy", "high"})) == FARO_OK) {
-            break;
-        }
-        ASSERT_CONTAINS(faro_error_message(), "truncated");
-    }
-    ASSERT(((const toy_ops_t *)faro_plugin_ops(toy_first()))->required() == TOY_ANSWER);
 }
 
 SERIAL_TEST(shorter_tables_load_and_their_gaps_are_zero)

@@ -101,13 +101,12 @@ SERIAL_TEST(a_file_may_have_comments_quotes_crlf_and_a_byte_order_mark)
                                               {"d", " #x "}, {"e", "say \"hi\""}, {"f", ""},
                                               {"g", ""},     {"h", "last"}};
     faro_param_file_t file = faro_param_file_start(text, sizeof text - 1);
-    faro_span_t name;
-    faro_span_t value;
+    faro_text_t name;
+    faro_text_t value;
     for (size_t i = 0; i < FARO_ARRAY_SIZE(expected); i++) {
         ASSERT_OK(faro_param_file_next(&file, &name, &value));
-        ASSERT_MSG(faro_span_equals(name, expected[i][0]) &&
-                       faro_span_equals(value, expected[i][1]),
-                   "got '%.*s' = '%.*s'", FARO_SPAN_ARGS(name), FARO_SPAN_ARGS(value));
+        ASSERT_MSG(faro_text_is(name, expected[i][0]) && faro_text_is(value, expected[i][1]),
+                   "got '%.*s' = '%.*s'", FARO_TEXT_ARGS(name), FARO_TEXT_ARGS(value));
         ASSERT(file.line == i + 3);
     }
     ASSERT_STATUS(FARO_END, faro_param_file_next(&file, &name, &value));
@@ -116,8 +115,8 @@ SERIAL_TEST(a_file_may_have_comments_quotes_crlf_and_a_byte_order_mark)
 static faro_status_t read_line(const char *bytes, size_t size)
 {
     faro_param_file_t file = faro_param_file_start(bytes, size);
-    faro_span_t name;
-    faro_span_t value;
+    faro_text_t name;
+    faro_text_t value;
     return faro_param_file_next(&file, &name, &value);
 }
 
@@ -147,11 +146,10 @@ SERIAL_TEST(whatever_a_file_holds_its_names_and_values_lie_inside_it)
             bytes[i] = alphabet[test_random_below(&random, sizeof alphabet)];
         }
         faro_param_file_t file = faro_param_file_start(bytes, size);
-        for (faro_span_t name, value; faro_param_file_next(&file, &name, &value) == FARO_OK;) {
-            ASSERT(name.start >= bytes && name.size > 0 &&
-                   name.start + name.size < value.start + 1);
-            ASSERT(value.start + value.size <= bytes + size);
-            ASSERT(memchr(value.start, '\n', value.size) == NULL);
+        for (faro_text_t name, value; faro_param_file_next(&file, &name, &value) == FARO_OK;) {
+            ASSERT(name.data >= bytes && name.size > 0 && name.data + name.size < value.data + 1);
+            ASSERT(value.data + value.size <= bytes + size);
+            ASSERT(memchr(value.data, '\n', value.size) == NULL);
         }
         free(bytes);
     }
@@ -159,7 +157,7 @@ SERIAL_TEST(whatever_a_file_holds_its_names_and_values_lie_inside_it)
 
 static size_t distance(const char *a, const char *b)
 {
-    return faro_spelling_distance(faro_span_of(a), faro_span_of(b));
+    return faro_spelling_distance(faro_text_of(a), faro_text_of(b));
 }
 
 SERIAL_TEST(each_slip_of_the_fingers_counts_once)

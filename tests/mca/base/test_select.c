@@ -150,7 +150,7 @@ SERIAL_TEST(the_home_folder_is_searched_by_default_and_the_current_folder_never)
 {
     toy_set_up("high");
     ASSERT(mkdir(".faro", S_IRWXU) == 0 && mkdir(".faro/components", S_IRWXU) == 0);
-    toy_copy(TOY_LIBRARY, ".faro/components/mca_toy_low.so", INT_MAX);
+    toy_copy(TOY_LIBRARY, ".faro/components/mca_toy_low.so");
     ASSERT(unsetenv("FARO_MCA_mca_base_component_path") == 0);
     ASSERT_ACCEPTED("toy/low", {"toy", ""});
     ASSERT_ACCEPTED("toy/low", {"mca_base_component_path", ":USER_DEFAULT::"});

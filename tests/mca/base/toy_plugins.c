@@ -126,12 +126,3 @@ SPECIMEN(no_choices, ROWS({.name = "x", .type = FARO_PARAM_ENUM}));
 SPECIMEN(bad_default, ROWS({.name = "x", .default_value = "many"}));
 SPECIMEN(twice, ROWS({.name = "x"}, {.name = "x"}));
 SPECIMEN(own_priority, ROWS({.name = "priority"}));
-
-/* It claims to be larger than it is. */
-FARO_API const size_t faro_mca_toy_boastful_component = sizeof(faro_component_t);
-
-FARO_API int faro_mca_toy_function_component(void);
-int faro_mca_toy_function_component(void)
-{
-    return 0;
-}

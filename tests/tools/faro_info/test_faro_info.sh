@@ -78,12 +78,12 @@ a_plugin_that_cannot_load_is_explained_and_is_an_error_only_if_named() {
     add_a_bad_plugin
     info
     expect_success
-    expect_in stdout "comm/junk: cannot load $PWD/mca_comm_junk.so: the file is not a shared library"
+    expect_in stdout "comm/junk: cannot load $PWD/mca_comm_junk.so: the loader refuses it"
     for arguments in "--mca comm junk" "--param comm junk"; do
         # shellcheck disable=SC2086
         info $arguments
         expect_failure
-        expect_in stderr "not a shared library"
+        expect_in stderr "the loader refuses it"
     done
 }
 

@@ -1,6 +1,8 @@
 /* The calls that copy a context's or a shuffler's figures. */
 #include "shuffler/shuffler.h"
 
+#include <faro/statistics.h>
+
 static faro_status_t read_meter(faro_meter_t *meter, faro_statistics_t **statistics)
 {
     if (statistics == NULL) {
