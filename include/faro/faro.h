@@ -20,6 +20,7 @@
 #include <faro/collective.h>
 #include <faro/comm.h>
 #include <faro/context.h>
+#include <faro/hosts.h>
 #include <faro/inline.h>
 #include <faro/reader.h>
 #include <faro/shuffler.h>

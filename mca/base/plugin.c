@@ -3,6 +3,8 @@
 
 #include "opal/util/log.h"
 
+#include <faro/hosts.h>
+
 const void *faro_plugin_config(const faro_plugin_t *plugin)
 {
     return plugin->config;
@@ -37,6 +39,11 @@ void faro_plugin_log(const faro_plugin_t *plugin, int level, const char *format,
 faro_buffer_manager_t *faro_plugin_buffers(const faro_plugin_t *plugin)
 {
     return plugin->home->mca->services->buffers;
+}
+
+const faro_host_map_t *faro_plugin_host_map(const faro_plugin_t *plugin)
+{
+    return plugin->home->mca->services->hosts;
 }
 
 faro_mca_t *faro_plugin_mca(const faro_plugin_t *plugin)

@@ -31,13 +31,13 @@ int faro_topology_usable_cores(void)
     return quota < (uint64_t)count ? (int)quota : count;
 }
 
-size_t faro_topology_default_memory_limit(int local_ranks)
+size_t faro_topology_default_memory(void)
 {
     const long pages = sysconf(_SC_PHYS_PAGES);
     const size_t physical = pages > 0 ? (size_t)pages * (size_t)getpagesize() : FARO_GIB;
     const uint64_t allowed = faro_cgroup_read_limits("").memory;
     const size_t total = allowed < physical ? (size_t)allowed : physical;
-    return total / 2 / (size_t)(local_ranks > 0 ? local_ranks : 1);
+    return total / 2;
 }
 
 faro_status_t faro_topology_get_binding(hwloc_cpuset_t cpus)

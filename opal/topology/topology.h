@@ -14,8 +14,8 @@ enum { FARO_MAX_CPUS = 8192 };
  * quota if that is less. At least 1. */
 int faro_topology_usable_cores(void);
 
-/* Half of what the host or the cgroup has, shared among `local_ranks`. */
-size_t faro_topology_default_memory_limit(int local_ranks);
+/* What the ranks of this host have between them by default: half of its memory, or the cgroup's. */
+size_t faro_topology_default_memory(void);
 
 /* The calling thread's CPU set, and setting any thread's. Neither loads a topology. */
 faro_status_t faro_topology_get_binding(hwloc_cpuset_t cpus);

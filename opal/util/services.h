@@ -18,6 +18,14 @@ typedef struct faro_services {
     /* It has no component until a device is first used. */
     struct faro_accelerator *accelerator;
 
+    /* These three are known once there is an engine, before the exchange starts. */
+    struct faro_host_map *hosts;
+    /* How many ranks share this host's memory and devices. It is more than hosts->local_size where
+     * the job is a part of the launcher's. */
+    int host_ranks;
+    /* The smallest memory_limit among the job's ranks. */
+    size_t least_memory_limit;
+
     /* As in <faro/options.h>, and set only while components are selected. With `adopt_optional`, a
      * component that does not adopt this kind may be selected too. */
     const char *adopt_kind;

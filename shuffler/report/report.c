@@ -35,11 +35,6 @@ void faro_report_plan_add(faro_report_plan_t *plan, int rank, uint32_t wishes)
     plan->wishes |= wishes;
 }
 
-bool faro_report_plan_has_files(const faro_report_plan_t *plan)
-{
-    return (plan->wishes & (wish(FARO_DOCUMENT_JSON) | wish(FARO_DOCUMENT_TRACE))) != 0;
-}
-
 static faro_status_t fail_to_write(const faro_report_t *report, const faro_document_t *document,
                                    int error)
 {

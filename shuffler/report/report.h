@@ -50,7 +50,6 @@ typedef struct faro_report_plan {
 /* What one rank wants, as bits. The ranks are added in ascending order. */
 uint32_t faro_report_wishes(const faro_report_config_t *config);
 void faro_report_plan_add(faro_report_plan_t *plan, int rank, uint32_t wishes);
-bool faro_report_plan_has_files(const faro_report_plan_t *plan);
 
 /* Gives NULL if no rank wants statistics. Even on a failure it may give a report, for
  * faro_report_destroy. The calls that follow ignore NULL. */

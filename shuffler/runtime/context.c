@@ -15,6 +15,7 @@
 
 #include <faro/collective.h>
 #include <faro/comm_plugin.h>
+#include <faro/hosts.h>
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -62,11 +63,11 @@ static bool engine_exposes(void *arg, faro_memory_kind_t kind)
                                            FARO_COMM_CAP_DEVICE_MEMORY) != 0);
 }
 
-static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
+static faro_status_t create_services(faro_context_t *ctx)
 {
     size_t limit = ctx->config.memory_limit;
     if (limit == 0) {
-        limit = faro_topology_default_memory_limit(local_ranks);
+        limit = faro_topology_default_memory(); /* until the host's ranks are known */
     }
     const size_t device_limit = ctx->config.device_memory_limit;
     faro_status_t status = faro_config_place(&ctx->config, ctx->mca, &ctx->services.placement);
@@ -84,13 +85,35 @@ static faro_status_t create_services(faro_context_t *ctx, int local_ranks)
     }
     if (status == FARO_OK) {
         const faro_accelerator_config_t config = {.has_memory_limit = device_limit > 0,
-                                                  .local_ranks = local_ranks,
                                                   .on_fired = on_events_fired,
                                                   .on_started = on_accelerator_started,
                                                   .exposes = engine_exposes,
                                                   .arg = ctx};
         status = faro_accelerator_create(ctx->mca, &config, &ctx->services.accelerator);
     }
+    return status;
+}
+
+static faro_status_t create_upper_layers(faro_context_t *ctx, const faro_report_plan_t *plan)
+{
+    faro_status_t status = faro_mpe_create(ctx->mca, ctx->engine, &ctx->exchange);
+    if (status != FARO_OK) {
+        return status;
+    }
+    status = faro_mpe_start(ctx->exchange, ctx->mca);
+    if (status != FARO_OK) {
+        return status;
+    }
+    faro_text_append(ctx->components, sizeof ctx->components, "%s",
+                     ctx->engine->attributes(ctx->engine)->component);
+    faro_mpe_append_components(ctx->exchange, sizeof ctx->components, ctx->components);
+    const faro_reporter_t reporter = {.config = &ctx->config.statistics,
+                                      .services = &ctx->services,
+                                      .engine = ctx->engine,
+                                      .rank = ctx->rank,
+                                      .size = ctx->size};
+    status = faro_report_create(&reporter, plan, &ctx->report);
+    ctx->meter = faro_report_meter(ctx->report);
     return status;
 }
 
@@ -108,16 +131,12 @@ static faro_status_t create_layers(faro_context_t *ctx)
         return faro_fail(FARO_ERR_LIMIT, "a job can have %d ranks, not %d", FARO_MAX_RANKS,
                          ctx->size);
     }
-    status = faro_mpe_create(ctx->mca, ctx->engine, &ctx->exchange);
-    if (status == FARO_OK) {
-        status = faro_mpe_start(ctx->exchange, ctx->mca);
+    faro_report_plan_t plan;
+    status = faro_init_exchange_rank_info(ctx, &plan);
+    if (status != FARO_OK) {
+        return status;
     }
-    if (status == FARO_OK) {
-        faro_text_append(ctx->components, sizeof ctx->components, "%s",
-                         ctx->engine->attributes(ctx->engine)->component);
-        faro_mpe_append_components(ctx->exchange, sizeof ctx->components, ctx->components);
-    }
-    return faro_meeting_hold(ctx, status);
+    return faro_init_exchange_outcome(ctx, create_upper_layers(ctx, &plan));
 }
 
 /* Undoes a context that could not be made, and keeps the message that says why. */
@@ -158,12 +177,11 @@ faro_status_t faro_context_create(const faro_options_t *options,
         .lock = PTHREAD_MUTEX_INITIALIZER};
     faro_list_init(&self->shufflers);
     faro_list_init(&self->readers);
-    const int processes = is_launched && launcher.local_size > 0 ? launcher.local_size : 1;
-    const int ranks_each = is_thread ? threads->size : 1;
+    self->services.host_ranks = launcher.local_size > 0 ? launcher.local_size : 1;
 
     faro_status_t status = faro_config_load(&self->services, options, &self->config, &self->mca);
     if (status == FARO_OK) {
-        status = create_services(self, processes * ranks_each);
+        status = create_services(self);
     }
     if (status == FARO_OK) {
         status = create_layers(self);
@@ -192,6 +210,7 @@ faro_status_t faro_context_destroy(faro_context_t *ctx)
     faro_disk_destroy(ctx->services.disk);
     faro_loop_destroy(ctx->services.loop);
     faro_placement_destroy(ctx->services.placement);
+    free(ctx->services.hosts);
     free(ctx);
     return status;
 }
@@ -266,6 +285,11 @@ int faro_rank(const faro_context_t *ctx)
 int faro_size(const faro_context_t *ctx)
 {
     return ctx != NULL ? ctx->size : -1;
+}
+
+const faro_host_map_t *faro_host_map(const faro_context_t *ctx)
+{
+    return ctx != NULL ? ctx->services.hosts : NULL;
 }
 
 faro_status_t faro_barrier(faro_context_t *ctx)

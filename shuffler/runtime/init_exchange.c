@@ -1,107 +1,69 @@
 /*
- * One allgather tells every rank what it must know of the others. Each gives a card:
+ * Two allgathers tell every rank what it must know of the others:
  *
- *     | status, wishes | host \0 | CPU set \0 | note \0 | note \0 | ...
+ *     rank info:  | memory, wishes | host \0 | CPU set \0 |
+ *     outcome:    | status | text \0 | text \0 | ...
  *
- * The notes are the reason of a rank that has failed, or else its warnings: hosts differ in their
- * files and their environment. Only the cards tell which rank writes a file of statistics, so a job
- * that has one takes a second round, to hear whether it could be opened.
+ * The memory limit depends on the first, and the exchange is sized by that limit, so it starts
+ * between the two. The texts of an outcome are the reason of a rank that has failed, or else its
+ * warnings: hosts differ in their files and their environment.
  */
 #include "shuffler/runtime/init_exchange.h"
 
 #include "mca/bootstrap/base/base.h"
 #include "mca/comm/base/base.h"
+#include "opal/memory/memory.h"
+#include "opal/topology/hosts.h"
 #include "opal/topology/placement.h"
 #include "opal/util/log.h"
-#include "shuffler/report/report.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/utsname.h>
 
-typedef struct card_head {
-    int32_t status;
-    uint32_t wishes;
-} card_head_t;
+typedef struct rank_info {
+    /* The rank's memory limit or, with `is_shared`, what its host's ranks have between them. */
+    uint64_t memory;
+    uint32_t is_shared;
+    /* The host has at least this many ranks, some of which may belong to no job of Faro's. */
+    int32_t min_host_ranks;
+    uint64_t wishes;
+} rank_info_t;
 
-typedef struct card {
-    card_head_t head;
-    const char *host;
-    const char *cpus;
-    const char *notes;
-    const char *end;
-} card_t;
+/* A message that is being written. The stream remembers a failure until `allgather` closes it. */
+typedef struct message {
+    FILE *stream;
+    char *bytes;
+    size_t size;
+} message_t;
 
-typedef struct round {
-    faro_gathered_t *bytes;
-    card_t *cards; /* by rank */
-} round_t;
-
-static void write_text(void *out, const char *text)
+static faro_status_t start_message(message_t *message, const void *head, size_t size)
 {
-    (void)fwrite(text, 1, strlen(text) + 1, out); /* write_card checks the stream */
-}
-
-/* `*bytes` is the caller's to free, whatever this returns. */
-static faro_status_t write_card(const faro_context_t *ctx, faro_status_t own, char **bytes,
-                                size_t *size)
-{
-    struct utsname system;
-    if (uname(&system) != 0) {
-        return faro_fail_errno(errno, "cannot read this host's name");
-    }
-    FILE *out = open_memstream(bytes, size);
-    if (out == NULL) {
+    message->stream = open_memstream(&message->bytes, &message->size);
+    if (message->stream == NULL) {
         return faro_fail_no_memory("what this rank tells the others");
     }
-    const card_head_t head = {own, faro_report_wishes(&ctx->config.statistics)};
-    (void)fwrite(&head, sizeof head, 1, out);
-    write_text(out, system.nodename);
-    write_text(out, faro_placement_cpus(ctx->services.placement));
-    if (own != FARO_OK) {
-        write_text(out, faro_error_message());
-    } else {
-        faro_mca_visit_warnings(ctx->mca, write_text, out);
-    }
-    const bool is_whole = ferror(out) == 0;
-    return fclose(out) == 0 && is_whole && *bytes != NULL
-               ? FARO_OK
-               : faro_fail_no_memory("what this rank tells the others");
+    (void)fwrite(head, size, 1, message->stream);
+    return FARO_OK;
 }
 
-static const char *after(const char *text)
+static void add_text(void *arg, const char *text)
 {
-    return text + strlen(text) + 1;
+    const message_t *message = arg;
+    (void)fwrite(text, 1, strlen(text) + 1, message->stream);
 }
 
-/* False if it is damaged. */
-static bool read_card(const char *bytes, size_t size, card_t *card)
+/* Consumes the message. */
+static faro_status_t allgather(const faro_context_t *ctx, message_t *message,
+                               faro_gathered_t **gathered)
 {
-    if (size <= sizeof card->head || bytes[size - 1] != '\0') {
-        return false;
+    const bool is_whole = ferror(message->stream) == 0;
+    if (fclose(message->stream) != 0 || !is_whole || message->bytes == NULL) {
+        free(message->bytes);
+        return faro_fail_no_memory("what this rank tells the others");
     }
-    memcpy(&card->head, bytes, sizeof card->head);
-    card->end = bytes + size;
-    card->host = bytes + sizeof card->head;
-    card->cpus = after(card->host);
-    if (card->cpus == card->end) {
-        return false;
-    }
-    card->notes = after(card->cpus);
-    return card->head.status == FARO_OK || (card->head.status < 0 && card->notes < card->end);
-}
-
-static faro_status_t gather_cards(const faro_context_t *ctx, faro_status_t own, round_t *round)
-{
     const int64_t timeout_s = faro_bootstrap_config(ctx->mca)->timeout_s;
-    char *bytes = NULL;
-    size_t size = 0;
-    faro_status_t status = write_card(ctx, own, &bytes, &size);
-    if (status == FARO_OK) {
-        status =
-            faro_comm_allgather_within(ctx->engine, bytes, size, timeout_s * 1000, &round->bytes);
-    }
-    free(bytes);
+    const faro_status_t status = faro_comm_allgather_within(
+        ctx->engine, message->bytes, message->size, timeout_s * 1000, gathered);
+    free(message->bytes);
     if (status == FARO_ERR_TIMEOUT) {
         return faro_fail(status,
                          "gave up after %lld s (bootstrap_base_timeout): not every rank has been "
@@ -111,154 +73,286 @@ static faro_status_t gather_cards(const faro_context_t *ctx, faro_status_t own, 
     return status == FARO_OK ? status : faro_fail_while(status, "cannot meet the other ranks");
 }
 
-/* Fails as the first rank that has failed. */
-static faro_status_t read_cards(const faro_context_t *ctx, round_t *round)
+/* The texts of one rank's message, each of which ends with a zero. */
+typedef struct texts {
+    const char *first;
+    const char *end;
+} texts_t;
+
+static const char *next_text(const char *text)
 {
-    round->cards = calloc((size_t)ctx->size, sizeof round->cards[0]);
-    if (round->cards == NULL) {
-        return faro_fail_no_memory("what the other ranks tell");
+    return text + strlen(text) + 1;
+}
+
+/* False if the message is damaged. */
+static bool read_message(const faro_gathered_t *gathered, int rank, void *head, size_t head_size,
+                         texts_t *texts)
+{
+    const char *bytes = (const char *)gathered->data + gathered->offsets[rank];
+    const size_t size = gathered->offsets[rank + 1] - gathered->offsets[rank];
+    if (size < head_size || (size > head_size && bytes[size - 1] != '\0')) {
+        return false;
     }
-    const size_t *offsets = round->bytes->offsets;
-    for (int rank = 0; rank < ctx->size; rank++) {
-        card_t *card = &round->cards[rank];
-        if (!read_card((const char *)round->bytes->data + offsets[rank],
-                       offsets[rank + 1] - offsets[rank], card)) {
-            return faro_fail(FARO_ERR_CORRUPT, "what rank %d says of itself arrived damaged", rank);
+    memcpy(head, bytes, head_size);
+    *texts = (texts_t){bytes + head_size, bytes + size};
+    return true;
+}
+
+static faro_status_t fail_damaged(int rank)
+{
+    return faro_fail(FARO_ERR_CORRUPT, "what rank %d says of itself arrived damaged", rank);
+}
+
+/* Rank info. */
+
+/* What the first allgather has brought, by rank. */
+typedef struct job {
+    rank_info_t *infos;
+    const char **hosts;
+    const char **cpus;
+} job_t;
+
+static faro_status_t gather_rank_info(const faro_context_t *ctx, faro_gathered_t **gathered)
+{
+    char host[FARO_HOST_ID_SIZE];
+    faro_status_t status = faro_host_read_id(host);
+    if (status != FARO_OK) {
+        return status;
+    }
+    const rank_info_t info = {.memory = faro_memory_limit(ctx->services.buffers, FARO_MEMORY_HOST),
+                              .is_shared = ctx->config.memory_limit == 0,
+                              .min_host_ranks = ctx->services.host_ranks,
+                              .wishes = faro_report_wishes(&ctx->config.statistics)};
+    message_t message = {0};
+    status = start_message(&message, &info, sizeof info);
+    if (status != FARO_OK) {
+        return status;
+    }
+    add_text(&message, host);
+    add_text(&message, faro_placement_cpus(ctx->services.placement));
+    return allgather(ctx, &message, gathered);
+}
+
+static faro_status_t read_rank_info(const faro_gathered_t *gathered, int size, const job_t *job)
+{
+    for (int rank = 0; rank < size; rank++) {
+        texts_t texts;
+        if (!read_message(gathered, rank, &job->infos[rank], sizeof job->infos[0], &texts) ||
+            texts.first == texts.end || next_text(texts.first) == texts.end ||
+            job->infos[rank].memory == 0) {
+            return fail_damaged(rank);
         }
-        if (card->head.status != FARO_OK) {
+        job->hosts[rank] = texts.first;
+        job->cpus[rank] = next_text(texts.first);
+    }
+    return FARO_OK;
+}
+
+static int count_host_ranks(const rank_info_t *info, int in_job)
+{
+    return in_job > info->min_host_ranks ? in_job : info->min_host_ranks;
+}
+
+static size_t limit_of(const rank_info_t *info, int host_ranks_in_job)
+{
+    return info->is_shared ? info->memory / (size_t)count_host_ranks(info, host_ranks_in_job)
+                           : info->memory;
+}
+
+/* Every rank works out every limit in the same way, so all find the same least one. */
+static faro_status_t share_memory(faro_context_t *ctx, const rank_info_t *infos)
+{
+    faro_services_t *services = &ctx->services;
+    const faro_host_map_t *map = services->hosts;
+    int *host_sizes = calloc((size_t)map->num_hosts, sizeof host_sizes[0]);
+    if (host_sizes == NULL) {
+        return faro_fail_no_memory("the sizes of the hosts");
+    }
+    for (int rank = 0; rank < ctx->size; rank++) {
+        host_sizes[map->host_of[rank]]++;
+    }
+    services->least_memory_limit = SIZE_MAX;
+    for (int rank = 0; rank < ctx->size; rank++) {
+        const size_t limit = limit_of(&infos[rank], host_sizes[map->host_of[rank]]);
+        services->least_memory_limit = faro_min(services->least_memory_limit, limit);
+    }
+    free(host_sizes);
+    services->host_ranks = count_host_ranks(&infos[ctx->rank], map->local_size);
+    faro_memory_lower_limit(services->buffers, FARO_MEMORY_HOST,
+                            limit_of(&infos[ctx->rank], map->local_size));
+    return FARO_OK;
+}
+
+/* It reorders `cpus`. */
+static faro_status_t place_among_neighbours(const faro_context_t *ctx, const char **cpus)
+{
+    const faro_host_map_t *map = ctx->services.hosts;
+    for (int i = 0; cpus != NULL && i < map->local_size; i++) {
+        cpus[i] = cpus[map->local_ranks[i]];
+    }
+    return faro_placement_set_neighbours(ctx->services.placement, (size_t)map->local_size,
+                                         (size_t)map->local_rank, cpus);
+}
+
+static faro_status_t learn_job(faro_context_t *ctx, const faro_gathered_t *gathered,
+                               const job_t *job, faro_report_plan_t *plan)
+{
+    faro_status_t status = read_rank_info(gathered, ctx->size, job);
+    if (status != FARO_OK) {
+        return status;
+    }
+    for (int rank = 0; rank < ctx->size; rank++) {
+        faro_report_plan_add(plan, rank, (uint32_t)job->infos[rank].wishes);
+    }
+    status = faro_host_map_create(job->hosts, ctx->size, ctx->rank, &ctx->services.hosts);
+    if (status != FARO_OK) {
+        return status;
+    }
+    status = share_memory(ctx, job->infos);
+    return status == FARO_OK ? place_among_neighbours(ctx, job->cpus) : status;
+}
+
+static faro_status_t learn_of_processes(faro_context_t *ctx, faro_report_plan_t *plan)
+{
+    faro_gathered_t *gathered;
+    faro_status_t status = gather_rank_info(ctx, &gathered);
+    if (status != FARO_OK) {
+        return status;
+    }
+    const size_t size = (size_t)ctx->size;
+    const job_t job = {calloc(size, sizeof job.infos[0]), calloc(size, sizeof job.hosts[0]),
+                       calloc(size, sizeof job.cpus[0])};
+    status = job.infos != NULL && job.hosts != NULL && job.cpus != NULL
+                 ? learn_job(ctx, gathered, &job, plan)
+                 : faro_fail_no_memory("what the other ranks tell");
+    free(job.infos);
+    free(job.hosts);
+    free(job.cpus);
+    faro_gathered_free(gathered);
+    return status;
+}
+
+/* They are made one after another, and all are alike. */
+static faro_status_t learn_of_threads(faro_context_t *ctx, faro_report_plan_t *plan)
+{
+    faro_services_t *services = &ctx->services;
+    faro_report_plan_add(plan, 0, faro_report_wishes(&ctx->config.statistics));
+    services->host_ranks *= ctx->size;
+    services->least_memory_limit = faro_memory_limit(services->buffers, FARO_MEMORY_HOST);
+    if (ctx->config.memory_limit == 0) {
+        services->least_memory_limit /= (size_t)services->host_ranks;
+        faro_memory_lower_limit(services->buffers, FARO_MEMORY_HOST, services->least_memory_limit);
+    }
+    const faro_status_t status = faro_host_map_create(NULL, ctx->size, ctx->rank, &services->hosts);
+    return status == FARO_OK ? place_among_neighbours(ctx, NULL) : status;
+}
+
+faro_status_t faro_init_exchange_rank_info(faro_context_t *ctx, faro_report_plan_t *plan)
+{
+    /* No rank leaves the allgather before this one has come, so no range begins earlier. */
+    *plan = (faro_report_plan_t){.zero_ns = faro_now_ns()};
+    return faro_context_has_other_processes(ctx) ? learn_of_processes(ctx, plan)
+                                                 : learn_of_threads(ctx, plan);
+}
+
+/* Outcomes. */
+
+static faro_status_t gather_outcomes(const faro_context_t *ctx, int32_t own,
+                                     faro_gathered_t **gathered)
+{
+    message_t message = {0};
+    const faro_status_t status = start_message(&message, &own, sizeof own);
+    if (status != FARO_OK) {
+        return status;
+    }
+    if (own != FARO_OK) {
+        add_text(&message, faro_error_message());
+    } else {
+        faro_mca_visit_warnings(ctx->mca, add_text, &message);
+    }
+    return allgather(ctx, &message, gathered);
+}
+
+/* Fails as the first rank that has failed. */
+static faro_status_t check_outcomes(const faro_context_t *ctx, const faro_gathered_t *gathered)
+{
+    for (int rank = 0; rank < ctx->size; rank++) {
+        int32_t status;
+        texts_t reason;
+        if (!read_message(gathered, rank, &status, sizeof status, &reason) || status > 0 ||
+            (status < 0 && reason.first == reason.end)) {
+            return fail_damaged(rank);
+        }
+        if (status != FARO_OK) {
             /* All end in order, or they would report only that they had lost one another. */
             (void)ctx->engine->finalize(ctx->engine);
-            return faro_fail((faro_status_t)card->head.status, "faro_init failed on rank %d: %s",
-                             rank, card->notes);
+            return faro_fail((faro_status_t)status, "faro_init failed on rank %d: %s", rank,
+                             reason.first);
         }
     }
     return FARO_OK;
 }
 
-static void end_round(round_t *round)
+/* After check_outcomes. */
+static texts_t warnings_of(const faro_gathered_t *gathered, int rank)
 {
-    faro_gathered_free(round->bytes);
-    free(round->cards);
-    *round = (round_t){0};
+    int32_t status;
+    texts_t warnings = {0};
+    (void)read_message(gathered, rank, &status, sizeof status, &warnings);
+    return warnings;
 }
 
-/* A rank that has failed itself gets its own failure. */
-static faro_status_t go_round(const faro_context_t *ctx, faro_status_t own, round_t *round)
+static bool is_first_of_its_kind(const faro_gathered_t *gathered, const char *warning)
 {
-    faro_saved_error_t reason;
-    faro_error_save(&reason);
-    faro_status_t status = gather_cards(ctx, own, round);
-    if (status == FARO_OK) {
-        status = read_cards(ctx, round);
-    }
-    if (own != FARO_OK) {
-        faro_error_restore(&reason);
-        return own;
-    }
-    return status;
-}
-
-static faro_status_t find_neighbours(const faro_context_t *ctx, const card_t *cards)
-{
-    const char **cpus = calloc((size_t)ctx->size, sizeof cpus[0]);
-    if (cpus == NULL) {
-        return faro_fail_no_memory("the CPU sets of the host's ranks");
-    }
-    size_t count = 0;
-    size_t self = 0;
-    for (int rank = 0; rank < ctx->size; rank++) {
-        self = rank == ctx->rank ? count : self;
-        if (strcmp(cards[rank].host, cards[ctx->rank].host) == 0) {
-            cpus[count++] = cards[rank].cpus;
-        }
-    }
-    const faro_status_t status =
-        faro_placement_set_neighbours(ctx->services.placement, count, self, cpus);
-    free(cpus);
-    return status;
-}
-
-static bool comes_first(const card_t *cards, const char *warning)
-{
-    for (const card_t *card = cards;; card++) {
-        for (const char *note = card->notes; note < card->end; note = after(note)) {
-            if (strcmp(note, warning) == 0) {
-                return note == warning;
+    for (int rank = 0;; rank++) {
+        const texts_t warnings = warnings_of(gathered, rank);
+        for (const char *text = warnings.first; text < warnings.end; text = next_text(text)) {
+            if (strcmp(text, warning) == 0) {
+                return text == warning;
             }
         }
     }
 }
 
 /* Each once, however many ranks have it. */
-static void print_warnings(const card_t *cards, int size)
+static void print_warnings(const faro_gathered_t *gathered, int size)
 {
     for (int rank = 0; rank < size; rank++) {
-        for (const char *note = cards[rank].notes; note < cards[rank].end; note = after(note)) {
-            if (comes_first(cards, note)) {
-                faro_log(&(faro_services_t){.rank = rank}, "warning", "%s", note);
+        const texts_t warnings = warnings_of(gathered, rank);
+        for (const char *text = warnings.first; text < warnings.end; text = next_text(text)) {
+            if (is_first_of_its_kind(gathered, text)) {
+                faro_log(&(faro_services_t){.rank = rank}, "warning", "%s", text);
             }
         }
     }
 }
 
-static faro_status_t create_report(faro_context_t *ctx, const faro_report_plan_t *plan)
+static faro_status_t agree_on_outcome(const faro_context_t *ctx, faro_status_t own)
 {
-    const faro_reporter_t reporter = {.config = &ctx->config.statistics,
-                                      .services = &ctx->services,
-                                      .engine = ctx->engine,
-                                      .rank = ctx->rank,
-                                      .size = ctx->size};
-    const faro_status_t status = faro_report_create(&reporter, plan, &ctx->report);
-    ctx->meter = faro_report_meter(ctx->report);
-    return status;
-}
-
-static faro_status_t meet_processes(faro_context_t *ctx, faro_status_t own,
-                                    faro_report_plan_t *plan)
-{
-    round_t round = {0};
-    faro_status_t status = go_round(ctx, own, &round);
+    faro_gathered_t *gathered;
+    faro_status_t status = gather_outcomes(ctx, own, &gathered);
     if (status != FARO_OK) {
-        end_round(&round);
         return status;
     }
-    status = find_neighbours(ctx, round.cards);
-    for (int rank = 0; rank < ctx->size; rank++) {
-        faro_report_plan_add(plan, rank, round.cards[rank].head.wishes);
+    status = check_outcomes(ctx, gathered);
+    if (status == FARO_OK && ctx->rank == 0) {
+        print_warnings(gathered, ctx->size);
     }
-    if (ctx->rank == 0) {
-        print_warnings(round.cards, ctx->size);
-    }
-    end_round(&round);
-
-    if (status == FARO_OK) {
-        status = create_report(ctx, plan);
-    }
-    if (faro_report_plan_has_files(plan)) {
-        status = go_round(ctx, status, &round);
-        end_round(&round);
-    }
+    faro_gathered_free(gathered);
     return status;
 }
 
-/* They are made one after another, and all have the same card. */
-static faro_status_t meet_threads(faro_context_t *ctx, faro_report_plan_t *plan)
+faro_status_t faro_init_exchange_outcome(const faro_context_t *ctx, faro_status_t own)
 {
-    faro_report_plan_add(plan, 0, faro_report_wishes(&ctx->config.statistics));
-    if (ctx->rank == 0) {
-        faro_mca_print_warnings(ctx->mca);
+    if (!faro_context_has_other_processes(ctx)) {
+        if (own == FARO_OK && ctx->rank == 0) {
+            faro_mca_print_warnings(ctx->mca);
+        }
+        return own;
     }
-    const faro_status_t status = faro_placement_set_neighbours(
-        ctx->services.placement, (size_t)ctx->size, (size_t)ctx->rank, NULL);
-    return status == FARO_OK ? create_report(ctx, plan) : status;
-}
-
-faro_status_t faro_meeting_hold(faro_context_t *ctx, faro_status_t own)
-{
-    /* No rank leaves the meeting before this one has come, so no range begins earlier. */
-    faro_report_plan_t plan = {.zero_ns = faro_now_ns()};
-    if (faro_context_has_other_processes(ctx)) {
-        return meet_processes(ctx, own, &plan);
-    }
-    return own == FARO_OK ? meet_threads(ctx, &plan) : own;
+    /* A rank that has failed itself gets its own failure. */
+    faro_failure_t failure = {0};
+    faro_failure_keep_first(&failure, own);
+    faro_failure_keep_first(&failure, agree_on_outcome(ctx, own));
+    return faro_failure_raise(&failure);
 }

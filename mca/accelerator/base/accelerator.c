@@ -83,7 +83,7 @@ static size_t default_memory_limit(const faro_accelerator_t *self)
 {
     const size_t devices = faro_max((size_t)self->info.num_devices, 1);
     return self->info.memory_size / 2 /
-           (((size_t)self->config.local_ranks + devices - 1) / devices);
+           (((size_t)self->services->host_ranks + devices - 1) / devices);
 }
 
 static faro_status_t supply_pools(faro_accelerator_t *self)

@@ -10,9 +10,8 @@
 extern const faro_framework_t faro_accelerator_framework;
 
 typedef struct faro_accelerator_config {
-    /* Without a limit of the user's, the device's budget is a share for each of `local_ranks`. */
+    /* Without a limit of the user's, the device's budget is a share for each rank of the host. */
     bool has_memory_limit;
-    int local_ranks;
     /* Called after events have fired, with any lock held. */
     void (*on_fired)(void *arg);
     /* Called once, with "accelerator/cuda", just before it counts as started. */
