@@ -45,6 +45,12 @@ FARO_API int faro_size(const faro_context_t *ctx);
 /* Returns once every rank has called it. Shuffles go on meanwhile. */
 FARO_API faro_status_t faro_barrier(faro_context_t *ctx);
 
+/* Collective. Each rank brings the outcome of a step of its own. If none has failed, all get
+ * FARO_OK. Otherwise all get the status of the lowest rank that has, and faro_error_message gives
+ * them the text that it had there. If the ranks cannot reach one another, the result is that
+ * failure, and a rank's own failure is kept in the message. */
+FARO_API faro_status_t faro_agree(faro_context_t *ctx, faro_status_t status);
+
 /* Runs the progress loop once, without blocking, and returns how much it found to do. Needed only
  * where there is no progress thread. */
 FARO_API unsigned faro_progress(faro_context_t *ctx);

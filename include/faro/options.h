@@ -33,6 +33,9 @@ typedef struct faro_options {
     void *cancel_arg;
 } faro_options_t;
 
+/* Reads a size as parameters spell it: 4096, 512K, 1.5GiB. Units are powers of 1024. */
+FARO_API faro_status_t faro_parse_size(const char *text, size_t *size);
+
 #ifdef __cplusplus
 #define FARO_STRUCT_INIT(type)                                                                     \
     [] {                                                                                           \

@@ -4,6 +4,8 @@
 #include "opal/util/error.h"
 #include "opal/util/util.h"
 
+#include <faro/options.h>
+
 #include <inttypes.h>
 
 static const char DIGITS[] = "0123456789";
@@ -96,6 +98,16 @@ static bool parse_size(const char *text, size_t *value)
     }
     return !__builtin_mul_overflow(whole, unit, &whole) &&
            !__builtin_add_overflow(whole, scale_fraction(fraction, places, unit), value);
+}
+
+faro_status_t faro_parse_size(const char *text, size_t *size)
+{
+    size_t value;
+    if (!parse_size(text, &value)) {
+        return faro_fail(FARO_ERR_INVALID, "'%s' is not a size such as 4096, 512K or 1.5G", text);
+    }
+    *size = value;
+    return FARO_OK;
 }
 
 static bool parse_boolean(const char *text, bool *value)

@@ -50,6 +50,14 @@ SERIAL_TEST(a_size_takes_a_binary_unit_and_a_fraction)
                    "1GG", "1Gi", "1X", "1e9", "16777216T", "18446744073709551616");
 }
 
+SERIAL_TEST(a_program_can_read_a_size_as_parameters_do)
+{
+    size_t size = 0;
+    ASSERT_OK(faro_parse_size("1.5M", &size));
+    ASSERT_FAILS(FARO_ERR_INVALID, faro_parse_size("lots", &size), "'lots'");
+    ck_assert_uint_eq(size, 1572864);
+}
+
 SERIAL_TEST(a_fractional_size_is_the_exact_product_rounded_down)
 {
     test_random_t random = test_random(0);
