@@ -50,6 +50,7 @@ include mca/comm/ucx/Makefile.include
 include mca/mpe/Makefile.include
 include shuffler/Makefile.include
 include tools/common/Makefile.include
+include tools/folder/Makefile.include
 include tools/faro_info/Makefile.include
 include tools/faro_shuffle/Makefile.include
 include tools/faro_bench/Makefile.include

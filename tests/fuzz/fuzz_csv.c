@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     }
     const unsigned choice = data[0];
-    const text_t text = {(const char *)data + 2, size - 2};
+    const faro_text_t text = {(const char *)data + 2, size - 2};
     const size_t seam = text.size * data[1] / UINT8_MAX;
     const bool lines = (choice & 4) != 0;
     format_t format = {.kind = lines ? FORMAT_LINES : FORMAT_CSV,

@@ -8,7 +8,9 @@
 #ifndef FARO_SHUFFLE_CSV_H
 #define FARO_SHUFFLE_CSV_H
 
-#include "text.h"
+#include "tools/common/basics.h"
+
+#include <faro/text.h>
 
 #include <stdint.h>
 
@@ -27,51 +29,51 @@ static inline bool csv_is_line_end(char byte)
 }
 
 /* The offset past the line end that starts at `at`. */
-static inline size_t csv_past_line_end(text_t text, size_t at)
+static inline size_t csv_past_line_end(faro_text_t text, size_t at)
 {
     return at + (text.data[at] == '\r' && at + 1 < text.size && text.data[at + 1] == '\n' ? 2 : 1);
 }
 
 /* Each gives the offset of the first byte that ends what it names, or text.size if there is none.
  * `state` then carries over to the text that follows. */
-size_t csv_field_end(csv_state_t *state, char delimiter, text_t text);
-size_t csv_record_end(csv_state_t *state, char delimiter, text_t text);
+size_t csv_field_end(csv_state_t *state, char delimiter, faro_text_t text);
+size_t csv_record_end(csv_state_t *state, char delimiter, faro_text_t text);
 /* Takes no notice of quotes. */
-size_t csv_line_end(text_t text);
+size_t csv_line_end(faro_text_t text);
 
 /* Line ends, quoted or not, as an editor counts them. */
-uint64_t csv_count_lines(text_t text);
+uint64_t csv_count_lines(faro_text_t text);
 
 /* Walks the fields of a record that has no line end. Start from {record, delimiter}. */
 typedef struct csv_fields {
-    text_t rest;
+    faro_text_t rest;
     char delimiter;
     bool done;
 } csv_fields_t;
 
 /* The next field as it is written, quotes and all. False after the last. */
-bool csv_next_field(csv_fields_t *fields, text_t *field);
+bool csv_next_field(csv_fields_t *fields, faro_text_t *field);
 
 /* Walks the value of a field, which is the runs of bytes that are left when its quoting is removed.
  * Start from csv_value(). */
 typedef struct csv_value {
-    text_t rest;
+    faro_text_t rest;
     bool quoted;
 } csv_value_t;
 
-csv_value_t csv_value(text_t field);
+csv_value_t csv_value(faro_text_t field);
 /* False after the last run. A run may be empty. */
-bool csv_next_run(csv_value_t *value, text_t *run);
+bool csv_next_run(csv_value_t *value, faro_text_t *run);
 
 /* The offset of the first field that has text after its closing quote, or text.size. `text` is
  * whole fields. */
-size_t csv_find_untidy(char delimiter, text_t text);
+size_t csv_find_untidy(char delimiter, faro_text_t text);
 
 /*
  * Where a record probably starts in `text`, which follows a line end that may have been quoted. The
  * text is read both ways, and a start that both readings reach is certain. Failing that, the guess
  * is 0: that the line end was not quoted. The result may lie between a CR and its LF.
  */
-size_t csv_guess_record_start(char delimiter, text_t text);
+size_t csv_guess_record_start(char delimiter, faro_text_t text);
 
 #endif

@@ -14,7 +14,7 @@
 
 /* One call to a library: what it is given, and what it did. */
 typedef struct step {
-    text_t input;
+    faro_text_t input;
     char *output;
     size_t room;
     size_t consumed;
@@ -153,21 +153,23 @@ static void close_decompressor(source_t *source)
     self->codec->close(self->stream);
 }
 
-static const codec_t *recognise(text_t start)
+static const codec_t *recognise(faro_text_t start)
 {
-    if (text_starts_with(start, text_of("\x1f\x8b\x08"))) {
+    if (faro_text_starts_with(start, faro_text_of("\x1f\x8b\x08"))) {
         return &gzip;
     }
     /* A skippable frame, such as pzstd starts with, has one of sixteen magic numbers. */
-    const bool skippable = start.size >= 4 && (start.data[0] & 0xf0) == 0x50 &&
-                           text_starts_with(text_from(start, 1), text_of("\x2a\x4d\x18"));
-    return skippable || text_starts_with(start, text_of("\x28\xb5\x2f\xfd")) ? &zstd : NULL;
+    const bool skippable =
+        start.size >= 4 && (start.data[0] & 0xf0) == 0x50 &&
+        faro_text_starts_with(faro_text_from(start, 1), faro_text_of("\x2a\x4d\x18"));
+    return skippable || faro_text_starts_with(start, faro_text_of("\x28\xb5\x2f\xfd")) ? &zstd
+                                                                                       : NULL;
 }
 
 faro_status_t decode_compression(source_t **source)
 {
     static const source_ops_t ops = {produce, close_decompressor};
-    text_t start;
+    faro_text_t start;
     bool last;
     const faro_status_t status = source_peek(*source, 4, &start, &last);
     const codec_t *codec = status == FARO_OK ? recognise(start) : NULL;

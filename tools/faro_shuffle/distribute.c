@@ -113,17 +113,17 @@ static faro_status_t judge(round_t *round, feed_t *feed)
     if (team->rank == troubled) {
         status = feed_failure(feed, lines_before(round, troubled, feed->position.input));
     }
-    return team_first_failure(team, status, 0);
+    return team_agree_as_is(team, status);
 }
 
 /* Cancelling a shuffle must not replace the reason for it, which is `status`. */
 static faro_status_t destroy_shuffler(faro_shuffler_t **shuffler, faro_status_t status)
 {
-    failure_t failure;
-    failure_keep(status, &failure);
+    faro_failure_t failure = {0};
+    faro_failure_keep_first(&failure, status);
     (void)faro_shuffler_destroy(*shuffler);
     *shuffler = NULL;
-    return failure_raise(&failure);
+    return faro_failure_raise(&failure);
 }
 
 /* Not collective. */
@@ -139,14 +139,14 @@ static faro_status_t write_backlog(round_t *round, bool last)
 /* A failure to write comes before any of the feed's, which is of later records. */
 static faro_status_t write_and_feed(round_t *round, feed_t *feed, scatter_t *scatter)
 {
-    failure_t failure;
-    failure_keep(write_backlog(round, false), &failure);
+    faro_failure_t failure = {0};
+    faro_failure_keep_first(&failure, write_backlog(round, false));
     if (failure.status == FARO_OK) {
         feed_run(feed, scatter);
     } else {
         (void)faro_shuffler_shutdown(scatter->shuffler, failure.message);
     }
-    const faro_status_t status = team_first_failure(&round->job->team, failure_raise(&failure), 0);
+    const faro_status_t status = team_agree_as_is(&round->job->team, faro_failure_raise(&failure));
     return status == FARO_OK ? judge(round, feed) : status;
 }
 
@@ -186,7 +186,7 @@ static faro_status_t try_cuts(round_t *round)
     faro_status_t status = feed_all(round, &shuffler);
     if (status == FARO_OK) {
         /* The shuffler's own failures name their rank. */
-        status = team_first_failure(team, faro_shuffler_wait(shuffler, FARO_FOREVER), 0);
+        status = team_agree_as_is(team, faro_shuffler_wait(shuffler, FARO_FOREVER));
     }
     if (status != FARO_OK) {
         return destroy_shuffler(&shuffler, status);
@@ -241,7 +241,7 @@ static faro_status_t run_rounds(round_t *round, uint64_t *records)
         /* Rank 0, which draws the bar, may have read more or less than the others. */
         job->progress.done = job->progress.total - shares_expected_bytes(job, round->cuts[0]);
     }
-    return team_first_failure(&job->team, write_backlog(round, true), 0);
+    return team_agree_as_is(&job->team, write_backlog(round, true));
 }
 
 faro_status_t distribute(job_t *job, parts_t *parts, uint64_t *records)

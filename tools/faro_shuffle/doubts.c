@@ -4,27 +4,30 @@
 #include "csv.h"
 
 /* Files that were joined with cat keep their headers, and their byte-order marks. */
-static size_t find_header(text_t header, text_t text, const batch_t *batch)
+static size_t find_header(faro_text_t header, faro_text_t text, const batch_t *batch)
 {
-    const text_t mark = TEXT_LITERAL(CSV_BYTE_ORDER_MARK);
+    const faro_text_t mark = FARO_TEXT_LITERAL(CSV_BYTE_ORDER_MARK);
     for (size_t i = 0; i < batch->count && header.size > 0; i++) {
         const size_t offset = batch->records[i].offset;
-        const text_t row = text_slice(text, offset, offset + batch->records[i].size);
-        if ((row.data[0] == header.data[0] && text_starts_with(row, header)) ||
-            (text_starts_with(row, mark) && text_starts_with(text_from(row, mark.size), header))) {
+        const faro_text_t row = faro_text_slice(text, offset, offset + batch->records[i].size);
+        if ((row.data[0] == header.data[0] && faro_text_starts_with(row, header)) ||
+            (faro_text_starts_with(row, mark) &&
+             faro_text_starts_with(faro_text_from(row, mark.size), header))) {
             return offset;
         }
     }
     return batch->consumed;
 }
 
-size_t doubt_find(doubt_t doubt, char delimiter, text_t header, text_t text, const batch_t *batch)
+size_t doubt_find(doubt_t doubt, char delimiter, faro_text_t header, faro_text_t text,
+                  const batch_t *batch)
 {
     if (doubt == DOUBT_HEADER) {
         return find_header(header, text, batch);
     }
-    return batch->may_be_untidy ? csv_find_untidy(delimiter, text_slice(text, 0, batch->consumed))
-                                : batch->consumed;
+    return batch->may_be_untidy
+               ? csv_find_untidy(delimiter, faro_text_slice(text, 0, batch->consumed))
+               : batch->consumed;
 }
 
 const char *doubt_describe(doubt_t doubt)

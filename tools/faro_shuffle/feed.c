@@ -30,11 +30,11 @@ void feed_close(feed_t *feed)
 
 static feed_outcome_t fail(feed_t *feed, faro_status_t status)
 {
-    failure_keep(status, &feed->failure);
+    faro_failure_keep_first(&feed->failure, status);
     return status == FARO_ERR_CANCELLED ? FEED_INTERRUPTED : FEED_FAILED;
 }
 
-static feed_outcome_t fail_at_record(feed_t *feed, split_fault_t fault, text_t text)
+static feed_outcome_t fail_at_record(feed_t *feed, split_fault_t fault, faro_text_t text)
 {
     const format_t *format = &feed->job->format;
     const size_t fields = feed->batch->fields;
@@ -79,7 +79,7 @@ static faro_status_t open_input(feed_t *feed)
     faro_status_t status = survey_open(job, index, &feed->source);
     if (status == FARO_OK) {
         /* A pipe still holds what the survey has seen, so this does not wait. */
-        text_t text;
+        faro_text_t text;
         bool last;
         const size_t head_size = (size_t)survey->head.data_offset;
         status = input_failed(input, source_peek(feed->source, head_size, &text, &last));
@@ -88,10 +88,10 @@ static faro_status_t open_input(feed_t *feed)
     return status;
 }
 
-static void look_for_doubts(feed_t *feed, text_t text)
+static void look_for_doubts(feed_t *feed, faro_text_t text)
 {
     const job_t *job = feed->job;
-    const text_t header = {job->header, job->header_size};
+    const faro_text_t header = {job->header, job->header_size};
     feed_position_t *position = &feed->position;
     for (doubt_t doubt = 0; doubt < NUM_DOUBTS; doubt++) {
         if (job->noted[doubt] || position->doubts[doubt].line != 0) {
@@ -99,14 +99,14 @@ static void look_for_doubts(feed_t *feed, text_t text)
         }
         const size_t at = doubt_find(doubt, job->format.delimiter, header, text, feed->batch);
         if (at < feed->batch->consumed) {
-            const uint64_t lines = position->lines + csv_count_lines(text_slice(text, 0, at));
+            const uint64_t lines = position->lines + csv_count_lines(faro_text_slice(text, 0, at));
             position->doubts[doubt] = (place_t){position->input, lines + 1};
         }
     }
 }
 
 /* Takes the complete records of `text`, and leaves in it what remains. */
-static feed_outcome_t take_records(feed_t *feed, scatter_t *scatter, text_t *text, bool last)
+static feed_outcome_t take_records(feed_t *feed, scatter_t *scatter, faro_text_t *text, bool last)
 {
     const job_t *job = feed->job;
     batch_t *batch = feed->batch;
@@ -126,7 +126,7 @@ static feed_outcome_t take_records(feed_t *feed, scatter_t *scatter, text_t *tex
         feed->position.records += batch->count;
         source_consume(feed->source, batch->consumed);
         progress_add(&feed->job->progress, batch->consumed);
-        *text = text_from(*text, batch->consumed);
+        *text = faro_text_from(*text, batch->consumed);
         if (status != FARO_OK) {
             return FEED_HALTED;
         }
@@ -142,7 +142,7 @@ static feed_outcome_t step(feed_t *feed, scatter_t *scatter)
     if (status == FARO_OK && feed->source == NULL) {
         status = open_input(feed);
     }
-    text_t text;
+    faro_text_t text;
     bool last;
     if (status == FARO_OK) {
         status = input_failed(&job->inputs.items[feed->position.input],
@@ -175,8 +175,8 @@ void feed_run(feed_t *feed, scatter_t *scatter)
         outcome = FEED_HALTED;
     }
     if (scatter != NULL && outcome != FEED_DONE) {
-        failure_t reason;
-        failure_keep(FARO_ERR_CANCELLED, &reason);
+        faro_failure_t reason = {0};
+        faro_failure_keep_first(&reason, FARO_ERR_CANCELLED);
         (void)faro_shuffler_shutdown(scatter->shuffler, reason.message);
     }
     position->outcome = outcome;
@@ -185,7 +185,7 @@ void feed_run(feed_t *feed, scatter_t *scatter)
 faro_status_t feed_failure(const feed_t *feed, uint64_t lines_before)
 {
     if (!feed->at_record) {
-        return team_blame(&feed->job->team, failure_raise(&feed->failure));
+        return team_blame(&feed->job->team, faro_failure_raise(&feed->failure));
     }
     const bool numbered = feed->job->format.kind == FORMAT_FIXED;
     return faro_fail(feed->failure.status, "%s:%s%" PRIu64 ": %s",

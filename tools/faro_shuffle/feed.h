@@ -44,7 +44,7 @@ typedef struct feed {
     feed_position_t position;
 
     /* The failure, whose message still lacks its place if a record is at fault. */
-    failure_t failure;
+    faro_failure_t failure;
     bool at_record;
 } feed_t;
 

@@ -22,7 +22,7 @@ typedef struct reading {
 
 typedef struct sample {
     const char *name;
-    text_t text;
+    faro_text_t text;
     sample_extent_t extent;
 } sample_t;
 
@@ -42,28 +42,28 @@ const char *head_delimiter_name(char delimiter)
     }
 }
 
-static size_t offset_of(const sample_t *sample, text_t part)
+static size_t offset_of(const sample_t *sample, faro_text_t part)
 {
     return (size_t)(part.data - sample->text.data);
 }
 
-static uint64_t line_of(const sample_t *sample, text_t part)
+static uint64_t line_of(const sample_t *sample, faro_text_t part)
 {
-    return 1 + csv_count_lines(text_slice(sample->text, 0, offset_of(sample, part)));
+    return 1 + csv_count_lines(faro_text_slice(sample->text, 0, offset_of(sample, part)));
 }
 
-static text_t after_line(text_t text)
+static faro_text_t after_line(faro_text_t text)
 {
     const size_t end = csv_line_end(text);
-    return text_from(text, end < text.size ? csv_past_line_end(text, end) : end);
+    return faro_text_from(text, end < text.size ? csv_past_line_end(text, end) : end);
 }
 
 /* A spreadsheet's first line may be sep=; or "sep=;". Gives that delimiter, or 0. */
-static char read_sep_line(text_t text)
+static char read_sep_line(faro_text_t text)
 {
-    text_t line = text_slice(text, 0, csv_line_end(text));
+    faro_text_t line = faro_text_slice(text, 0, csv_line_end(text));
     if (line.size == 7 && line.data[0] == '"' && line.data[6] == '"') {
-        line = text_slice(line, 1, 6);
+        line = faro_text_slice(line, 1, 6);
     }
     if (line.size == 5 && strncasecmp(line.data, "sep=", 4) == 0 && line.data[4] != '"') {
         return line.data[4];
@@ -72,11 +72,11 @@ static char read_sep_line(text_t text)
 }
 
 /* Drops byte-order marks, and then the lines that the user has counted or a sep= line. */
-static text_t skip_preamble(const head_hints_t *hints, text_t text, head_t *head)
+static faro_text_t skip_preamble(const head_hints_t *hints, faro_text_t text, head_t *head)
 {
-    const text_t mark = TEXT_LITERAL(CSV_BYTE_ORDER_MARK);
-    while (text_starts_with(text, mark)) {
-        text = text_from(text, mark.size);
+    const faro_text_t mark = FARO_TEXT_LITERAL(CSV_BYTE_ORDER_MARK);
+    while (faro_text_starts_with(text, mark)) {
+        text = faro_text_from(text, mark.size);
     }
     const char announced = read_sep_line(text);
     const bool detect = hints->skip == HEAD_DETECT_TITLES;
@@ -91,13 +91,13 @@ static text_t skip_preamble(const head_hints_t *hints, text_t text, head_t *head
         text = after_line(text);
     }
     while (text.size > 0 && csv_is_line_end(text.data[0])) {
-        text = text_from(text, 1);
+        text = faro_text_from(text, 1);
     }
     return text;
 }
 
 /* Fitting the key counts most, then having columns at all, then how many rows agree. */
-static void read_with(const head_hints_t *hints, text_t text, bool last, char delimiter,
+static void read_with(const head_hints_t *hints, faro_text_t text, bool last, char delimiter,
                       reading_t *reading)
 {
     table_t *table = &reading->table;
@@ -117,7 +117,7 @@ static void read_with(const head_hints_t *hints, text_t text, bool last, char de
 }
 
 static faro_status_t detect_delimiter(const head_hints_t *hints, const sample_t *sample,
-                                      text_t text, reading_t *best)
+                                      faro_text_t text, reading_t *best)
 {
     const bool last = sample->extent == SAMPLE_WHOLE_FILE;
     char first = hints->likely_delimiter;
@@ -151,7 +151,7 @@ static faro_status_t detect_delimiter(const head_hints_t *hints, const sample_t 
 }
 
 /* Notes the line end at `at`, where there is one, and returns the offset past it. */
-static size_t take_line_end(text_t text, size_t at, head_t *head)
+static size_t take_line_end(faro_text_t text, size_t at, head_t *head)
 {
     if (at == text.size) {
         return at;
@@ -161,7 +161,7 @@ static size_t take_line_end(text_t text, size_t at, head_t *head)
     return next;
 }
 
-static faro_status_t take_header(const sample_t *sample, text_t text, const reading_t *reading,
+static faro_status_t take_header(const sample_t *sample, faro_text_t text, const reading_t *reading,
                                  head_t *head)
 {
     const table_t *table = &reading->table;
@@ -173,7 +173,7 @@ static faro_status_t take_header(const sample_t *sample, text_t text, const read
                              ? "unclosed quote in the header"
                              : "the header is longer than the limit that --max-record sets");
     }
-    const text_t header = table->rows[choice->row].text;
+    const faro_text_t header = table->rows[choice->row].text;
     head->header_line = line_of(sample, header);
     if (choice->rival != 0) {
         head->likelier_line = line_of(sample, table->rows[choice->rival].text);
@@ -194,7 +194,7 @@ static faro_status_t take_header(const sample_t *sample, text_t text, const read
     return FARO_OK;
 }
 
-static faro_status_t read_csv(const head_hints_t *hints, const sample_t *sample, text_t text,
+static faro_status_t read_csv(const head_hints_t *hints, const sample_t *sample, faro_text_t text,
                               head_t *head)
 {
     reading_t reading;
@@ -224,7 +224,7 @@ static faro_status_t read_csv(const head_hints_t *hints, const sample_t *sample,
 
 static faro_status_t read_text(const head_hints_t *hints, const sample_t *sample, head_t *head)
 {
-    const text_t text = skip_preamble(hints, sample->text, head);
+    const faro_text_t text = skip_preamble(hints, sample->text, head);
     const size_t first_end = csv_line_end(text);
     head->data_offset = offset_of(sample, text);
     if (first_end + 1 >= text.size && sample->extent == SAMPLE_PARTIAL) {
@@ -244,14 +244,15 @@ static faro_status_t read_text(const head_hints_t *hints, const sample_t *sample
 }
 
 /* For a header or a lone record that has no line end: that of the lines above it, or else LF. */
-static void borrow_line_end(text_t sample, head_t *head)
+static void borrow_line_end(faro_text_t sample, head_t *head)
 {
-    const text_t above = text_slice(sample, 0, (size_t)head->data_offset - head->header_size);
+    const faro_text_t above =
+        faro_text_slice(sample, 0, (size_t)head->data_offset - head->header_size);
     head->line_end[0] = '\n';
     take_line_end(above, csv_line_end(above), head);
 }
 
-faro_status_t head_read(const head_hints_t *hints, const char *name, text_t sample,
+faro_status_t head_read(const head_hints_t *hints, const char *name, faro_text_t sample,
                         sample_extent_t extent, head_t *head)
 {
     head_t found = {.delimiter = hints->delimiter, .empty = sample.size == 0};
@@ -263,7 +264,7 @@ faro_status_t head_read(const head_hints_t *hints, const char *name, text_t samp
         if (found.line_end[0] == '\0') {
             borrow_line_end(sample, &found);
         }
-        found.data_lines = csv_count_lines(text_slice(sample, 0, found.data_offset));
+        found.data_lines = csv_count_lines(faro_text_slice(sample, 0, found.data_offset));
     }
     *head = found;
     return FARO_OK;

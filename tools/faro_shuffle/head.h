@@ -3,7 +3,9 @@
 #define FARO_SHUFFLE_HEAD_H
 
 #include "format.h"
-#include "text.h"
+#include "tools/common/basics.h"
+
+#include <faro/text.h>
 
 #include <faro/status.h>
 
@@ -51,7 +53,7 @@ typedef enum sample_extent {
 } sample_extent_t;
 
 /* `sample` is the start of a file, after decoding. A failure's message starts with `name`. */
-faro_status_t head_read(const head_hints_t *hints, const char *name, text_t sample,
+faro_status_t head_read(const head_hints_t *hints, const char *name, faro_text_t sample,
                         sample_extent_t extent, head_t *head);
 
 /* "commas", "tabs" and so on. */

@@ -145,17 +145,17 @@ static faro_status_t add_argument(const team_t *team, inputs_t *inputs, const ch
 static faro_status_t agree_on_listing(team_t *team, faro_status_t status)
 {
     uint64_t failures = status != FARO_OK;
-    failure_t failure;
-    failure_keep(status, &failure);
+    faro_failure_t failure = {0};
+    faro_failure_keep_first(&failure, status);
     const faro_status_t counted = team_reduce(team, FARO_REDUCE_SUM, 1, &failures);
     if (counted != FARO_OK) {
         return counted;
     }
     if (status != FARO_OK && failures < (uint64_t)team->size) {
-        faro_error_set("rank %d: %s; " NEEDS_SHARING, team->rank, failure.message);
-        failure_keep(status, &failure);
+        status = faro_fail(status, "rank %d: %s; " NEEDS_SHARING, team->rank, failure.message);
+        return team_agree_as_is(team, status);
     }
-    return team_first_failure(team, failure_raise(&failure), 0);
+    return team_agree_as_is(team, faro_failure_raise(&failure));
 }
 
 static faro_status_t compare(const inputs_t *inputs, const uint64_t *theirs, size_t count)
@@ -187,8 +187,8 @@ static faro_status_t compare_with_rank_0(team_t *team, const inputs_t *inputs)
     }
     char *theirs;
     size_t size;
-    status =
-        team_broadcast(team, (text_t){(char *)mine, inputs->count * sizeof *mine}, &theirs, &size);
+    status = team_broadcast(team, (faro_text_t){(char *)mine, inputs->count * sizeof *mine},
+                            &theirs, &size);
     if (status == FARO_OK) {
         status = team_agree(team, compare(inputs, (void *)theirs, size / sizeof *mine));
         free(theirs);
@@ -216,14 +216,12 @@ faro_status_t inputs_check_unchanged(team_t *team, const inputs_t *inputs)
         /* One that is gone has been read by now. */
         if (!input->is_pipe && stat(input->path, &info) == 0 &&
             (uint64_t)info.st_size != input->size) {
-            return team_first_failure(
-                team,
-                faro_fail(FARO_ERR_INVALID,
-                          "%s: it went from %" PRIu64 " to %" PRIu64
-                          " bytes while it was being read; "
-                          "wait until it is complete, or give it on standard input",
-                          input->path, input->size, (uint64_t)info.st_size),
-                i);
+            return team_agree(team,
+                              faro_fail(FARO_ERR_INVALID,
+                                        "%s: it went from %" PRIu64 " to %" PRIu64
+                                        " bytes while it was being read; "
+                                        "wait until it is complete, or give it on standard input",
+                                        input->path, input->size, (uint64_t)info.st_size));
         }
     }
     return team_agree(team, FARO_OK);

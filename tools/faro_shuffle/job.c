@@ -1,7 +1,7 @@
 /*
  * One rank's part in a run:
  *
- *     list the inputs -> survey them -> prepare the folder -> distribute -> commit
+ *     open the folder -> list the inputs -> survey them -> distribute -> commit
  *
  * The ranks agree after each step, so all of them go on or all of them stop.
  */
@@ -12,9 +12,7 @@
 #include "report.h"
 #include "survey.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -40,78 +38,38 @@ static faro_status_t compare_options(job_t *job)
     return status;
 }
 
-/* Gives every rank the path to write in, which the caller frees. */
-static faro_status_t prepare_output(job_t *job, folder_t *folder, char **staging)
-{
-    team_t *team = &job->team;
-    faro_status_t status = team_agree(team, team->rank == 0 ? folder_prepare(folder) : FARO_OK);
-    if (status == FARO_OK) {
-        size_t size;
-        status =
-            team_broadcast(team, text_of(team->rank == 0 ? folder->staging : ""), staging, &size);
-    }
-    if (status != FARO_OK) {
-        return status;
-    }
-    if (access(*staging, W_OK) != 0) {
-        status = faro_fail_errno(errno,
-                                 "cannot write in the %s that rank 0 sees, as it could on a shared "
-                                 "file system",
-                                 job->options->output);
-    }
-    return team_agree(team, status);
-}
-
-static faro_status_t finish(job_t *job, folder_t *folder, const parts_t *parts, summary_t *summary)
-{
-    team_t *team = &job->team;
-    /* A signal that comes after the commit is too late to fail the job. */
-    const faro_status_t status =
-        team_follow(team, team->rank == 0 ? folder_commit(folder) : FARO_OK);
-    summary->sizes = parts->sizes;
-    summary->num_sizes = parts->count;
-    return status == FARO_OK && !job->options->quiet ? report_summary(team, summary) : status;
-}
-
-static faro_status_t run_steps(job_t *job, folder_t *folder)
+static faro_status_t run_steps(job_t *job, destination_t *destination, parts_t *parts)
 {
     const options_t *options = job->options;
+    team_t *team = &job->team;
     summary_t summary = {options->output, options->partitions, .started = seconds_now()};
-    parts_t parts = {0};
     faro_status_t status = compare_options(job);
-    if (status == FARO_OK) {
-        status = inputs_list(&job->team, options->inputs, options->num_inputs, &job->inputs);
+    if (status != FARO_OK ||
+        (status = destination_open(destination, team, options, &job->staging)) != FARO_OK ||
+        (status = inputs_list(team, options->inputs, options->num_inputs, &job->inputs)) !=
+            FARO_OK ||
+        (status = survey_inputs(job)) != FARO_OK ||
+        (status = distribute(job, parts, &summary.records)) != FARO_OK ||
+        (status = inputs_check_unchanged(team, &job->inputs)) != FARO_OK ||
+        (status = destination_commit(destination, team)) != FARO_OK) {
+        return status;
     }
-    if (status == FARO_OK) {
-        status = survey_inputs(job);
-    }
-    if (status == FARO_OK) {
-        status = prepare_output(job, folder, &parts.staging);
-    }
-    if (status == FARO_OK) {
-        status = distribute(job, &parts, &summary.records);
-    }
-    if (status == FARO_OK) {
-        status = inputs_check_unchanged(&job->team, &job->inputs);
-    }
-    if (status == FARO_OK) {
-        status = finish(job, folder, &parts, &summary);
-    }
-    free(parts.staging);
-    free(parts.sizes);
-    return status;
+    summary.sizes = parts->sizes;
+    summary.num_sizes = parts->count;
+    return options->quiet ? FARO_OK : report_summary(team, &summary);
 }
 
-faro_status_t job_run(faro_context_t *ctx, const options_t *options, folder_t *folder)
+faro_status_t job_run(faro_context_t *ctx, const options_t *options, destination_t *destination)
 {
     job_t job = {.options = options,
                  .team = {.ctx = ctx, .rank = faro_rank(ctx), .size = faro_size(ctx)}};
-    const faro_status_t status = run_steps(&job, folder);
-    failure_t failure;
-    failure_keep(status, &failure);
+    parts_t parts = {0};
+    const faro_status_t status = run_steps(&job, destination, &parts);
+    faro_failure_t failure = {0};
+    faro_failure_keep_first(&failure, status);
     /* Whoever sees the message may end the job at once, so the cleaning comes first. */
-    if (status != FARO_OK && job.team.rank == 0) {
-        folder_abandon(folder);
+    if (job.team.rank == 0) {
+        destination_close(destination);
     }
     if (status != FARO_OK && (job.team.rank == 0 || job.team.broken)) {
         (void)fprintf(stderr, "faro_shuffle: %s\n", failure.message);
@@ -120,6 +78,7 @@ faro_status_t job_run(faro_context_t *ctx, const options_t *options, folder_t *f
     if (status != FARO_OK && !job.team.broken) {
         (void)faro_barrier(ctx);
     }
+    free(parts.sizes);
     inputs_free(&job.inputs);
     free(job.surveys);
     free(job.header);

@@ -2,8 +2,8 @@
 #ifndef FARO_SHUFFLE_JOB_H
 #define FARO_SHUFFLE_JOB_H
 
+#include "destination.h"
 #include "doubts.h"
-#include "folder.h"
 #include "inputs.h"
 #include "options.h"
 #include "report.h"
@@ -19,6 +19,7 @@ typedef struct survey {
 typedef struct job {
     const options_t *options;
     team_t team;
+    staging_t staging;
     inputs_t inputs;
     /* One for each input. */
     survey_t *surveys;
@@ -31,7 +32,7 @@ typedef struct job {
     progress_t progress;
 } job_t;
 
-/* Runs the whole job on this rank, and prints how it went. Only rank 0 touches `folder`. */
-faro_status_t job_run(faro_context_t *ctx, const options_t *options, folder_t *folder);
+/* Runs the whole job on this rank, and prints how it went. */
+faro_status_t job_run(faro_context_t *ctx, const options_t *options, destination_t *destination);
 
 #endif

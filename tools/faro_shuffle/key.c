@@ -13,7 +13,7 @@ typedef struct lookup {
     size_t rival;
 } lookup_t;
 
-bool parse_count(text_t text, uint64_t limit, uint64_t *count)
+bool parse_count(faro_text_t text, uint64_t limit, uint64_t *count)
 {
     uint64_t value = 0;
     for (size_t i = 0; i < text.size; i++) {
@@ -31,25 +31,25 @@ bool parse_count(text_t text, uint64_t limit, uint64_t *count)
 
 static csv_fields_t items_of(const char *key)
 {
-    return (csv_fields_t){.rest = text_of(key), .delimiter = ','};
+    return (csv_fields_t){.rest = faro_text_of(key), .delimiter = ','};
 }
 
 /* An item such as 2 or +2, or else 0. */
-static size_t number_of(text_t item)
+static size_t number_of(faro_text_t item)
 {
     while (item.size > 0 && (item.data[0] == ' ' || item.data[0] == '+')) {
-        item = text_from(item, 1);
+        item = faro_text_from(item, 1);
     }
     uint64_t number;
     return parse_count(item, UINT32_MAX, &number) ? (size_t)number : 0;
 }
 
-static lookup_t look_up(text_t item, text_t header, char delimiter)
+static lookup_t look_up(faro_text_t item, faro_text_t header, char delimiter)
 {
     csv_fields_t fields = {.rest = header, .delimiter = delimiter};
     lookup_t found = {0};
     likeness_t best = NAMES_DIFFER;
-    for (text_t field; csv_next_field(&fields, &field);) {
+    for (faro_text_t field; csv_next_field(&fields, &field);) {
         const likeness_t likeness = names_compare(item, field);
         found.columns++;
         if (likeness > best) {
@@ -71,7 +71,7 @@ static void add_column(format_t *format, size_t number)
     format->min_fields = MAX_OF(format->min_fields, number);
 }
 
-static faro_status_t add_item(text_t item, text_t header, format_t *format)
+static faro_status_t add_item(faro_text_t item, faro_text_t header, format_t *format)
 {
     const lookup_t found = look_up(item, header, format->delimiter);
     shown_t name;
@@ -101,7 +101,7 @@ faro_status_t key_check(const char *key)
 {
     csv_fields_t items = items_of(key);
     size_t count = 0;
-    for (text_t item; csv_next_field(&items, &item); count++) {
+    for (faro_text_t item; csv_next_field(&items, &item); count++) {
         if (item.size == 0) {
             return faro_fail(FARO_ERR_INVALID, "-k '%s' has an empty item", key);
         }
@@ -112,26 +112,27 @@ faro_status_t key_check(const char *key)
     return FARO_OK;
 }
 
-static faro_status_t add_items(const char *key, text_t header, format_t *format,
-                               faro_status_t (*add)(text_t item, text_t header, format_t *format))
+static faro_status_t add_items(const char *key, faro_text_t header, format_t *format,
+                               faro_status_t (*add)(faro_text_t item, faro_text_t header,
+                                                    format_t *format))
 {
     csv_fields_t items = items_of(key);
     faro_status_t status = key_check(key);
     format->num_key_parts = 0;
     format->min_fields = 0;
-    for (text_t item; status == FARO_OK && csv_next_field(&items, &item);) {
+    for (faro_text_t item; status == FARO_OK && csv_next_field(&items, &item);) {
         status = add(item, header, format);
     }
     return status;
 }
 
-faro_status_t key_from_header(const char *key, text_t header, format_t *format)
+faro_status_t key_from_header(const char *key, faro_text_t header, format_t *format)
 {
     const faro_status_t status = add_items(key, header, format, add_item);
     if (status == FARO_OK) {
         return FARO_OK;
     }
-    const lookup_t whole = look_up(text_of(key), header, format->delimiter);
+    const lookup_t whole = look_up(faro_text_of(key), header, format->delimiter);
     if (whole.by_name != 0 && strchr(key, ',') != NULL) {
         faro_error_set("%s (a name with a comma needs quotes: -k '\"%s\"')", faro_error_message(),
                        key);
@@ -142,7 +143,7 @@ faro_status_t key_from_header(const char *key, text_t header, format_t *format)
     return status;
 }
 
-static faro_status_t add_number(text_t item, text_t header, format_t *format)
+static faro_status_t add_number(faro_text_t item, faro_text_t header, format_t *format)
 {
     (void)header;
     const size_t number = number_of(item);
@@ -158,10 +159,10 @@ static faro_status_t add_number(text_t item, text_t header, format_t *format)
 
 faro_status_t key_from_numbers(const char *key, format_t *format)
 {
-    return add_items(key, text_of(""), format, add_number);
+    return add_items(key, faro_text_of(""), format, add_number);
 }
 
-static faro_status_t add_range(text_t item, text_t header, format_t *format)
+static faro_status_t add_range(faro_text_t item, faro_text_t header, format_t *format)
 {
     (void)header;
     const size_t size = format->record_size;
@@ -169,9 +170,9 @@ static faro_status_t add_range(text_t item, text_t header, format_t *format)
     const size_t split = dash != NULL ? (size_t)(dash - item.data) : item.size;
     uint64_t first;
     uint64_t last;
-    if (!parse_count(text_slice(item, 0, split), size, &first) ||
-        !parse_count(text_from(item, dash != NULL ? split + 1 : 0), size, &last) || first == 0 ||
-        first > last) {
+    if (!parse_count(faro_text_slice(item, 0, split), size, &first) ||
+        !parse_count(faro_text_from(item, dash != NULL ? split + 1 : 0), size, &last) ||
+        first == 0 || first > last) {
         shown_t range;
         return faro_fail(FARO_ERR_INVALID,
                          "with fixed records, -k takes ranges of bytes as FIRST-LAST, within "
@@ -184,13 +185,27 @@ static faro_status_t add_range(text_t item, text_t header, format_t *format)
 
 faro_status_t key_from_ranges(const char *key, format_t *format)
 {
-    return add_items(key, text_of(""), format, add_range);
+    return add_items(key, faro_text_of(""), format, add_range);
 }
 
-bool key_fits(const char *key, text_t row, char delimiter)
+size_t key_items(const char *key, char *storage, const char *items[MAX_KEY_PARTS])
+{
+    csv_fields_t fields = items_of(key);
+    size_t count = 0;
+    for (faro_text_t item; csv_next_field(&fields, &item); *storage++ = '\0') {
+        items[count++] = storage;
+        csv_value_t value = csv_value(item);
+        for (faro_text_t run; csv_next_run(&value, &run);) {
+            storage = mempcpy(storage, run.data, run.size);
+        }
+    }
+    return count;
+}
+
+bool key_fits(const char *key, faro_text_t row, char delimiter)
 {
     csv_fields_t items = items_of(key);
-    for (text_t item; csv_next_field(&items, &item);) {
+    for (faro_text_t item; csv_next_field(&items, &item);) {
         const lookup_t found = look_up(item, row, delimiter);
         if (found.by_name == 0 && found.by_number == 0) {
             return false;
@@ -202,7 +217,7 @@ bool key_fits(const char *key, text_t row, char delimiter)
 bool key_has_names(const char *key)
 {
     csv_fields_t items = items_of(key);
-    for (text_t item; csv_next_field(&items, &item);) {
+    for (faro_text_t item; csv_next_field(&items, &item);) {
         if (number_of(item) == 0) {
             return true;
         }

@@ -3,17 +3,19 @@
 #define FARO_SHUFFLE_KEY_H
 
 #include "format.h"
-#include "text.h"
+#include "tools/common/basics.h"
+
+#include <faro/text.h>
 
 #include <faro/status.h>
 
 /* Reads digits, and nothing else, as a number of at most `limit`. */
-bool parse_count(text_t text, uint64_t limit, uint64_t *count);
+bool parse_count(faro_text_t text, uint64_t limit, uint64_t *count);
 
 /* Each of these sets the key of `format`, or says what is wrong with `key`. */
 
 /* Columns of `header`, a row with the format's delimiter. `key` is itself a row of CSV. */
-faro_status_t key_from_header(const char *key, text_t header, format_t *format);
+faro_status_t key_from_header(const char *key, faro_text_t header, format_t *format);
 /* Column numbers alone. */
 faro_status_t key_from_numbers(const char *key, format_t *format);
 /* Bytes of a fixed record, as in cut(1): 1-10,15. */
@@ -22,8 +24,12 @@ faro_status_t key_from_ranges(const char *key, format_t *format);
 /* Whether `key` is a list of a length that we can take. */
 faro_status_t key_check(const char *key);
 
+/* The items of a key that has passed key_check, without their quoting. They are written to
+ * `storage`, which is as large as the key. Returns how many there are. */
+size_t key_items(const char *key, char *storage, const char *items[MAX_KEY_PARTS]);
+
 /* Whether `row` could be the header: it has each name of the key, and reaches each number. */
-bool key_fits(const char *key, text_t row, char delimiter);
+bool key_fits(const char *key, faro_text_t row, char delimiter);
 
 /* Whether the key names a column, as opposed to only counting them. */
 bool key_has_names(const char *key);

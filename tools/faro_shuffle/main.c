@@ -10,7 +10,7 @@
 /* What the ranks of this process share. */
 typedef struct process {
     const options_t *options;
-    folder_t folder;
+    destination_t destination;
     /* The job has failed, and has said why. */
     atomic_bool failed;
 } process_t;
@@ -18,7 +18,7 @@ typedef struct process {
 static faro_status_t rank_main(faro_context_t *ctx, void *argument)
 {
     process_t *process = argument;
-    if (job_run(ctx, process->options, &process->folder) != FARO_OK) {
+    if (job_run(ctx, process->options, &process->destination) != FARO_OK) {
         atomic_store(&process->failed, true);
     }
     return FARO_OK;
@@ -36,8 +36,8 @@ static void allow_more_descriptors(void)
 
 static int run(const options_t *options)
 {
-    process_t process = {.options = options, .folder = FOLDER_INIT(options)};
-    faro_status_t status = signals_start(folder_abandon, &process.folder);
+    process_t process = {.options = options, .destination = {.mutex = PTHREAD_MUTEX_INITIALIZER}};
+    faro_status_t status = signals_start(destination_close, &process.destination);
     const bool watching = status == FARO_OK;
     if (watching) {
         status = faro_run(&options->cli.options, options->threads, rank_main, &process);

@@ -16,33 +16,33 @@ typedef struct name {
     size_t bytes_left_out;
 } name_t;
 
-static text_t unquote(text_t field, name_t *name)
+static faro_text_t unquote(faro_text_t field, name_t *name)
 {
     csv_value_t value = csv_value(field);
     size_t size = 0;
     name->bytes_left_out = 0;
-    for (text_t run; csv_next_run(&value, &run);) {
+    for (faro_text_t run; csv_next_run(&value, &run);) {
         const size_t kept = MIN_OF(run.size, sizeof name->bytes - size);
         memcpy(name->bytes + size, run.data, kept);
         size += kept;
         name->bytes_left_out += run.size - kept;
     }
-    return (text_t){name->bytes, size};
+    return (faro_text_t){name->bytes, size};
 }
 
-static text_t trim(text_t text)
+static faro_text_t trim(faro_text_t text)
 {
-    static const text_t spaces[] = {TEXT_LITERAL(" "), TEXT_LITERAL("\t"),
-                                    TEXT_LITERAL("\xc2\xa0")};
+    static const faro_text_t spaces[] = {FARO_TEXT_LITERAL(" "), FARO_TEXT_LITERAL("\t"),
+                                         FARO_TEXT_LITERAL("\xc2\xa0")};
     for (size_t before = SIZE_MAX; text.size < before;) {
         before = text.size;
         for (size_t i = 0; i < COUNT_OF(spaces); i++) {
             const size_t size = spaces[i].size;
-            if (text_starts_with(text, spaces[i])) {
-                text = text_from(text, size);
+            if (faro_text_starts_with(text, spaces[i])) {
+                text = faro_text_from(text, size);
             }
             if (text.size >= size &&
-                text_starts_with(text_from(text, text.size - size), spaces[i])) {
+                faro_text_starts_with(faro_text_from(text, text.size - size), spaces[i])) {
                 text.size -= size;
             }
         }
@@ -53,7 +53,7 @@ static text_t trim(text_t text)
 enum { BEYOND_UNICODE = 0x110000 };
 
 /* Takes a letter, in one case. A byte that is no character stands for itself, beyond Unicode. */
-static wint_t take_letter(text_t *text)
+static wint_t take_letter(faro_text_t *text)
 {
     mbstate_t state = {0};
     wchar_t letter;
@@ -61,11 +61,11 @@ static wint_t take_letter(text_t *text)
     const bool valid = size > 0 && size <= text->size && letter < BEYOND_UNICODE;
     const wint_t folded = valid ? towlower(towupper((wint_t)letter))
                                 : (wint_t)BEYOND_UNICODE + (unsigned char)text->data[0];
-    *text = text_from(*text, valid ? size : 1);
+    *text = faro_text_from(*text, valid ? size : 1);
     return folded;
 }
 
-likeness_t names_compare(text_t a, text_t b)
+likeness_t names_compare(faro_text_t a, faro_text_t b)
 {
     name_t name_a;
     name_t name_b;
@@ -74,7 +74,7 @@ likeness_t names_compare(text_t a, text_t b)
     if (name_a.bytes_left_out != name_b.bytes_left_out) {
         return NAMES_DIFFER;
     }
-    if (text_equal(a, b)) {
+    if (faro_text_equal(a, b)) {
         return NAMES_EQUAL;
     }
     a = trim(a);
@@ -87,7 +87,7 @@ likeness_t names_compare(text_t a, text_t b)
     return a.size == b.size ? NAMES_ALIKE : NAMES_DIFFER;
 }
 
-static bool is_placeholder(text_t value)
+static bool is_placeholder(faro_text_t value)
 {
     static const char *const spellings[] = {"-",   "?",    "NA",   "N/A", "#N/A",
                                             "NaN", "None", "NULL", "\\N"};
@@ -101,7 +101,7 @@ static bool is_placeholder(text_t value)
 }
 
 /* The offset of the first byte from `at` on that is not in `set`. */
-static size_t skip_any(text_t text, size_t at, const char *set)
+static size_t skip_any(faro_text_t text, size_t at, const char *set)
 {
     while (at < text.size && text.data[at] != '\0' && strchr(set, text.data[at]) != NULL) {
         at++;
@@ -109,17 +109,17 @@ static size_t skip_any(text_t text, size_t at, const char *set)
     return at;
 }
 
-static bool is_figure(text_t value)
+static bool is_figure(faro_text_t value)
 {
     const size_t start = skip_any(value, 0, "+-.$(");
     return skip_any(value, start, "0123456789") > start &&
            skip_any(value, start, "0123456789+-.,:/'%) eETZ") == value.size;
 }
 
-cell_kind_t names_classify(text_t field)
+cell_kind_t names_classify(faro_text_t field)
 {
     name_t name;
-    const text_t value = trim(unquote(field, &name));
+    const faro_text_t value = trim(unquote(field, &name));
     if (value.size == 0) {
         return CELL_BLANK;
     }
@@ -127,16 +127,16 @@ cell_kind_t names_classify(text_t field)
 }
 
 /* Needs room for four times SHOWN_NAME_SIZE, and a little more. */
-static char *show_name(text_t field, char *out)
+static char *show_name(faro_text_t field, char *out)
 {
     name_t name;
-    const text_t value = unquote(field, &name);
+    const faro_text_t value = unquote(field, &name);
     size_t size = MIN_OF(value.size, (size_t)SHOWN_NAME_SIZE);
     while (size > 0 && size < value.size && ((unsigned char)value.data[size] & 0xc0) == 0x80) {
         size--;
     }
     *out++ = '\'';
-    for (text_t rest = text_slice(value, 0, size); rest.size > 0;) {
+    for (faro_text_t rest = faro_text_slice(value, 0, size); rest.size > 0;) {
         const char *letter = rest.data;
         const unsigned char byte = (unsigned char)*letter;
         if (take_letter(&rest) >= BEYOND_UNICODE || byte < ' ' || byte == 0x7f) {
@@ -148,14 +148,14 @@ static char *show_name(text_t field, char *out)
     return stpcpy(out, size < value.size ? "...'" : "'");
 }
 
-const char *names_show(text_t row, char delimiter, shown_t *shown)
+const char *names_show(faro_text_t row, char delimiter, shown_t *shown)
 {
     const char *const limit = shown->text + sizeof shown->text - 5 * SHOWN_NAME_SIZE;
     csv_fields_t fields = {.rest = row, .delimiter = delimiter};
     char *out = shown->text;
     size_t left_out = 0;
     *out = '\0';
-    for (text_t field; csv_next_field(&fields, &field);) {
+    for (faro_text_t field; csv_next_field(&fields, &field);) {
         if (out < limit) {
             out = show_name(field, stpcpy(out, out > shown->text ? ", " : ""));
         } else {

@@ -2,7 +2,9 @@
 #ifndef FARO_SHUFFLE_NAMES_H
 #define FARO_SHUFFLE_NAMES_H
 
-#include "text.h"
+#include "tools/common/basics.h"
+
+#include <faro/text.h>
 
 typedef enum likeness {
     NAMES_DIFFER,
@@ -12,7 +14,7 @@ typedef enum likeness {
 } likeness_t;
 
 /* Both are fields as CSV writes them. Letters beyond ASCII need a UTF-8 locale. */
-likeness_t names_compare(text_t a, text_t b);
+likeness_t names_compare(faro_text_t a, faro_text_t b);
 
 typedef enum cell_kind {
     /* Nothing but spaces. */
@@ -24,13 +26,13 @@ typedef enum cell_kind {
     CELL_WORD
 } cell_kind_t;
 
-cell_kind_t names_classify(text_t field);
+cell_kind_t names_classify(faro_text_t field);
 
 typedef struct shown {
     char text[1536];
 } shown_t;
 
 /* A row's fields for a message, as 'a', 'b', with control characters and stray bytes escaped. */
-const char *names_show(text_t row, char delimiter, shown_t *shown);
+const char *names_show(faro_text_t row, char delimiter, shown_t *shown);
 
 #endif

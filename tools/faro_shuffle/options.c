@@ -5,6 +5,8 @@
 #include "key.h"
 #include "records.h"
 
+#include <faro/bootstrap.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -78,18 +80,11 @@ static const char help[] =
 
 static faro_status_t take_size(const char *option, const char *value, size_t *size)
 {
-    static const char *const suffixes[] = {"", "K", "M", "G"};
-    const text_t digits = {value, strspn(value, "0123456789")};
-    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-        uint64_t number;
-        if (strcasecmp(value + digits.size, suffixes[i]) == 0 &&
-            parse_count(digits, MAX_RECORD_SIZE >> 10 * i, &number) && number > 0) {
-            *size = (size_t)number << 10 * i;
-            return FARO_OK;
-        }
+    if (faro_parse_size(value, size) == FARO_OK && *size > 0 && *size <= MAX_RECORD_SIZE) {
+        return FARO_OK;
     }
     return faro_fail(FARO_ERR_INVALID,
-                     "%s takes a size such as 4096, 512K or 64M, up to 2G, not '%s'", option,
+                     "%s takes a size such as 4096, 512K or 1.5M, up to 2G, not '%s'", option,
                      value);
 }
 
@@ -208,7 +203,7 @@ static faro_status_t settle_fixed(const char *size, options_t *options)
 
 static faro_status_t settle_format(const pending_t *pending, options_t *options)
 {
-    const text_t fixed = text_of("fixed:");
+    const faro_text_t fixed = faro_text_of("fixed:");
     if (strcmp(pending->format, "csv") == 0) {
         return settle_csv(pending, options);
     }
@@ -219,7 +214,7 @@ static faro_status_t settle_format(const pending_t *pending, options_t *options)
         options->hints.kind = options->format.kind = FORMAT_LINES;
         return settle_lines(options);
     }
-    if (text_starts_with(text_of(pending->format), fixed)) {
+    if (faro_text_starts_with(faro_text_of(pending->format), fixed)) {
         options->hints.kind = options->format.kind = FORMAT_FIXED;
         return settle_fixed(pending->format + fixed.size, options);
     }
@@ -249,9 +244,8 @@ static faro_status_t settle(const pending_t *pending, options_t *options)
 /* The ranks have not met yet, so the launcher's word for which is the first has to do. */
 static bool is_first_rank(void)
 {
-    const char *rank = getenv("PMIX_RANK");
-    rank = rank != NULL ? rank : getenv("PMI_RANK");
-    return rank == NULL || strcmp(rank, "0") == 0;
+    faro_launcher_t launcher;
+    return !faro_launcher_detect(&launcher) || launcher.rank <= 0;
 }
 
 /* Another rank's exit would make the launcher kill the first before it has spoken. So the others

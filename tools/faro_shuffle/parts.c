@@ -48,7 +48,7 @@ static faro_status_t cannot_write(const part_writer_t *writer, int error)
 {
     const options_t *options = writer->job->options;
     return faro_fail_errno(error, "cannot write %s/%s", options->output,
-                           folder_final_name(options, writer->partition).text);
+                           destination_part_name(options, writer->partition).text);
 }
 
 static void drop_pieces(part_writer_t *writer)
@@ -100,7 +100,7 @@ static faro_status_t add_piece(part_writer_t *writer, const char *data, size_t s
     return full ? flush(writer) : FARO_OK;
 }
 
-static faro_status_t add_copy(part_writer_t *writer, text_t bytes)
+static faro_status_t add_copy(part_writer_t *writer, faro_text_t bytes)
 {
     faro_status_t status = FARO_OK;
     while (bytes.size > 0 && status == FARO_OK) {
@@ -108,13 +108,13 @@ static faro_status_t add_copy(part_writer_t *writer, text_t bytes)
         char *copy = writer->copies + writer->copied;
         memcpy(copy, bytes.data, size);
         writer->copied += size;
-        bytes = text_from(bytes, size);
+        bytes = faro_text_from(bytes, size);
         status = add_piece(writer, copy, size);
     }
     return status;
 }
 
-static faro_status_t add_message(part_writer_t *writer, faro_reader_t *reader, text_t bytes)
+static faro_status_t add_message(part_writer_t *writer, faro_reader_t *reader, faro_text_t bytes)
 {
     if (bytes.size < SMALLEST_KEPT || writer->max_kept == 0) {
         return add_copy(writer, bytes);
@@ -129,11 +129,12 @@ static faro_status_t add_message(part_writer_t *writer, faro_reader_t *reader, t
 
 static faro_status_t fill(part_writer_t *writer, faro_reader_t *reader)
 {
-    faro_status_t status = add_copy(
-        writer, (text_t){writer->job->header, writer->first_round ? writer->job->header_size : 0});
+    faro_status_t status =
+        add_copy(writer, (faro_text_t){writer->job->header,
+                                       writer->first_round ? writer->job->header_size : 0});
     faro_message_t message;
     while (status == FARO_OK && (status = faro_reader_next(reader, &message)) == FARO_OK) {
-        status = add_message(writer, reader, (text_t){message.payload, message.payload_size});
+        status = add_message(writer, reader, (faro_text_t){message.payload, message.payload_size});
         progress_add(&writer->job->progress, writer->last_round ? message.payload_size : 0);
     }
     if (status == FARO_END) {
@@ -145,11 +146,11 @@ static faro_status_t fill(part_writer_t *writer, faro_reader_t *reader)
     return status;
 }
 
-static faro_status_t write_part(part_writer_t *writer, faro_shuffler_t *shuffler,
-                                const char *staging)
+static faro_status_t write_part(part_writer_t *writer, faro_shuffler_t *shuffler)
 {
-    char path[PATH_MAX + sizeof(part_name_t)];
-    (void)snprintf(path, sizeof path, "%s/%s", staging, folder_staged_name(writer->partition).text);
+    char path[PATH_MAX + sizeof(faro_part_name_t)];
+    (void)snprintf(path, sizeof path, "%s/%s", writer->job->staging.path,
+                   destination_part_name(writer->job->options, writer->partition).text);
     const int how = writer->first_round ? O_CREAT | O_EXCL : O_APPEND;
     writer->descriptor = open(path, how | O_WRONLY | O_CLOEXEC, 0666);
     if (writer->descriptor < 0) {
@@ -192,7 +193,7 @@ static faro_status_t write_all(part_writer_t *writer, faro_shuffler_t *shuffler,
         writer->partition = partitions[i];
         status = faro_shuffler_partition_size(shuffler, partitions[i], NULL, &size);
         if (status == FARO_OK && (size > 0 || writer->first_round || writer->sync)) {
-            status = write_part(writer, shuffler, parts->staging);
+            status = write_part(writer, shuffler);
         }
         parts->sizes[i] += size;
     }
@@ -207,7 +208,7 @@ faro_status_t parts_append(job_t *job, faro_shuffler_t *shuffler, bool last, par
     part_writer_t writer = {.job = job,
                             .first_round = parts->sizes == NULL,
                             .last_round = last,
-                            .sync = last && job->options->sync,
+                            .sync = last && job->staging.sync,
                             .max_kept = may_keep >= FEWEST_KEPT ? may_keep : 0,
                             .copies = copies};
     if (writer.first_round) {

@@ -5,8 +5,6 @@
 #include "job.h"
 
 typedef struct parts {
-    /* The folder to write in. */
-    char *staging;
     /* The bytes of records so far in each of this rank's partitions. NULL before the first round.
      */
     uint64_t *sizes;

@@ -18,7 +18,7 @@ typedef struct key_hasher {
     char bytes[512];
 } key_hasher_t;
 
-static void key_add(key_hasher_t *key, text_t run)
+static void key_add(key_hasher_t *key, faro_text_t run)
 {
     if (key->size + run.size <= sizeof key->bytes) {
         memcpy(key->bytes + key->size, run.data, run.size);
@@ -33,17 +33,18 @@ static void key_add(key_hasher_t *key, text_t run)
     key->size += run.size;
 }
 
-__attribute__((noinline)) static uint64_t hash_pieces(const format_t *format, const text_t *parts)
+__attribute__((noinline)) static uint64_t hash_pieces(const format_t *format,
+                                                      const faro_text_t *parts)
 {
     key_hasher_t key;
     key.size = 0;
     for (size_t i = 0; i < format->num_key_parts; i++) {
         if (i > 0) {
-            key_add(&key, text_of("\x1f"));
+            key_add(&key, faro_text_of("\x1f"));
         }
         csv_value_t value =
             format->kind == FORMAT_CSV ? csv_value(parts[i]) : (csv_value_t){.rest = parts[i]};
-        for (text_t run; csv_next_run(&value, &run);) {
+        for (faro_text_t run; csv_next_run(&value, &run);) {
             key_add(&key, run);
         }
     }
@@ -52,27 +53,27 @@ __attribute__((noinline)) static uint64_t hash_pieces(const format_t *format, co
 }
 
 /* `parts` are as the record has them, quotes and all. */
-static inline uint64_t hash_key(const format_t *format, const text_t *parts)
+static inline uint64_t hash_key(const format_t *format, const faro_text_t *parts)
 {
     if (format->num_key_parts != 1) {
         return hash_pieces(format, parts);
     }
-    text_t key = parts[0];
+    faro_text_t key = parts[0];
     if (format->kind == FORMAT_CSV && key.size > 0 && key.data[0] == '"') {
         if (memchr(key.data + 1, '"', key.size - 1) != key.data + key.size - 1) {
             return hash_pieces(format, parts);
         }
-        key = text_slice(key, 1, key.size - 1);
+        key = faro_text_slice(key, 1, key.size - 1);
     }
     return XXH3_64bits(key.data, key.size);
 }
 
 /* Flattened, because a call costs as much as the hash of a short key. */
 __attribute__((flatten)) static void split_scanned(const format_t *format, scan_fn scan,
-                                                   text_t text, batch_t *batch)
+                                                   faro_text_t text, batch_t *batch)
 {
     /* The last byte is left out, because a CR there may be half of a CRLF. */
-    const text_t window = text_slice(text, 0, MIN_OF(text.size - 1, (size_t)SCAN_WINDOW));
+    const faro_text_t window = faro_text_slice(text, 0, MIN_OF(text.size - 1, (size_t)SCAN_WINDOW));
     const scan_t *found = &batch->scratch;
     scan(window, (char)(format->kind == FORMAT_CSV ? format->delimiter : SCAN_NO_FIELDS),
          &batch->scratch);
@@ -89,12 +90,12 @@ __attribute__((flatten)) static void split_scanned(const format_t *format, scan_
                 end - start > format->record_size) {
                 break;
             }
-            text_t parts[MAX_KEY_PARTS];
+            faro_text_t parts[MAX_KEY_PARTS];
             size_t k = 0;
             do {
                 const size_t column = format->key[k].at;
                 const uint16_t *mark = &found->marks[first_mark + column];
-                parts[k] = text_slice(text, column == 0 ? start : mark[-1] + 1U, *mark);
+                parts[k] = faro_text_slice(text, column == 0 ? start : mark[-1] + 1U, *mark);
             } while (++k < format->num_key_parts);
             *record++ =
                 (record_t){(uint32_t)start, (uint32_t)(next - start), hash_key(format, parts)};
@@ -107,16 +108,17 @@ __attribute__((flatten)) static void split_scanned(const format_t *format, scan_
     batch->may_be_untidy = found->untidy;
     if (start > 0) {
         batch->lines =
-            found->lines - csv_count_lines(text_from(window, MIN_OF(start, window.size)));
+            found->lines - csv_count_lines(faro_text_from(window, MIN_OF(start, window.size)));
     }
 }
 
 /* Returns the number of fields, or enough of them for the key. */
-static size_t find_key_fields(const format_t *format, text_t row, text_t *parts)
+static size_t find_key_fields(const format_t *format, faro_text_t row, faro_text_t *parts)
 {
     csv_fields_t fields = {.rest = row, .delimiter = format->delimiter};
     size_t column = 0;
-    for (text_t field; column < format->min_fields && csv_next_field(&fields, &field); column++) {
+    for (faro_text_t field; column < format->min_fields && csv_next_field(&fields, &field);
+         column++) {
         for (size_t k = 0; k < format->num_key_parts; k++) {
             if (format->key[k].at == column) {
                 parts[k] = field;
@@ -126,17 +128,17 @@ static size_t find_key_fields(const format_t *format, text_t row, text_t *parts)
     return column;
 }
 
-static uint64_t lines_before_last_field(char delimiter, text_t row)
+static uint64_t lines_before_last_field(char delimiter, faro_text_t row)
 {
     csv_fields_t fields = {.rest = row, .delimiter = delimiter};
-    text_t field = row;
+    faro_text_t field = row;
     while (csv_next_field(&fields, &field)) {
     }
-    return csv_count_lines(text_slice(row, 0, row.size - field.size));
+    return csv_count_lines(faro_text_slice(row, 0, row.size - field.size));
 }
 
 /* A line of spaces is a record only if it has a key. */
-static bool is_stray_space(const format_t *format, text_t row)
+static bool is_stray_space(const format_t *format, faro_text_t row)
 {
     size_t at = 0;
     while (at < row.size && (row.data[at] == ' ' || row.data[at] == '\t') &&
@@ -146,7 +148,7 @@ static bool is_stray_space(const format_t *format, text_t row)
     return at == row.size && format->min_fields > 1;
 }
 
-static split_fault_t split_one(const format_t *format, text_t text, bool last, batch_t *batch)
+static split_fault_t split_one(const format_t *format, faro_text_t text, bool last, batch_t *batch)
 {
     const bool csv = format->kind == FORMAT_CSV;
     csv_state_t state = CSV_OPEN;
@@ -157,14 +159,14 @@ static split_fault_t split_one(const format_t *format, text_t text, bool last, b
     if (end + 1 >= text.size && !last) {
         return SPLIT_OK;
     }
-    const text_t row = text_slice(text, 0, end);
+    const faro_text_t row = faro_text_slice(text, 0, end);
     if (state == CSV_QUOTED) {
         batch->lines = lines_before_last_field(format->delimiter, row);
         return SPLIT_OPEN_QUOTE;
     }
     const size_t next = end < text.size ? csv_past_line_end(text, end) : end;
     if (end > 0 && !is_stray_space(format, row)) {
-        text_t parts[MAX_KEY_PARTS] = {row};
+        faro_text_t parts[MAX_KEY_PARTS] = {row};
         batch->fields = csv ? find_key_fields(format, row, parts) : 1;
         if (batch->fields < format->min_fields) {
             return SPLIT_SHORT_ROW;
@@ -174,20 +176,21 @@ static split_fault_t split_one(const format_t *format, text_t text, bool last, b
     batch->unterminated = batch->count > 0 && end == text.size;
     batch->consumed = next;
     batch->may_be_untidy = csv;
-    batch->lines = csv_count_lines(text_slice(text, 0, next));
+    batch->lines = csv_count_lines(faro_text_slice(text, 0, next));
     return SPLIT_OK;
 }
 
-static split_fault_t split_fixed(const format_t *format, text_t text, bool last, batch_t *batch)
+static split_fault_t split_fixed(const format_t *format, faro_text_t text, bool last,
+                                 batch_t *batch)
 {
     const size_t size = format->record_size;
     const size_t whole = MIN_OF(text.size, MAX_RECORD_SIZE) / size;
     batch->count = MIN_OF(whole, COUNT_OF(batch->records));
     for (size_t i = 0; i < batch->count; i++) {
-        text_t parts[MAX_KEY_PARTS];
+        faro_text_t parts[MAX_KEY_PARTS];
         size_t k = 0;
         do {
-            parts[k] = (text_t){text.data + i * size + format->key[k].at, format->key[k].size};
+            parts[k] = (faro_text_t){text.data + i * size + format->key[k].at, format->key[k].size};
         } while (++k < format->num_key_parts);
         batch->records[i] =
             (record_t){(uint32_t)(i * size), (uint32_t)size, hash_key(format, parts)};
@@ -197,7 +200,7 @@ static split_fault_t split_fixed(const format_t *format, text_t text, bool last,
     return whole == 0 && last ? SPLIT_CUT_SHORT : SPLIT_OK;
 }
 
-split_fault_t records_split(const format_t *format, scan_fn scan, text_t text, bool last,
+split_fault_t records_split(const format_t *format, scan_fn scan, faro_text_t text, bool last,
                             batch_t *batch)
 {
     batch->lines = 0;

@@ -43,7 +43,7 @@ typedef struct batch {
 
 /* Takes some records from the start of `text`, which is not empty. `last` says that no text
  * follows. A fault is reported when the record that has it comes first. */
-split_fault_t records_split(const format_t *format, scan_fn scan, text_t text, bool last,
+split_fault_t records_split(const format_t *format, scan_fn scan, faro_text_t text, bool last,
                             batch_t *batch);
 
 #endif

@@ -150,7 +150,8 @@ static ALWAYS_INLINE masks_t scan_block(primitives_t with, const char *block, ui
 }
 
 /* Masks and lists are made in separate loops, because one loop would run out of registers. */
-static ALWAYS_INLINE void scan_with(primitives_t with, text_t text, char delimiter, scan_t *scan)
+static ALWAYS_INLINE void scan_with(primitives_t with, faro_text_t text, char delimiter,
+                                    scan_t *scan)
 {
     masks_t blocks[SCAN_WINDOW / BLOCK];
     cursor_t cursor = {.may_open = 1};
@@ -158,7 +159,7 @@ static ALWAYS_INLINE void scan_with(primitives_t with, text_t text, char delimit
     for (; count < text.size / BLOCK; count++) {
         blocks[count] = scan_block(with, text.data + count * BLOCK, UINT64_MAX, delimiter, &cursor);
     }
-    const text_t rest = text_from(text, count * BLOCK);
+    const faro_text_t rest = faro_text_from(text, count * BLOCK);
     if (rest.size > 0) {
         char padded[BLOCK] = {0};
         memcpy(padded, rest.data, rest.size);
@@ -185,7 +186,7 @@ static inline uint64_t match_portable(const char *block, char byte)
     return matches;
 }
 
-static void scan_portable(text_t text, char delimiter, scan_t *scan)
+static void scan_portable(faro_text_t text, char delimiter, scan_t *scan)
 {
     scan_with((primitives_t){match_portable, parity_portable, lowest_bit_portable}, text, delimiter,
               scan);
@@ -205,7 +206,7 @@ static inline uint64_t match_sse2(const char *block, char byte)
     return matches;
 }
 
-static void scan_sse2(text_t text, char delimiter, scan_t *scan)
+static void scan_sse2(faro_text_t text, char delimiter, scan_t *scan)
 {
     scan_with((primitives_t){match_sse2, parity_portable, lowest_bit_portable}, text, delimiter,
               scan);
@@ -232,7 +233,7 @@ TARGET_AVX2 static inline size_t lowest_bit_bmi(uint64_t bits)
     return (size_t)_tzcnt_u64(bits);
 }
 
-TARGET_AVX2 static void scan_avx2(text_t text, char delimiter, scan_t *scan)
+TARGET_AVX2 static void scan_avx2(faro_text_t text, char delimiter, scan_t *scan)
 {
     scan_with((primitives_t){match_avx2, parity_clmul, lowest_bit_bmi}, text, delimiter, scan);
 }

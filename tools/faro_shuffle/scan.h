@@ -2,7 +2,9 @@
 #ifndef FARO_SHUFFLE_SCAN_H
 #define FARO_SHUFFLE_SCAN_H
 
-#include "text.h"
+#include "tools/common/basics.h"
+
+#include <faro/text.h>
 
 #include <stdint.h>
 
@@ -29,7 +31,7 @@ typedef struct scan {
 } scan_t;
 
 /* `text` starts where a record does, and has at most SCAN_WINDOW bytes. */
-typedef void (*scan_fn)(text_t text, char delimiter, scan_t *scan);
+typedef void (*scan_fn)(faro_text_t text, char delimiter, scan_t *scan);
 
 typedef struct scanner {
     const char *name;

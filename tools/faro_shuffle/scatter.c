@@ -47,7 +47,7 @@ void scatter_close(scatter_t *scatter)
 }
 
 /* A long record goes in pieces, so that it need not fit under memory_limit a second time. */
-static faro_status_t insert(const scatter_t *scatter, uint32_t partition, text_t bytes)
+static faro_status_t insert(const scatter_t *scatter, uint32_t partition, faro_text_t bytes)
 {
     faro_status_t status = FARO_OK;
     for (size_t at = 0; at < bytes.size && status == FARO_OK; at += LARGEST_MESSAGE) {
@@ -80,7 +80,7 @@ static faro_status_t send_message(const scatter_t *scatter, uint32_t partition)
         return FARO_OK;
     }
     if (scatter->slots == NULL) {
-        return insert(scatter, partition, (text_t){room.at - size, size});
+        return insert(scatter, partition, (faro_text_t){room.at - size, size});
     }
     if (room.size == 0) {
         return faro_shuffler_commit(scatter->shuffler, &scatter->slots[partition]);
@@ -90,7 +90,7 @@ static faro_status_t send_message(const scatter_t *scatter, uint32_t partition)
     memcpy(bytes, room.at - size, size);
     const faro_status_t status =
         faro_shuffler_discard(scatter->shuffler, &scatter->slots[partition]);
-    return status == FARO_OK ? insert(scatter, partition, (text_t){bytes, size}) : status;
+    return status == FARO_OK ? insert(scatter, partition, (faro_text_t){bytes, size}) : status;
 }
 
 /* A block's last reader may be on another core. For x86-64 in general, the builtin only shares a
@@ -116,7 +116,7 @@ static inline void put(room_t *room, const char *data, size_t size)
     memcpy(to, data, size);
 }
 
-static faro_status_t overflow(const scatter_t *scatter, uint32_t partition, text_t bytes)
+static faro_status_t overflow(const scatter_t *scatter, uint32_t partition, faro_text_t bytes)
 {
     room_t *room = &scatter->rooms[partition];
     faro_status_t status = FARO_OK;
@@ -124,7 +124,7 @@ static faro_status_t overflow(const scatter_t *scatter, uint32_t partition, text
         const size_t fits = MIN_OF(bytes.size, room->size);
         if (fits > 0) {
             put(room, bytes.data, fits);
-            bytes = text_from(bytes, fits);
+            bytes = faro_text_from(bytes, fits);
         } else if ((status = send_message(scatter, partition)) == FARO_OK) {
             status = open_message(scatter, partition);
         }
@@ -139,7 +139,7 @@ static inline uint32_t partition_of(uint64_t hash, uint32_t partitions)
     return (uint32_t)((partitions & mask) == 0 ? hash & mask : hash % partitions);
 }
 
-static inline faro_status_t append(const scatter_t *scatter, uint64_t hash, text_t bytes)
+static inline faro_status_t append(const scatter_t *scatter, uint64_t hash, faro_text_t bytes)
 {
     const uint32_t partition = partition_of(hash, scatter->partitions);
     if (scatter->message_size == 0) {
@@ -153,16 +153,17 @@ static inline faro_status_t append(const scatter_t *scatter, uint64_t hash, text
     return FARO_OK;
 }
 
-faro_status_t scatter_batch(scatter_t *scatter, text_t text, const batch_t *batch,
+faro_status_t scatter_batch(scatter_t *scatter, faro_text_t text, const batch_t *batch,
                             const char *line_end)
 {
     faro_status_t status = FARO_OK;
     for (size_t i = 0; i < batch->count && status == FARO_OK; i++) {
         const record_t *record = &batch->records[i];
-        status = append(scatter, record->hash, (text_t){text.data + record->offset, record->size});
+        status =
+            append(scatter, record->hash, (faro_text_t){text.data + record->offset, record->size});
     }
     if (status == FARO_OK && batch->unterminated) {
-        status = append(scatter, batch->records[0].hash, text_of(line_end));
+        status = append(scatter, batch->records[0].hash, faro_text_of(line_end));
     }
     return status;
 }

@@ -33,7 +33,7 @@ faro_status_t scatter_open(faro_context_t *ctx, faro_shuffler_t *shuffler, uint3
 void scatter_close(scatter_t *scatter);
 
 /* `text` is what the batch was split from. `line_end` is for a record that lacks one. */
-faro_status_t scatter_batch(scatter_t *scatter, text_t text, const batch_t *batch,
+faro_status_t scatter_batch(scatter_t *scatter, faro_text_t text, const batch_t *batch,
                             const char *line_end);
 
 /* Inserts what is still gathered, and finishes. */

@@ -157,7 +157,7 @@ static faro_status_t cut_at(const job_t *job, size_t index, uint64_t offset, cut
         if (status != FARO_OK) {
             return status;
         }
-        offset += csv_past_line_end((text_t){around, sizeof around}, 0) - 1;
+        offset += csv_past_line_end((faro_text_t){around, sizeof around}, 0) - 1;
     }
     *cut = offset < input->size ? (cut_t){index, offset} : (cut_t){index + 1, 0};
     return FARO_OK;
@@ -168,7 +168,7 @@ static faro_status_t guess_in(const job_t *job, source_t *source, uint64_t *offs
 {
     const uint64_t limit = *offset + job->format.record_size;
     for (bool last = false; !last && *offset <= limit;) {
-        text_t text;
+        faro_text_t text;
         const faro_status_t status = source_peek(source, GUESS_WINDOW, &text, &last);
         if (status != FARO_OK) {
             return status;
@@ -177,7 +177,8 @@ static faro_status_t guess_in(const job_t *job, source_t *source, uint64_t *offs
         if (end < text.size) {
             *offset += end + 1;
             if (job->format.kind == FORMAT_CSV) {
-                *offset += csv_guess_record_start(job->format.delimiter, text_from(text, end + 1));
+                *offset +=
+                    csv_guess_record_start(job->format.delimiter, faro_text_from(text, end + 1));
             }
             return FARO_OK;
         }
@@ -259,13 +260,13 @@ static faro_status_t follow_quotes(job_t *job, size_t input, range_t range, csv_
     faro_status_t status = open_range(job, input, range, &source);
     *first_record = 0;
     for (bool last = false; status == FARO_OK && !last;) {
-        text_t text;
+        faro_text_t text;
         status = source_peek(source, 1, &text, &last);
         if (status != FARO_OK) {
             break;
         }
         for (size_t at = 0; at < text.size;) {
-            at += csv_record_end(state, job->format.delimiter, text_from(text, at)) + 1;
+            at += csv_record_end(state, job->format.delimiter, faro_text_from(text, at)) + 1;
             if (*first_record == 0 && at <= text.size) {
                 *first_record = range.begin + at;
             }

@@ -61,7 +61,7 @@ static faro_status_t make_room(source_t *source, size_t wanted)
     return FARO_OK;
 }
 
-faro_status_t source_peek(source_t *source, size_t wanted, text_t *text, bool *last)
+faro_status_t source_peek(source_t *source, size_t wanted, faro_text_t *text, bool *last)
 {
     while (source->end - source->begin < wanted && !source->ended) {
         size_t produced = 0;
@@ -75,7 +75,7 @@ faro_status_t source_peek(source_t *source, size_t wanted, text_t *text, bool *l
         }
         source->end += produced;
     }
-    *text = (text_t){source->buffer + source->begin, source->end - source->begin};
+    *text = (faro_text_t){source->buffer + source->begin, source->end - source->begin};
     *last = source->ended;
     return FARO_OK;
 }

@@ -8,7 +8,9 @@
 #ifndef FARO_SHUFFLE_SOURCE_H
 #define FARO_SHUFFLE_SOURCE_H
 
-#include "text.h"
+#include "tools/common/basics.h"
+
+#include <faro/text.h>
 
 #include <faro/buffer.h>
 
@@ -42,7 +44,7 @@ faro_status_t source_open_pipe(faro_buffer_manager_t *manager, const char *path,
 
 /* Shows at least `wanted` bytes, or all that are left, and sets `last` if no more follow those.
  * They stay valid until the next peek. FARO_ERR_AGAIN if a pipe has been silent for a moment. */
-faro_status_t source_peek(source_t *source, size_t wanted, text_t *text, bool *last);
+faro_status_t source_peek(source_t *source, size_t wanted, faro_text_t *text, bool *last);
 
 static inline void source_consume(source_t *source, size_t size)
 {

@@ -67,7 +67,7 @@ faro_status_t survey_open(job_t *job, size_t index, source_t **source)
 
 /* A sample has the same bytes however a pipe has dealt them out. */
 static faro_status_t read_head(const job_t *job, size_t index, const head_hints_t *hints,
-                               source_t *source, text_t *sample)
+                               source_t *source, faro_text_t *sample)
 {
     const input_t *input = &job->inputs.items[index];
     const size_t largest = job->format.record_size + FIRST_SAMPLE_SIZE;
@@ -90,11 +90,11 @@ static faro_status_t read_head(const job_t *job, size_t index, const head_hints_
     return status;
 }
 
-static void note_spaces(const job_t *job, const char *path, text_t header)
+static void note_spaces(const job_t *job, const char *path, faro_text_t header)
 {
     csv_fields_t fields = {.rest = header, .delimiter = job->format.delimiter};
-    for (text_t field; csv_next_field(&fields, &field) && !fields.done;) {
-        if (text_starts_with(fields.rest, text_of(" "))) {
+    for (faro_text_t field; csv_next_field(&fields, &field) && !fields.done;) {
+        if (faro_text_starts_with(fields.rest, faro_text_of(" "))) {
             report_note(
                 &job->team,
                 "%s: a space follows a delimiter in the header; such a space is part of its "
@@ -105,7 +105,7 @@ static void note_spaces(const job_t *job, const char *path, text_t header)
     }
 }
 
-static faro_status_t adopt(job_t *job, size_t index, text_t header)
+static faro_status_t adopt(job_t *job, size_t index, faro_text_t header)
 {
     const head_t *head = &job->surveys[index].head;
     const char *path = job->inputs.items[index].path;
@@ -136,11 +136,11 @@ static faro_status_t adopt(job_t *job, size_t index, text_t header)
     return FARO_OK;
 }
 
-static bool same_columns(text_t a, text_t b, char delimiter)
+static bool same_columns(faro_text_t a, faro_text_t b, char delimiter)
 {
     csv_fields_t fields_a = {.rest = a, .delimiter = delimiter};
     csv_fields_t fields_b = {.rest = b, .delimiter = delimiter};
-    for (text_t name_a, name_b; csv_next_field(&fields_a, &name_a);) {
+    for (faro_text_t name_a, name_b; csv_next_field(&fields_a, &name_a);) {
         if (!csv_next_field(&fields_b, &name_b) || names_compare(name_a, name_b) == NAMES_DIFFER) {
             return false;
         }
@@ -149,14 +149,14 @@ static bool same_columns(text_t a, text_t b, char delimiter)
 }
 
 /* Names that are only alike may be two columns that have changed places, as x and X. */
-static bool same_key(const job_t *job, text_t header)
+static bool same_key(const job_t *job, faro_text_t header)
 {
     format_t format = job->format;
     return key_from_header(job->options->hints.key, header, &format) != FARO_OK ||
            memcmp(format.key, job->format.key, sizeof format.key) == 0;
 }
 
-static faro_status_t hold_to_model(const job_t *job, size_t index, text_t header,
+static faro_status_t hold_to_model(const job_t *job, size_t index, faro_text_t header,
                                    const model_t *model)
 {
     const head_t *head = &job->surveys[index].head;
@@ -173,7 +173,7 @@ static faro_status_t hold_to_model(const job_t *job, size_t index, text_t header
     if (job->header_size == 0) {
         return FARO_OK;
     }
-    text_t expected = {job->header, job->header_size};
+    faro_text_t expected = {job->header, job->header_size};
     expected.size = csv_record_end(&(csv_state_t){CSV_OPEN}, delimiter, expected);
     if (!same_columns(header, expected, delimiter) || !same_key(job, header)) {
         shown_t these;
@@ -199,10 +199,11 @@ static faro_status_t survey_one(job_t *job, size_t index, model_t *model)
     head_hints_t hints = job->options->hints;
     hints.likely_delimiter = model->format.delimiter;
     survey->splittable = !input->is_pipe && source->inner == NULL;
-    text_t sample;
+    faro_text_t sample;
     status = read_head(job, index, &hints, source, &sample);
     if (status == FARO_OK && !survey->head.empty) {
-        const text_t header = {sample.data + survey->head.header_offset, survey->head.header_size};
+        const faro_text_t header = {sample.data + survey->head.header_offset,
+                                    survey->head.header_size};
         if (model->found) {
             status = hold_to_model(job, index, header, model);
         } else {
@@ -234,7 +235,7 @@ static faro_status_t find_model(job_t *job, model_t *model)
         char *header = job->header;
         job->format = model->format;
         job->header = NULL;
-        status = team_broadcast(team, (text_t){header, job->header_size}, &job->header,
+        status = team_broadcast(team, (faro_text_t){header, job->header_size}, &job->header,
                                 &job->header_size);
         free(header);
     }
@@ -245,11 +246,12 @@ static faro_status_t survey_the_rest(job_t *job, model_t *model)
 {
     team_t *team = &job->team;
     for (size_t i = model->index + 1; model->found && i < job->inputs.count; i++) {
-        const size_t surveyor = job->inputs.items[i].is_pipe ? 0 : i % (size_t)team->size;
+        const size_t surveyor =
+            job->inputs.items[i].is_pipe ? 0 : i * (size_t)team->size / job->inputs.count;
         const faro_status_t status =
             surveyor == (size_t)team->rank ? survey_one(job, i, model) : FARO_OK;
         if (status != FARO_OK) {
-            return team_first_failure(team, team_blame(team, status), i);
+            return team_agree(team, status);
         }
     }
     return team_agree(team, FARO_OK);

@@ -7,11 +7,11 @@
 /* Fewer may be chance. */
 enum { ENOUGH_FIGURES = 3 };
 
-static row_t describe_row(text_t text, char delimiter, bool after_gap)
+static row_t describe_row(faro_text_t text, char delimiter, bool after_gap)
 {
     row_t row = {.text = text, .after_gap = after_gap};
     csv_fields_t fields = {.rest = text, .delimiter = delimiter};
-    for (text_t field; csv_next_field(&fields, &field); row.fields++) {
+    for (faro_text_t field; csv_next_field(&fields, &field); row.fields++) {
         const cell_kind_t kind = names_classify(field);
         const uint64_t column = row.fields < 64 ? UINT64_C(1) << row.fields : 0;
         row.words |= kind == CELL_WORD ? column : 0;
@@ -51,7 +51,7 @@ static size_t commonest_width(const table_t *table)
     return width;
 }
 
-void table_read(text_t sample, bool last, char delimiter, table_t *table)
+void table_read(faro_text_t sample, bool last, char delimiter, table_t *table)
 {
     bool after_gap = false;
     table->delimiter = delimiter;
@@ -64,10 +64,10 @@ void table_read(text_t sample, bool last, char delimiter, table_t *table)
         }
         if (end > 0) {
             table->rows[table->num_rows++] =
-                describe_row(text_slice(sample, 0, end), delimiter, after_gap);
+                describe_row(faro_text_slice(sample, 0, end), delimiter, after_gap);
         }
         after_gap = end == 0;
-        sample = text_from(sample, end < sample.size ? csv_past_line_end(sample, end) : end);
+        sample = faro_text_from(sample, end < sample.size ? csv_past_line_end(sample, end) : end);
     }
     table->width = commonest_width(table);
 }
@@ -89,8 +89,8 @@ static bool share_a_cell(const row_t *a, const row_t *b, char delimiter)
 {
     csv_fields_t fields_a = {.rest = a->text, .delimiter = delimiter};
     csv_fields_t fields_b = {.rest = b->text, .delimiter = delimiter};
-    for (text_t x, y; csv_next_field(&fields_a, &x) && csv_next_field(&fields_b, &y);) {
-        if (text_equal(x, y) && names_classify(x) != CELL_BLANK) {
+    for (faro_text_t x, y; csv_next_field(&fields_a, &x) && csv_next_field(&fields_b, &y);) {
+        if (faro_text_equal(x, y) && names_classify(x) != CELL_BLANK) {
             return true;
         }
     }

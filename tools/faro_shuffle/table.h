@@ -2,7 +2,9 @@
 #ifndef FARO_SHUFFLE_TABLE_H
 #define FARO_SHUFFLE_TABLE_H
 
-#include "text.h"
+#include "tools/common/basics.h"
+
+#include <faro/text.h>
 
 #include <stdint.h>
 
@@ -10,7 +12,7 @@ enum { TABLE_MAX_ROWS = 200 };
 
 typedef struct row {
     /* Without its line end. */
-    text_t text;
+    faro_text_t text;
     size_t fields;
     /* Fields that are not blank, and the number of the last such. */
     size_t filled;
@@ -36,7 +38,7 @@ typedef struct table {
 } table_t;
 
 /* Takes the complete rows of `sample` that are not blank. `last` says that no text follows. */
-void table_read(text_t sample, bool last, char delimiter, table_t *table);
+void table_read(faro_text_t sample, bool last, char delimiter, table_t *table);
 
 /* How many rows are tidy and have this many fields. */
 size_t table_count_rows(const table_t *table, size_t fields);

@@ -6,13 +6,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-/* Only as much of the message is sent as it takes. */
-typedef struct verdict {
-    uint64_t order;
-    failure_t failure;
-} verdict_t;
-
-static faro_status_t note_breakdown(team_t *team, faro_status_t status)
+static faro_status_t record_breakdown(team_t *team, faro_status_t status)
 {
     team->broken |= status != FARO_OK;
     return status;
@@ -23,12 +17,14 @@ static faro_status_t allgather(team_t *team, const void *mine, size_t size, faro
     if (team->broken) {
         return FARO_ERR_TRANSPORT;
     }
-    return note_breakdown(team, faro_comm_allgather(faro_comm_engine(team->ctx), mine, size, all));
+    return record_breakdown(team,
+                            faro_comm_allgather(faro_comm_engine(team->ctx), mine, size, all));
 }
 
-static text_t part_of(const faro_gathered_t *all, int rank)
+static faro_text_t part_of(const faro_gathered_t *all, int rank)
 {
-    return text_slice((text_t){.data = all->data}, all->offsets[rank], all->offsets[rank + 1]);
+    return faro_text_slice((faro_text_t){.data = all->data}, all->offsets[rank],
+                           all->offsets[rank + 1]);
 }
 
 faro_status_t team_blame(const team_t *team, faro_status_t status)
@@ -39,47 +35,37 @@ faro_status_t team_blame(const team_t *team, faro_status_t status)
     return faro_fail_while(status, "rank %d", team->rank);
 }
 
-static faro_status_t elect(team_t *team, faro_status_t status, uint64_t order)
+faro_status_t team_adopt(team_t *team, faro_status_t status)
 {
-    verdict_t verdict = {.order = order};
-    failure_keep(status, &verdict.failure);
-    const size_t used = offsetof(verdict_t, failure.message) + strlen(verdict.failure.message) + 1;
-    const size_t size = status != FARO_OK ? used : 0;
-    faro_gathered_t *all;
-    status = allgather(team, &verdict, size, &all);
-    if (status != FARO_OK) {
-        return size > 0 ? failure_raise(&verdict.failure) : status;
+    if (team->broken) {
+        return status != FARO_OK ? status : FARO_ERR_TRANSPORT;
     }
-    for (int rank = 0; rank < team->size; rank++) {
-        const text_t part = part_of(all, rank);
-        if (part.size > 0) {
-            memcpy(&verdict, part.data, MIN_OF(part.size, sizeof verdict));
-            if (status == FARO_OK || verdict.order < order) {
-                status = failure_raise(&verdict.failure);
-                order = verdict.order;
-            }
-        }
-    }
-    faro_gathered_free(all);
+    status = faro_agree(team->ctx, status);
+    team->broken =
+        status == FARO_ERR_PEER_LOST || status == FARO_ERR_TRANSPORT || status == FARO_ERR_TIMEOUT;
     return status;
 }
 
-faro_status_t team_first_failure(team_t *team, faro_status_t status, uint64_t order)
+faro_status_t team_agree_as_is(team_t *team, faro_status_t status)
 {
-    if (signals_check() != FARO_OK) {
-        return elect(team, team_blame(team, FARO_ERR_CANCELLED), 0);
-    }
-    return elect(team, status, order + 1);
-}
-
-faro_status_t team_follow(team_t *team, faro_status_t status)
-{
-    return elect(team, team_blame(team, status), 0);
+    const faro_status_t interrupted = signals_check();
+    return team_adopt(team, interrupted != FARO_OK ? team_blame(team, interrupted) : status);
 }
 
 faro_status_t team_agree(team_t *team, faro_status_t status)
 {
-    return team_first_failure(team, team_blame(team, status), 0);
+    return team_agree_as_is(team, team_blame(team, status));
+}
+
+faro_status_t team_share(team_t *team, size_t size, void *bytes)
+{
+    faro_gathered_t *all;
+    const faro_status_t status = allgather(team, bytes, team->rank == 0 ? size : 0, &all);
+    if (status == FARO_OK) {
+        memcpy(bytes, all->data, MIN_OF(part_of(all, 0).size, size));
+        faro_gathered_free(all);
+    }
+    return status;
 }
 
 faro_status_t team_gather(team_t *team, const void *mine, size_t size, void *all)
@@ -94,7 +80,7 @@ faro_status_t team_gather(team_t *team, const void *mine, size_t size, void *all
     return status;
 }
 
-faro_status_t team_broadcast(team_t *team, text_t bytes, char **copy, size_t *size)
+faro_status_t team_broadcast(team_t *team, faro_text_t bytes, char **copy, size_t *size)
 {
     faro_gathered_t *all;
     faro_status_t status = allgather(team, bytes.data, team->rank == 0 ? bytes.size : 0, &all);
@@ -113,8 +99,8 @@ faro_status_t team_broadcast(team_t *team, text_t bytes, char **copy, size_t *si
 
 faro_status_t team_reduce(team_t *team, faro_reduce_op_t op, size_t count, uint64_t *values)
 {
-    return note_breakdown(team, faro_comm_allreduce(faro_comm_engine(team->ctx), values, values,
-                                                    count, FARO_UINT64, op));
+    return record_breakdown(team, faro_comm_allreduce(faro_comm_engine(team->ctx), values, values,
+                                                      count, FARO_UINT64, op));
 }
 
 faro_status_t team_merge(team_t *team, size_t size, void *bytes)

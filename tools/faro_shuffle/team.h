@@ -5,8 +5,9 @@
 #ifndef FARO_SHUFFLE_TEAM_H
 #define FARO_SHUFFLE_TEAM_H
 
-#include "failure.h"
-#include "text.h"
+#include "tools/common/basics.h"
+
+#include <faro/text.h>
 
 #include <faro/faro.h>
 
@@ -22,21 +23,21 @@ typedef struct team {
  * which reads the same whoever finds it. Not collective. */
 faro_status_t team_blame(const team_t *team, faro_status_t status);
 
-/* The failure of lowest `order`, then of lowest rank, or FARO_OK if no rank brings one. A signal
- * counts as a failure that comes before all. */
-faro_status_t team_first_failure(team_t *team, faro_status_t status, uint64_t order);
-
-/* Blames, and takes the lowest rank's failure. */
+/* The failure of the lowest rank that has one, or FARO_OK. A signal counts as a failure. */
 faro_status_t team_agree(team_t *team, faro_status_t status);
+/* The same, for a failure that has been blamed already, or needs no rank's number. */
+faro_status_t team_agree_as_is(team_t *team, faro_status_t status);
+/* The same again, but with no notice of signals. */
+faro_status_t team_adopt(team_t *team, faro_status_t status);
 
-/* The same, for a step that cannot be undone: it takes no notice of signals. */
-faro_status_t team_follow(team_t *team, faro_status_t status);
+/* Gives every rank the `size` bytes that rank 0 has there. */
+faro_status_t team_share(team_t *team, size_t size, void *bytes);
 
 /* Every rank brings `size` bytes. `all` has room for those of every rank. */
 faro_status_t team_gather(team_t *team, const void *mine, size_t size, void *all);
 
 /* Rank 0's bytes, in a copy that the caller frees. A zero follows them. */
-faro_status_t team_broadcast(team_t *team, text_t bytes, char **copy, size_t *size);
+faro_status_t team_broadcast(team_t *team, faro_text_t bytes, char **copy, size_t *size);
 
 faro_status_t team_reduce(team_t *team, faro_reduce_op_t op, size_t count, uint64_t *values);
 

@@ -67,7 +67,7 @@ static bool outranks(const table_t *table, size_t at, size_t top)
 {
     const row_t *row = &table->rows[at];
     const row_t *title = &table->rows[top];
-    if (text_equal(row->text, title->text)) {
+    if (faro_text_equal(row->text, title->text)) {
         return false;
     }
     const bool padded =

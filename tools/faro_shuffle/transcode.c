@@ -10,7 +10,7 @@
 enum { START_SIZE = 512, UTF16_SAMPLE_SIZE = 32, LONGEST_CHARACTER = 4 };
 
 typedef struct signature {
-    text_t magic;
+    faro_text_t magic;
     const char *name;
     size_t offset;
 } signature_t;
@@ -24,32 +24,32 @@ typedef struct transcoder {
 
 /* UTF-32LE's mark starts like UTF-16LE's, so it comes first. */
 static const signature_t encodings[] = {
-    {TEXT_LITERAL("\xff\xfe\0\0"), .name = "UTF-32LE"},
-    {TEXT_LITERAL("\0\0\xfe\xff"), .name = "UTF-32BE"},
-    {TEXT_LITERAL("\xff\xfe"), .name = "UTF-16LE"},
-    {TEXT_LITERAL("\xfe\xff"), .name = "UTF-16BE"},
+    {FARO_TEXT_LITERAL("\xff\xfe\0\0"), .name = "UTF-32LE"},
+    {FARO_TEXT_LITERAL("\0\0\xfe\xff"), .name = "UTF-32BE"},
+    {FARO_TEXT_LITERAL("\xff\xfe"), .name = "UTF-16LE"},
+    {FARO_TEXT_LITERAL("\xfe\xff"), .name = "UTF-16BE"},
 };
 
 static const signature_t foreign[] = {
-    {TEXT_LITERAL("PK\3\4"), .name = "a zip archive or a workbook"},
-    {TEXT_LITERAL("\xd0\xcf\x11\xe0\xa1\xb1"), .name = "an Excel workbook"},
-    {TEXT_LITERAL("\xfd\x37zXZ\0"), .name = "compressed with xz"},
-    {TEXT_LITERAL("1AY&SY"), .name = "compressed with bzip2", .offset = sizeof "BZh9" - 1},
-    {TEXT_LITERAL("7z\xbc\xaf\x27\x1c"), .name = "a 7z archive"},
-    {TEXT_LITERAL("ustar\0"), .name = "a tar archive", .offset = 257},
-    {TEXT_LITERAL("ustar  \0"), .name = "a tar archive", .offset = 257},
+    {FARO_TEXT_LITERAL("PK\3\4"), .name = "a zip archive or a workbook"},
+    {FARO_TEXT_LITERAL("\xd0\xcf\x11\xe0\xa1\xb1"), .name = "an Excel workbook"},
+    {FARO_TEXT_LITERAL("\xfd\x37zXZ\0"), .name = "compressed with xz"},
+    {FARO_TEXT_LITERAL("1AY&SY"), .name = "compressed with bzip2", .offset = sizeof "BZh9" - 1},
+    {FARO_TEXT_LITERAL("7z\xbc\xaf\x27\x1c"), .name = "a 7z archive"},
+    {FARO_TEXT_LITERAL("ustar\0"), .name = "a tar archive", .offset = 257},
+    {FARO_TEXT_LITERAL("ustar  \0"), .name = "a tar archive", .offset = 257},
     /* The outer layer has been removed by now. */
-    {TEXT_LITERAL("\x1f\x8b\x08"), .name = "compressed twice"},
-    {TEXT_LITERAL("\x28\xb5\x2f\xfd"), .name = "compressed twice"},
-    {TEXT_LITERAL("\x04\x22\x4d\x18"), .name = "compressed with lz4"},
-    {TEXT_LITERAL("PAR1\x15"), .name = "a Parquet file"},
+    {FARO_TEXT_LITERAL("\x1f\x8b\x08"), .name = "compressed twice"},
+    {FARO_TEXT_LITERAL("\x28\xb5\x2f\xfd"), .name = "compressed twice"},
+    {FARO_TEXT_LITERAL("\x04\x22\x4d\x18"), .name = "compressed with lz4"},
+    {FARO_TEXT_LITERAL("PAR1\x15"), .name = "a Parquet file"},
 };
 
-static const char *recognise(text_t start, const signature_t *signatures, size_t count)
+static const char *recognise(faro_text_t start, const signature_t *signatures, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        const text_t there = text_from(start, MIN_OF(signatures[i].offset, start.size));
-        if (text_starts_with(there, signatures[i].magic)) {
+        const faro_text_t there = faro_text_from(start, MIN_OF(signatures[i].offset, start.size));
+        if (faro_text_starts_with(there, signatures[i].magic)) {
             return signatures[i].name;
         }
     }
@@ -57,7 +57,7 @@ static const char *recognise(text_t start, const signature_t *signatures, size_t
 }
 
 /* In UTF-16, every other byte of ASCII is zero. */
-static bool looks_like_utf16(text_t start)
+static bool looks_like_utf16(faro_text_t start)
 {
     const size_t size = MIN_OF(start.size, (size_t)UTF16_SAMPLE_SIZE);
     size_t zeros[2] = {0, 0};
@@ -68,7 +68,7 @@ static bool looks_like_utf16(text_t start)
     return MIN_OF(zeros[0], zeros[1]) == 0 && most >= 3 && most * 3 >= size;
 }
 
-static faro_status_t refuse_foreign(text_t start)
+static faro_status_t refuse_foreign(faro_text_t start)
 {
     const char *what = recognise(start, foreign, COUNT_OF(foreign));
     if (what != NULL) {
@@ -88,7 +88,7 @@ static faro_status_t produce(source_t *source, char *to, size_t room, size_t *pr
 {
     transcoder_t *self = (transcoder_t *)source;
     source_t *inner = source->inner;
-    text_t input;
+    faro_text_t input;
     bool last;
     const faro_status_t status = source_peek(inner, LONGEST_CHARACTER, &input, &last);
     if (status != FARO_OK) {
@@ -119,7 +119,7 @@ static void close_transcoder(source_t *source)
 faro_status_t decode_text(source_t **source)
 {
     static const source_ops_t ops = {produce, close_transcoder};
-    text_t start;
+    faro_text_t start;
     bool last;
     const faro_status_t status = source_peek(*source, START_SIZE, &start, &last);
     if (status != FARO_OK) {

@@ -10,7 +10,7 @@
 /* A reader that shares no code with the product. */
 typedef struct naive {
     const format_t *format;
-    text_t text;
+    faro_text_t text;
     size_t at;
     /* Of the record last read. */
     size_t begin;
@@ -117,12 +117,13 @@ static bool read_record(naive_t *naive, uint64_t *hash)
     return false;
 }
 
-static const char *compare_marks(text_t text, char delimiter, const scan_t *scan)
+static const char *compare_marks(faro_text_t text, char delimiter, const scan_t *scan)
 {
     csv_state_t state = CSV_OPEN;
     size_t marks = 0;
     size_t ends = 0;
-    for (size_t at = 0; (at += csv_field_end(&state, delimiter, text_from(text, at))) < text.size;
+    for (size_t at = 0;
+         (at += csv_field_end(&state, delimiter, faro_text_from(text, at))) < text.size;
          at = csv_past_line_end(text, at), marks++) {
         if (scan->marks[marks] != at) {
             return "a mark is misplaced";
@@ -138,7 +139,7 @@ static const char *compare_marks(text_t text, char delimiter, const scan_t *scan
                                                                           : "a count is wrong";
 }
 
-const char *check_scanners(text_t text, char delimiter)
+const char *check_scanners(faro_text_t text, char delimiter)
 {
     const scanner_t *scanners;
     const size_t count = scan_available(&scanners);
@@ -181,10 +182,11 @@ static const char *compare_ending(naive_t *naive, split_fault_t fault, uint64_t 
         return "a record is lost, or a fault is wrong";
     }
     const size_t place = fault == SPLIT_OPEN_QUOTE ? naive->last_field : naive->begin;
-    return lines == csv_count_lines(text_slice(naive->text, 0, place)) ? NULL : "a line is wrong";
+    return lines == csv_count_lines(faro_text_slice(naive->text, 0, place)) ? NULL
+                                                                            : "a line is wrong";
 }
 
-const char *check_split(const format_t *format, text_t text, size_t seam)
+const char *check_split(const format_t *format, faro_text_t text, size_t seam)
 {
     const scanner_t *scanners;
     const size_t count = scan_available(&scanners);
@@ -197,7 +199,7 @@ const char *check_split(const format_t *format, text_t text, size_t seam)
     for (size_t at = 0; at < text.size && fault == SPLIT_OK && broken == NULL;) {
         last |= at >= seam;
         fault = records_split(format, scanners[seam % count].scan,
-                              text_slice(text, at, last ? text.size : seam), last, batch);
+                              faro_text_slice(text, at, last ? text.size : seam), last, batch);
         lines += batch->lines;
         broken = compare_batch(&naive, at, batch);
         if (batch->consumed == 0 && fault == SPLIT_OK && last) {
@@ -210,20 +212,20 @@ const char *check_split(const format_t *format, text_t text, size_t seam)
     return broken != NULL ? broken : compare_ending(&naive, fault, lines);
 }
 
-const char *check_guess(text_t text, char delimiter, size_t offset)
+const char *check_guess(faro_text_t text, char delimiter, size_t offset)
 {
-    const size_t start = offset + csv_line_end(text_from(text, offset)) + 1;
+    const size_t start = offset + csv_line_end(faro_text_from(text, offset)) + 1;
     const size_t guess =
-        start <= text.size ? csv_guess_record_start(delimiter, text_from(text, start)) : 0;
+        start <= text.size ? csv_guess_record_start(delimiter, faro_text_from(text, start)) : 0;
     size_t at = 0;
     while (guess > 0 && at < start + guess) {
-        at += csv_record_end(&(csv_state_t){CSV_OPEN}, delimiter, text_from(text, at)) + 1;
+        at += csv_record_end(&(csv_state_t){CSV_OPEN}, delimiter, faro_text_from(text, at)) + 1;
     }
     return guess == 0 || (at == start + guess && at <= text.size) ? NULL
                                                                   : "a certain guess is wrong";
 }
 
-const char *check_head(const head_hints_t *hints, text_t text)
+const char *check_head(const head_hints_t *hints, faro_text_t text)
 {
     head_t head;
     const faro_status_t status = head_read(hints, "input", text, SAMPLE_WHOLE_FILE, &head);
@@ -234,7 +236,7 @@ const char *check_head(const head_hints_t *hints, text_t text)
         return "the head lies outside the text";
     }
     format_t format = {.delimiter = head.delimiter};
-    const text_t header = {text.data + head.header_offset, head.header_size};
+    const faro_text_t header = {text.data + head.header_offset, head.header_size};
     if (key_from_header(hints->key, header, &format) == FARO_OK &&
         !key_fits(hints->key, header, head.delimiter)) {
         return "a key was found in a header that it does not fit";

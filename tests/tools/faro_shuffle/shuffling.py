@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import ctypes
+import functools
 import os
 import re
 import shutil
@@ -83,14 +84,36 @@ def run(*arguments: object, **job: Any) -> subprocess.CompletedProcess[str]:
     """Takes the keywords of tap.run."""
     if job:
         return tap.run(command(*arguments), **job)
-    # Libtool's wrapper costs more than a small run does, and there are hundreds of those.
+    return _run_unwrapped([], arguments)
+
+
+def _run_unwrapped(prefix: list[str], arguments: Sequence[object]) -> subprocess.CompletedProcess[str]:
+    """Libtool's wrapper costs more than a small run does, and there are hundreds of those."""
     path = os.pathsep.join(filter(None, [str(LIBS), os.environ.get("LD_LIBRARY_PATH")]))
-    return tap.run([LIBS / "faro_shuffle", *command(*arguments)[1:]], env={"LD_LIBRARY_PATH": path})
+    return tap.run([*prefix, LIBS / "faro_shuffle", *command(*arguments)[1:]],
+                   env={"LD_LIBRARY_PATH": path})
 
 
 def run_in_shell(script: str, *arguments: object, **job: Any) -> subprocess.CompletedProcess[str]:
     """In `script`, "$@" is the command."""
     return tap.run(["sh", "-c", script, "sh", *command(*arguments)], **job)
+
+
+def run_traced(options: str, *arguments: object) -> subprocess.CompletedProcess[str]:
+    """Under strace, which writes the file `trace`."""
+    if not _can_trace():
+        raise tap.Skip("strace is missing, or may not trace")
+    script = f'ASAN_OPTIONS=detect_leaks=0 strace -y -o trace {options} "$@"'
+    return _run_unwrapped(["sh", "-c", script, "sh"], arguments)
+
+
+@functools.cache
+def _can_trace() -> bool:
+    return shutil.which("strace") is not None and tap.run(["strace", "true"]).returncode == 0
+
+
+def snapshot() -> dict[Path, bytes | None]:
+    return {path: path.read_bytes() if path.is_file() else None for path in OUT.rglob("*")}
 
 
 def read_parts(extension: str = "csv") -> list[bytes]:

@@ -17,7 +17,7 @@ typedef struct example {
 static faro_status_t read_whole(const char *text, const char *key, head_t *head)
 {
     const head_hints_t hints = {.key = key, .has_header = key != NULL, .skip = HEAD_DETECT_TITLES};
-    return head_read(&hints, "in.csv", text_of(text), SAMPLE_WHOLE_FILE, head);
+    return head_read(&hints, "in.csv", faro_text_of(text), SAMPLE_WHOLE_FILE, head);
 }
 
 static void check_examples(const example_t *examples, size_t count)
@@ -34,7 +34,7 @@ static void check_examples(const example_t *examples, size_t count)
 static size_t column_of(const char *key, const char *header)
 {
     format_t format = {.delimiter = ','};
-    ASSERT_OK(key_from_header(key, text_of(header), &format));
+    ASSERT_OK(key_from_header(key, faro_text_of(header), &format));
     return format.key[0].at + 1;
 }
 
@@ -183,18 +183,19 @@ SERIAL_TEST(a_title_that_has_the_name_of_the_key_is_not_taken_for_the_header)
 SERIAL_TEST(a_missing_column_comes_with_the_likely_cure)
 {
     format_t format = {.delimiter = ','};
-    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("a, b", text_of("id,\"a, b\""), &format),
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("a, b", faro_text_of("id,\"a, b\""), &format),
                  "-k '\"a, b\"'");
-    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("b", text_of("a:b:c"), &format), "-d");
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("b", faro_text_of("a:b:c"), &format), "-d");
 }
 
 SERIAL_TEST(a_sample_that_ends_too_early_asks_for_more)
 {
     const head_hints_t hints = {.key = "a", .has_header = true, .skip = HEAD_DETECT_TITLES};
     head_t head;
-    ASSERT_STATUS(FARO_ERR_AGAIN, head_read(&hints, "in", text_of("a,b\r"), SAMPLE_PARTIAL, &head));
+    ASSERT_STATUS(FARO_ERR_AGAIN,
+                  head_read(&hints, "in", faro_text_of("a,b\r"), SAMPLE_PARTIAL, &head));
     ASSERT_FAILS(FARO_ERR_INVALID,
-                 head_read(&hints, "in", text_of("a,\"b\n"), SAMPLE_LARGEST, &head),
+                 head_read(&hints, "in", faro_text_of("a,\"b\n"), SAMPLE_LARGEST, &head),
                  "--max-record");
 }
 
@@ -214,21 +215,21 @@ SERIAL_TEST(beyond_ascii_letter_case_is_ignored_and_stray_bytes_are_escaped)
     }
     ck_assert_uint_eq(column_of("\xc3\xa9t\xc3\xa9", "\xff,\xc3\x89T\xc3\x89"), 2);
     format_t format = {.delimiter = ','};
-    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("x", text_of("\xc3\xb6,\xf6"), &format),
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("x", faro_text_of("\xc3\xb6,\xf6"), &format),
                  "'\xc3\xb6', '\\xf6'");
 }
 
 SERIAL_TEST(a_key_that_fits_two_columns_is_refused)
 {
     format_t format = {.delimiter = ','};
-    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("id", text_of("ID,x,Id"), &format), "column 1",
-                 "column 3");
-    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("1", text_of("id,1"), &format), "+1", "+2");
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("id", faro_text_of("ID,x,Id"), &format),
+                 "column 1", "column 3");
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("1", faro_text_of("id,1"), &format), "+1", "+2");
 }
 
 SERIAL_TEST(columns_are_listed_with_control_characters_escaped)
 {
     format_t format = {.delimiter = ','};
-    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("x", text_of("\"a\nb\",\033c"), &format),
+    ASSERT_FAILS(FARO_ERR_INVALID, key_from_header("x", faro_text_of("\"a\nb\",\033c"), &format),
                  "'a\\x0ab', '\\x1bc'");
 }

@@ -6,7 +6,6 @@ import contextlib
 import os
 import pty
 import re
-import shutil
 import signal
 import subprocess
 import time
@@ -15,15 +14,11 @@ from typing import Iterator
 
 import tap
 from shuffling import (LAUNCHED_ENGINES, LIBS, OUT, assert_refused, assert_says, command,
-                       expected_parts, partition_of, read_parts, rows_of, run, run_in_shell, table,
-                       take_parts, write)
+                       expected_parts, partition_of, read_parts, rows_of, run, run_in_shell,
+                       run_traced, snapshot, table, take_parts, write)
 
 DATA = table(3000)
 BY_CITY = ("-j", 3, "-k", "city", "-p", 4)
-
-
-def snapshot() -> dict[Path, bytes | None]:
-    return {path: path.read_bytes() if path.is_file() else None for path in OUT.rglob("*")}
 
 
 def fill_output() -> dict[Path, bytes | None]:
@@ -41,7 +36,7 @@ def stalled_run(*launch: str) -> Iterator[subprocess.Popen[str]]:
             with open(os.open("fifo", os.O_RDWR), "wb", buffering=0) as fifo:
                 with subprocess.Popen(["cat", write("start", table(9000))], stdout=fifo) as feeder:
                     deadline = time.monotonic() + tap.TIMEOUT_S
-                    while (not list(OUT.glob(".*")) and process.poll() is None
+                    while (not list(OUT.glob(".*-*")) and process.poll() is None
                            and time.monotonic() < deadline):
                         time.sleep(0.01)
                     feeder.kill()
@@ -116,24 +111,6 @@ def five_thousand_partitions_need_few_descriptors() -> None:
     assert take_parts(done) == expected_parts(DATA, [1], 5000)
 
 
-def run_traced(options: str, *arguments: object) -> subprocess.CompletedProcess[str]:
-    if not shutil.which("strace") or tap.run(["strace", "true"]).returncode != 0:
-        raise tap.Skip("strace is missing, or may not trace")
-    script = f'ASAN_OPTIONS=detect_leaks=0 strace -y -o trace {options} "$@"'
-    return run_in_shell(script, *arguments)
-
-
-@tap.test
-def sync_flushes_every_part_before_the_marker() -> None:
-    done = run_traced("-f -e trace=fsync,openat", *BY_CITY, "--sync", "--round", "10K",
-                      write("in.csv", DATA))
-    assert take_parts(done) == expected_parts(DATA, [2], 4)
-    before, after = Path("trace").read_text().split('"_SUCCESS", O_WRONLY')
-    assert len(set(re.findall(r"fsync\(\d+<.*/(new-\d+)>", before))) == 4, before
-    assert all(re.search(r"fsync\(\d+<.*/out>", side) for side in (before, after)), after
-    assert re.search(rf"fsync\(\d+<{re.escape(os.getcwd())}>", before), before
-
-
 def rows_for_part_1(size: int) -> bytes:
     """Of two, by id. Long rows are quick to read under a sanitizer."""
     key = next(n for n in range(99) if partition_of(b"%d" % n, 2) == 1)
@@ -147,7 +124,7 @@ def a_rank_with_more_to_write_reads_less() -> None:
                       write("in.csv", data))
     assert take_parts(done) == expected_parts(data, [1], 2)
     threads = [path.read_text() for path in Path().glob("trace.*")]
-    [writer] = [calls for calls in threads if "new-00001>" in calls]
+    [writer] = [calls for calls in threads if "part-00001.csv>" in calls]
     read = sum(map(int, re.findall(r"^pread64.*in\.csv>.* = (\d+)$", writer, re.MULTILINE)))
     assert 0 < read < len(data) * 0.4, read
 
@@ -219,7 +196,7 @@ def a_signal_to_the_launcher_leaves_nothing(engine: str) -> None:
 def a_running_job_keeps_its_folder_and_a_killed_one_does_not() -> None:
     write("in.csv", DATA)
     with stalled_run() as process:
-        assert_says(run(*BY_CITY, "--overwrite", "in.csv"), "another faro_shuffle")
+        assert_says(run(*BY_CITY, "--overwrite", "in.csv"), "another run")
         process.kill()
         process.wait()
     assert os.listdir(OUT), "the killed run should have left its hidden folder"

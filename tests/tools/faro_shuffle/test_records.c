@@ -29,7 +29,7 @@ static format_t format_of(format_kind_t kind, const char *key, size_t record_siz
 }
 
 /* Mostly syntax, or mostly letters, so that both dense and empty blocks occur. */
-static text_t random_text(test_random_t *random, char *bytes, size_t capacity)
+static faro_text_t random_text(test_random_t *random, char *bytes, size_t capacity)
 {
     const size_t size = test_random_below(random, capacity);
     const size_t rarity = (size_t)1 << test_random_below(random, 8);
@@ -38,7 +38,7 @@ static text_t random_text(test_random_t *random, char *bytes, size_t capacity)
             test_random_below(random, rarity) == 0 ? "\"\",,,\r\n" : "ab \xa2\x8d\xac;";
         bytes[i] = choices[test_random_below(random, 7)];
     }
-    return (text_t){bytes, size};
+    return (faro_text_t){bytes, size};
 }
 
 SERIAL_TEST(the_portable_scan_is_always_available)
@@ -63,13 +63,13 @@ SERIAL_TEST(a_scan_has_room_for_a_window_of_nothing_but_marks)
     static char bytes[SCAN_WINDOW];
     for (const char *byte = ",\n\r\""; *byte != '\0'; byte++) {
         memset(bytes, *byte, sizeof bytes);
-        ASSERT_HOLDS(check_scanners((text_t){bytes, sizeof bytes}, ','));
+        ASSERT_HOLDS(check_scanners((faro_text_t){bytes, sizeof bytes}, ','));
     }
 }
 
 SERIAL_TEST(an_awkward_file_reads_the_same_wherever_a_buffer_ends)
 {
-    const text_t text = TEXT_LITERAL(awkward);
+    const faro_text_t text = FARO_TEXT_LITERAL(awkward);
     const format_t formats[] = {format_of(FORMAT_CSV, "2", 1000),
                                 format_of(FORMAT_CSV, "3,1", 1000),
                                 format_of(FORMAT_LINES, "1", 1000)};
@@ -91,7 +91,7 @@ SERIAL_TEST(random_text_gives_the_records_and_faults_of_a_naive_reader)
     char bytes[2000];
     for (size_t round = 0; round < 10000; round++) {
         test_note("round %zu", round);
-        const text_t text = random_text(&random, bytes, sizeof bytes);
+        const faro_text_t text = random_text(&random, bytes, sizeof bytes);
         const size_t seam = test_random_below(&random, text.size + 1);
         ASSERT_HOLDS(check_split(&formats[round % COUNT_OF(formats)], text, seam));
         ASSERT_HOLDS(check_guess(text, ',', seam));
@@ -106,13 +106,13 @@ SERIAL_TEST(a_record_may_end_anywhere_near_the_edge_of_a_window)
         memset(bytes, 'x', sizeof bytes);
         bytes[0] = '"';
         const size_t total = (size_t)(stpcpy(bytes + size, "\"\"\",b\r\nc,d\r\ne,f\r\n") - bytes);
-        ASSERT_HOLDS(check_split(&format, (text_t){bytes, total}, total));
+        ASSERT_HOLDS(check_split(&format, (faro_text_t){bytes, total}, total));
     }
 }
 
 SERIAL_TEST(a_guess_from_inside_quotes_skips_the_rest_of_the_field)
 {
-    const text_t text = text_of("2,like,a row\nend\",x\n3,\"a, b\",y\n");
+    const faro_text_t text = faro_text_of("2,like,a row\nend\",x\n3,\"a, b\",y\n");
     ck_assert_uint_eq(csv_guess_record_start(',', text), strlen("2,like,a row\nend\",x\n"));
 }
 

@@ -1,5 +1,5 @@
 /* mkdir -p, in a way that can be undone. */
-#include "path.h"
+#include "tools/folder/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +15,7 @@ static char *copy_prefix(const char *path, size_t size, char prefix[PATH_MAX])
     return prefix;
 }
 
-faro_status_t path_make(const char *path, made_path_t *made)
+faro_status_t faro_path_make(const char *path, faro_made_path_t *made)
 {
     made->path = path;
     made->count = 0;
@@ -35,7 +35,7 @@ faro_status_t path_make(const char *path, made_path_t *made)
     return FARO_OK;
 }
 
-void path_unmake(made_path_t *made)
+void faro_path_unmake(faro_made_path_t *made)
 {
     char prefix[PATH_MAX];
     while (made->count > 0 &&
@@ -44,7 +44,7 @@ void path_unmake(made_path_t *made)
     }
 }
 
-faro_status_t path_sync(const made_path_t *made)
+faro_status_t faro_path_sync(const faro_made_path_t *made)
 {
     for (size_t i = 0; i < made->count; i++) {
         char prefix[PATH_MAX];
