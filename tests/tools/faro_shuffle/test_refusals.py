@@ -165,7 +165,7 @@ def a_partial_fixed_record_is_refused(threads: int) -> None:
 def ranks_must_see_the_same_input(engine: str, how: str) -> None:
     write("0/in.csv", table(9))
     write("1/in.csv" if how == "other" else "1/else.csv", table(9).replace(b"note, 8", b"note, 9"))
-    done = run_in_shell('cd "${PMIX_RANK-$PMI_RANK}" && exec "$@"', *BY_CITY, "in.csv",
+    done = run_in_shell('cd "${PMIX_RANK-$PMI_RANK}" && exec "$@"', *BY_CITY, "-o", "../out", "in.csv",
                         engine=engine, ranks=2)
     assert_refused(done, "rank 1: in.csv: ", "shared file system")
 
