@@ -73,7 +73,7 @@ faro_status_t faro_plugin_set_aside(faro_plugin_t *plugin, faro_plugin_stage_t s
 
 void faro_plugin_begin_call(void)
 {
-    faro_error_set("%s", "");
+    faro_error_clear();
 }
 
 faro_status_t faro_plugin_end_call(faro_status_t status)

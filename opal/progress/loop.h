@@ -133,6 +133,11 @@ faro_status_t faro_loop_wait(faro_loop_t *loop, bool (*done)(void *arg), void *a
 faro_status_t faro_loop_wait_in_passing(faro_loop_t *loop, bool (*done)(void *arg), void *arg,
                                         int64_t timeout_ms);
 
+/* Around a wait whose condition another process can make hold without waking this one, as in shared
+ * memory. Sleeps are naps meanwhile. */
+void faro_loop_begin_naps(faro_loop_t *loop);
+void faro_loop_end_naps(faro_loop_t *loop);
+
 /* For waits of another shape: read the epoch, check the condition, then sleep. The sleep ends when
  * the epoch has moved, the driver may have something, a nap is over, or at `deadline_ns`. */
 uint64_t faro_loop_epoch(const faro_loop_t *loop);

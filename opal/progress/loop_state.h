@@ -21,6 +21,7 @@ struct faro_loop {
     pthread_t home;
     _Atomic(const faro_loop_device_t *) device; /* or NULL */
     atomic_bool polls_device;
+    atomic_int nappers;
 
     /* Signs of life, as `gate.drives` is, from which the progress thread tells whether it is
      * needed. */

@@ -142,6 +142,9 @@ static void watch_driver(faro_loop_t *loop, uint64_t epoch, int64_t deadline_ns)
 static void sleep_until(faro_loop_t *loop, uint64_t epoch, int64_t deadline_ns, bool may_watch)
 {
     pthread_mutex_lock(&loop->sleep_lock);
+    if (atomic_load(&loop->nappers) > 0) {
+        deadline_ns = earlier(deadline_ns, nap_end_ns(loop, epoch));
+    }
     if (!loop->watched && may_watch) {
         if (loop->polls_device) {
             deadline_ns = earlier(deadline_ns, nap_end_ns(loop, epoch));
@@ -154,6 +157,17 @@ static void sleep_until(faro_loop_t *loop, uint64_t epoch, int64_t deadline_ns, 
         faro_cond_wait_until(&loop->woken, &loop->sleep_lock, deadline_ns);
     }
     pthread_mutex_unlock(&loop->sleep_lock);
+}
+
+void faro_loop_begin_naps(faro_loop_t *loop)
+{
+    atomic_fetch_add(&loop->nappers, 1);
+    atomic_fetch_add(&loop->gate.epoch, 1); /* so that the first naps are short */
+}
+
+void faro_loop_end_naps(faro_loop_t *loop)
+{
+    atomic_fetch_sub(&loop->nappers, 1);
 }
 
 void faro_loop_sleep(faro_loop_t *loop, uint64_t epoch, int64_t deadline_ns)

@@ -43,6 +43,11 @@ static void store(const char *text)
     }
 }
 
+void faro_error_clear(void)
+{
+    store("");
+}
+
 FARO_PRINTF(2, 0) static void store_with_cause(const char *cause, const char *format, va_list args)
 {
     char text[FARO_ERROR_SIZE] = "";

@@ -15,6 +15,9 @@ typedef struct faro_saved_error {
 void faro_error_save(faro_saved_error_t *saved);
 void faro_error_restore(const faro_saved_error_t *saved);
 
+/* Empties this thread's message, before a callback that may fail without giving one. */
+void faro_error_clear(void);
+
 /* Appends to the string in `text`, which holds `size` bytes. What does not fit is cut. */
 void faro_text_append(char *text, size_t size, const char *format, ...) FARO_PRINTF(3, 4);
 

@@ -177,6 +177,7 @@ faro_status_t faro_context_create(const faro_options_t *options,
         .lock = PTHREAD_MUTEX_INITIALIZER};
     faro_list_init(&self->shufflers);
     faro_list_init(&self->readers);
+    faro_list_init(&self->dependents);
     self->services.host_ranks = launcher.local_size > 0 ? launcher.local_size : 1;
 
     faro_status_t status = faro_config_load(&self->services, options, &self->config, &self->mca);
@@ -237,16 +238,38 @@ faro_status_t faro_init_adopting(const faro_options_t *options, const char *adop
     return faro_init(&adopting, ctx);
 }
 
+static bool is_in_callback(faro_context_t *ctx)
+{
+    FARO_LIST_FOR_EACH (link, &ctx->dependents) {
+        if (FARO_CONTAINER_OF(link, faro_dependent_t, link)->is_calling_back) {
+            return true;
+        }
+    }
+    return faro_loop_is_inside(ctx->services.loop);
+}
+
+/* Returns how many of them had not finished. */
+static size_t destroy_dependents(faro_context_t *ctx)
+{
+    size_t cancelled = 0;
+    while (!faro_list_is_empty(&ctx->dependents)) {
+        faro_dependent_t *first = FARO_CONTAINER_OF(ctx->dependents.next, faro_dependent_t, link);
+        cancelled += first->destroy(first);
+    }
+    return cancelled;
+}
+
 faro_status_t faro_finalize(faro_context_t *ctx)
 {
     if (check_context(ctx) != FARO_OK) {
         return FARO_ERR_INVALID;
     }
-    if (faro_loop_is_inside(ctx->services.loop)) {
+    if (is_in_callback(ctx)) {
         return faro_fail(FARO_ERR_STATE, "a callback cannot call faro_finalize");
     }
     faro_loop_stop_thread(ctx->services.loop);
-    const size_t cancelled = faro_shuffler_destroy_all(ctx);
+    size_t cancelled = destroy_dependents(ctx);
+    cancelled += faro_shuffler_destroy_all(ctx);
     faro_reader_close_all(ctx);
     faro_mpe_leave(ctx->exchange);
     faro_report_begin(ctx->report, faro_components(ctx));

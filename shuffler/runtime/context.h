@@ -12,6 +12,15 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* Something of a higher layer that faro_finalize destroys if the program has not. */
+typedef struct faro_dependent {
+    faro_link_t link; /* in the context's `dependents` */
+    /* Takes it off that list, too. Returns whether that cancelled work which had not finished. */
+    bool (*destroy)(struct faro_dependent *dependent);
+    /* It is inside a callback of the program's, which therefore must not finalize. */
+    bool is_calling_back;
+} faro_dependent_t;
+
 struct faro_context {
     faro_services_t services;
     faro_config_t config;
@@ -34,6 +43,7 @@ struct faro_context {
     pthread_mutex_t lock;
     faro_link_t shufflers;
     faro_link_t readers;
+    faro_link_t dependents;
 };
 
 struct faro_adopt_threads;
