@@ -7,7 +7,12 @@
  * Threads. Every slot but `init` and `finalize` is called from any thread, side by side, perhaps
  * under the library's locks: it makes no call into Faro but faro_fail and faro_plugin_log. It acts
  * on the module's device whichever device the thread has chosen, and leaves that choice as it was.
- * No slot waits for the whole device, unless `free` has no other way.
+ * No slot waits for the whole device, unless `free` has no other way. None disturbs a graph that
+ * the program is capturing on any thread.
+ *
+ * Failures. FARO_ERR_INVALID from a slot that takes a stream says that the stream cannot be used
+ * now, and that nothing was queued. After any other failure of such a slot, or of `event_query`,
+ * the device is trusted no more.
  */
 #ifndef FARO_ACCELERATOR_PLUGIN_H
 #define FARO_ACCELERATOR_PLUGIN_H
@@ -18,9 +23,11 @@
 FARO_BEGIN_DECLS
 
 #define FARO_ACCELERATOR_MAJOR 1
-#define FARO_ACCELERATOR_MINOR 0
+#define FARO_ACCELERATOR_MINOR 1
 #define FARO_ACCELERATOR_COMPONENT                                                                 \
     FARO_COMPONENT_HEAD("accelerator", FARO_ACCELERATOR_MAJOR, FARO_ACCELERATOR_MINOR)
+
+enum { FARO_DEVICE_UUID_SIZE = 16 };
 
 /* What `init` tells the base. It comes zeroed, but for its size. */
 typedef struct faro_accelerator_info {
@@ -28,6 +35,12 @@ typedef struct faro_accelerator_info {
     int device;
     int num_devices;    /* that this process can see */
     size_t memory_size; /* of the device */
+    size_t memory_used; /* of that, by anyone */
+    /* The same in every process that uses the device. If it is all zeros, `device` is compared. */
+    uint8_t uuid[FARO_DEVICE_UUID_SIZE];
+    /* Modules of one process with the same value, other than NULL, can use each other's device
+     * memory as their own. */
+    const void *address_space;
 } faro_accelerator_info_t;
 
 /* Copies that do not depend on each other, between any kinds of memory. None is empty. The arrays
@@ -44,7 +57,7 @@ typedef struct faro_copies {
 typedef struct faro_accelerator_ops {
     size_t struct_size;
 
-    /* All are required but `bind_thread`. */
+    /* All are required, up to `stream_wait`. */
 
     /* Takes the device that the calling thread has chosen, or else the one that
      * faro_accelerator_pick_device gives. `module` is the first argument of every other slot. */
@@ -54,7 +67,8 @@ typedef struct faro_accelerator_ops {
     void (*finalize)(void *module);
 
     /* Pinned or device memory, 64-byte aligned, that any stream may use at once. No stream is using
-     * what is freed. */
+     * what is freed. FARO_ERR_NO_MEMORY if the device is full: the base makes room, and asks again.
+     */
     faro_status_t (*allocate)(void *module, faro_memory_kind_t kind, size_t size, void **data);
     void (*free)(void *module, faro_memory_kind_t kind, void *data, size_t size);
 
@@ -78,10 +92,18 @@ typedef struct faro_accelerator_ops {
     /* Has the calling thread use the module's device from now on, unless it has chosen one. An
      * engine that reads device memory needs that of the threads that drive it. */
     void (*bind_thread)(void *module);
+
+    /* Before the engine starts, if the program has named the component: chooses the device as
+     * `init` would, and makes it the calling thread's. `init` then keeps to that choice, unless its
+     * own thread has made another. A failure only leaves the choice to `init`. */
+    faro_status_t (*prepare)(faro_plugin_t *plugin, faro_accelerator_t *accelerator);
+    /* Another rank of this process uses `device`, and will copy from this module's memory. Opens
+     * the direct way, if there is one. The copies must work without it. */
+    void (*allow_peer)(void *module, int device);
 } faro_accelerator_ops_t;
 
-/* In `init`: the index of the device that is nearest to this rank, when the devices with these PCI
- * bus ids ("0000:3b:00.0") are shared out among the host's ranks. */
+/* In `init` or `prepare`: the index of this rank's device, when the devices with these PCI bus ids
+ * ("0000:3b:00.0") are shared out among the host's ranks. */
 FARO_API faro_status_t faro_accelerator_pick_device(const faro_accelerator_t *accelerator,
                                                     const char *const *bus_ids, size_t count,
                                                     size_t *picked);

@@ -26,7 +26,8 @@ typedef struct faro_launcher {
     int rank;         /* or -1 if it does not say */
     int size;         /* or -1 */
     int local_size;   /* ranks on this host, or -1 */
-    int reserved[9];
+    int local_rank;   /* among those, or -1 */
+    int reserved[8];
 } faro_launcher_t;
 
 /* Whether a launcher started this process. It only reads the environment, so a `query` may call it.

@@ -69,7 +69,17 @@ typedef struct faro_rma {
     uint64_t remote_address;
     void *remote_key; /* from mem_unpack */
     size_t size;      /* from 1 to max_transfer_size */
+    faro_memory_kind_t local_kind;
 } faro_rma_t;
+
+/* The values of a component's parameter `device_memory`: whether it has
+ * FARO_COMM_CAP_DEVICE_MEMORY. */
+typedef enum faro_device_memory {
+    FARO_DEVICE_MEMORY_AUTO,
+    FARO_DEVICE_MEMORY_NO,
+    FARO_DEVICE_MEMORY_YES
+} faro_device_memory_t;
+#define FARO_DEVICE_MEMORY_CHOICES ((const char *const[]){"auto", "0", "1", NULL})
 
 /* What `init` tells the base. It comes zeroed, but for its size. */
 typedef struct faro_comm_info {

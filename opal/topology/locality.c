@@ -117,8 +117,8 @@ static size_t best_device(hwloc_topology_t topology, hwloc_const_cpuset_t cpus,
     int best_nearness = nearness(topology, cpus, &devices[0]);
     for (size_t i = 1; i < count; i++) {
         const int near = nearness(topology, cpus, &devices[i]);
-        if (near > best_nearness ||
-            (near == best_nearness && devices[i].users < devices[best].users)) {
+        if (devices[i].users < devices[best].users ||
+            (devices[i].users == devices[best].users && near > best_nearness)) {
             best = i;
             best_nearness = near;
         }

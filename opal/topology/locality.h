@@ -27,7 +27,7 @@ bool faro_locality_may_have_spare(const faro_host_ranks_t *ranks);
 int faro_locality_spare_cpu(hwloc_topology_t topology, const faro_host_ranks_t *ranks, int home);
 
 /* Picks the rank's device from one or more PCI bus ids, such as "0000:3b:00.0". In rank order, each
- * takes the least used of those nearest to it. A device that the topology lacks belongs to the
+ * takes the nearest of those that are least used. A device that the topology lacks belongs to the
  * whole machine. */
 faro_status_t faro_locality_pick_device(hwloc_topology_t topology, const faro_host_ranks_t *ranks,
                                         const char *const *bus_ids, size_t count, size_t *picked);

@@ -53,6 +53,7 @@ static void on_accelerator_started(void *arg, const char *name)
     faro_context_t *ctx = arg;
     faro_text_append(ctx->components_with_device, sizeof ctx->components_with_device, "%s, %s",
                      ctx->components, name);
+    faro_device_notice_send(&ctx->device_notice);
 }
 
 static bool engine_exposes(void *arg, faro_memory_kind_t kind)
@@ -101,6 +102,10 @@ static faro_status_t create_upper_layers(faro_context_t *ctx, const faro_report_
         return status;
     }
     status = faro_mpe_start(ctx->exchange, ctx->mca);
+    if (status != FARO_OK) {
+        return status;
+    }
+    status = faro_device_notice_init(&ctx->device_notice, &ctx->services, ctx->engine);
     if (status != FARO_OK) {
         return status;
     }
@@ -165,7 +170,7 @@ faro_status_t faro_context_create(const faro_options_t *options,
     if (self == NULL) {
         return faro_fail_no_memory("a context");
     }
-    faro_launcher_t launcher = {.rank = -1, .local_size = 1};
+    faro_launcher_t launcher = {.rank = -1, .local_size = 1, .local_rank = -1};
     const bool is_launched = faro_launcher_detect(&launcher);
     const bool is_thread = threads != NULL && !(optional && is_launched);
     const int process_rank = is_launched ? launcher.rank : -1;
@@ -185,6 +190,9 @@ faro_status_t faro_context_create(const faro_options_t *options,
         status = create_services(self);
     }
     if (status == FARO_OK) {
+        if (!is_thread) {
+            faro_accelerator_prepare(self->services.accelerator, launcher.local_rank);
+        }
         status = create_layers(self);
     }
     if (status != FARO_OK) {

@@ -5,6 +5,7 @@
 #include "opal/stats/meter.h"
 #include "opal/util/list.h"
 #include "shuffler/runtime/config.h"
+#include "shuffler/runtime/device_notice.h"
 
 #include <faro/context.h>
 #include <faro/mpe.h>
@@ -31,6 +32,7 @@ struct faro_context {
     int size;
     char components[256];
     char components_with_device[320]; /* once the accelerator has started */
+    faro_device_notice_t device_notice;
     /* Both are NULL while statistics are off. */
     faro_meter_t *meter;
     faro_report_t *report;

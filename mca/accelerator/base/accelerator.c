@@ -1,7 +1,6 @@
 /* An accelerator's life. It exists from the start of its context, and has a component only from
  * the first use of a device. */
 #include "mca/accelerator/base/state.h"
-#include "opal/topology/placement.h"
 
 #include <stdlib.h>
 
@@ -75,15 +74,8 @@ static faro_status_t init_module(faro_accelerator_t *self)
     }
     self->name = faro_plugin_name(plugins[0]);
     faro_plugin_selected(plugins[0]);
+    faro_share_begin(self);
     return FARO_OK;
-}
-
-/* Half of the device, shared among the ranks that it may have to serve. */
-static size_t default_memory_limit(const faro_accelerator_t *self)
-{
-    const size_t devices = faro_max((size_t)self->info.num_devices, 1);
-    return self->info.memory_size / 2 /
-           (((size_t)self->services->host_ranks + devices - 1) / devices);
 }
 
 static faro_status_t supply_pools(faro_accelerator_t *self)
@@ -91,9 +83,6 @@ static faro_status_t supply_pools(faro_accelerator_t *self)
     faro_buffer_manager_t *buffers = self->services->buffers;
     const faro_allocator_t pinned = {sizeof pinned, self, allocate_pinned, free_pinned};
     const faro_allocator_t device = {sizeof device, self, allocate_device, free_device};
-    if (!self->config.has_memory_limit && self->info.memory_size > 0) {
-        faro_memory_lower_limit(buffers, FARO_MEMORY_DEVICE, default_memory_limit(self));
-    }
     /* An allocator of the program's own stays. */
     faro_status_t status = FARO_OK;
     if (!faro_memory_has_allocator(buffers, FARO_MEMORY_PINNED)) {
@@ -103,6 +92,23 @@ static faro_status_t supply_pools(faro_accelerator_t *self)
         status = faro_memory_set_allocator(buffers, FARO_MEMORY_DEVICE, &device);
     }
     return status;
+}
+
+void faro_accelerator_prepare(faro_accelerator_t *accelerator, int local_rank)
+{
+    faro_plugin_t *const *plugins;
+    size_t count;
+    if (!faro_mca_names_components(accelerator->mca, &faro_accelerator_framework) ||
+        faro_mca_select(accelerator->mca, &faro_accelerator_framework, &plugins, &count) !=
+            FARO_OK) {
+        return;
+    }
+    const faro_accelerator_ops_t *ops = faro_plugin_ops(plugins[0]);
+    accelerator->local_rank = local_rank;
+    if (ops->prepare != NULL && ops->prepare(plugins[0], accelerator) != FARO_OK) {
+        faro_plugin_log(plugins[0], FARO_LOG_STEP, "the engine starts before the device: %s",
+                        faro_error_message());
+    }
 }
 
 faro_status_t faro_accelerator_start(faro_accelerator_t *accelerator)
@@ -180,17 +186,15 @@ faro_status_t faro_accelerator_create(faro_mca_t *mca, const faro_accelerator_co
 
 void faro_accelerator_destroy(faro_accelerator_t *accelerator)
 {
-    if (accelerator != NULL && accelerator->name != NULL) {
+    if (accelerator == NULL) {
+        return;
+    }
+    if (accelerator->name != NULL) {
         faro_events_destroy(accelerator);
         finalize_module(accelerator, FARO_NUM_OWN_STREAMS);
     }
+    free(accelerator->neighbours);
     free(accelerator);
-}
-
-faro_status_t faro_accelerator_pick_device(const faro_accelerator_t *accelerator,
-                                           const char *const *bus_ids, size_t count, size_t *picked)
-{
-    return faro_placement_pick_device(accelerator->services->placement, bus_ids, count, picked);
 }
 
 bool faro_accelerator_exposes(const faro_accelerator_t *accelerator, faro_memory_kind_t kind)

@@ -9,6 +9,12 @@
 
 extern const faro_framework_t faro_accelerator_framework;
 
+/* What a rank tells the others of its host about its device. */
+typedef struct faro_device_id {
+    uint8_t uuid[FARO_DEVICE_UUID_SIZE];
+    int32_t number; /* as the rank's own process counts */
+} faro_device_id_t;
+
 typedef struct faro_accelerator_config {
     /* Without a limit of the user's, the device's budget is a share for each rank of the host. */
     bool has_memory_limit;
@@ -29,6 +35,10 @@ faro_status_t faro_accelerator_create(faro_mca_t *mca, const faro_accelerator_co
 void faro_accelerator_drain(faro_accelerator_t *accelerator);
 void faro_accelerator_destroy(faro_accelerator_t *accelerator);
 
+/* Before the engine starts, so that a transport sees which device the rank uses. It does nothing
+ * unless the `accelerator` parameter names a component. `local_rank` is the launcher's, or -1. */
+void faro_accelerator_prepare(faro_accelerator_t *accelerator, int local_rank);
+
 /* Selects and initialises a component, the first time. On a thread of the program's only, since
  * that is where it may have chosen a device. All that follows `is_started` needs it. */
 faro_status_t faro_accelerator_start(faro_accelerator_t *accelerator);
@@ -37,6 +47,12 @@ faro_status_t faro_accelerator_start_for(faro_accelerator_t *accelerator, faro_m
 /* The same, and binds the calling thread to the device. */
 faro_status_t faro_accelerator_adopt_thread(faro_accelerator_t *accelerator);
 bool faro_accelerator_is_started(const faro_accelerator_t *accelerator);
+
+faro_device_id_t faro_accelerator_id(const faro_accelerator_t *accelerator);
+/* Another rank of this host uses that device. Those that share one divide its memory. It may come
+ * before the start. */
+faro_status_t faro_accelerator_add_neighbour(faro_accelerator_t *accelerator, faro_device_id_t id,
+                                             bool is_in_process);
 
 /* A device that has failed once is trusted no more: its buffers only seem to be ready. */
 faro_status_t faro_accelerator_check(faro_accelerator_t *accelerator);

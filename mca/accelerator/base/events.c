@@ -42,9 +42,10 @@ faro_status_t faro_accelerator_check(faro_accelerator_t *accelerator)
 
 /* The functions from here to faro_events_reap are called with the lock held. */
 
-static faro_status_t note_failure(faro_accelerator_t *self, faro_status_t status)
+/* A stream that was refused says nothing of the device. */
+static faro_status_t keep_failure(faro_accelerator_t *self, faro_status_t status)
 {
-    if (status != FARO_OK && !self->has_failed) {
+    if (status != FARO_OK && status != FARO_ERR_INVALID && !self->has_failed) {
         faro_error_prefix("%s failed", self->name);
         faro_failure_keep_first(&self->failure, status);
         self->has_failed = true;
@@ -145,7 +146,7 @@ static void take_fired(faro_accelerator_t *self, faro_link_t *fired)
         const faro_status_t status =
             is_behind ? FARO_ERR_AGAIN : self->ops->event_query(self->module, event->handle);
         if (status != FARO_ERR_AGAIN) {
-            (void)note_failure(self, status);
+            (void)keep_failure(self, status);
             faro_list_remove(link);
             faro_list_push_back(fired, link);
         } else if (!is_behind && num_stalled < MOST_STALLED_STREAMS) {
@@ -194,14 +195,14 @@ static faro_status_t submit(faro_accelerator_t *self, faro_stream_t stream,
     }
 
     pthread_mutex_lock(&self->lock);
-    (void)note_failure(self, status);
+    (void)keep_failure(self, status);
     /* Even after a failure: some of the copies may be queued. */
-    const faro_status_t recorded = note_failure(self, record(self, event, stream, uses));
+    const faro_status_t recorded = keep_failure(self, record(self, event, stream, uses));
     faro_list_push_back(recorded == FARO_OK ? &self->pending : &self->spare, &event->link);
     faro_loop_poll_device(self->services->loop, !faro_list_is_empty(&self->pending));
-    *serial = event->serial;
+    *serial = recorded == FARO_OK ? event->serial : 0;
     pthread_mutex_unlock(&self->lock);
-    return faro_accelerator_check(self);
+    return self->has_failed ? faro_accelerator_check(self) : status != FARO_OK ? status : recorded;
 }
 
 faro_status_t faro_accelerator_submit(faro_accelerator_t *accelerator, faro_stream_t stream,
@@ -215,9 +216,9 @@ faro_status_t faro_events_order(faro_accelerator_t *accelerator, const faro_buff
                                 faro_stream_t stream)
 {
     pthread_mutex_lock(&accelerator->lock);
-    (void)note_failure(accelerator, order(accelerator, buffer, stream));
+    const faro_status_t status = keep_failure(accelerator, order(accelerator, buffer, stream));
     pthread_mutex_unlock(&accelerator->lock);
-    return faro_accelerator_check(accelerator);
+    return accelerator->has_failed ? faro_accelerator_check(accelerator) : status;
 }
 
 /* Waiting. */

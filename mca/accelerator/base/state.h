@@ -8,11 +8,17 @@
 
 #include <pthread.h>
 
+typedef struct faro_neighbour {
+    faro_device_id_t id;
+    bool is_in_process;
+} faro_neighbour_t;
+
 struct faro_accelerator {
     faro_mca_t *mca;
     faro_services_t *services;
     faro_accelerator_config_t config;
     faro_loop_device_t watch;
+    int local_rank; /* the launcher's, or -1 */
 
     /* These are set under `start_lock`, and never change once `is_started`. */
     pthread_mutex_t start_lock;
@@ -31,7 +37,17 @@ struct faro_accelerator {
     uint64_t last_serial;
     atomic_bool has_failed;
     faro_failure_t failure;
+
+    faro_neighbour_t *neighbours;
+    size_t num_neighbours;
+    /* Once the device is known: the job's ranks that use it, with this one. */
+    size_t sharers;
 };
+
+/* share.c */
+
+/* Sets the default limit of device memory, from the neighbours so far. */
+void faro_share_begin(faro_accelerator_t *accelerator);
 
 /* events.c */
 

@@ -42,7 +42,9 @@ static const faro_accelerator_ops_t ops = {.struct_size = sizeof ops,
                                            .event_record = faro_cuda_event_record,
                                            .event_query = faro_cuda_event_query,
                                            .stream_wait = faro_cuda_stream_wait,
-                                           .bind_thread = faro_cuda_bind_thread};
+                                           .bind_thread = faro_cuda_bind_thread,
+                                           .prepare = faro_cuda_prepare,
+                                           .allow_peer = faro_cuda_allow_peer};
 
 FARO_API const faro_component_t faro_mca_accelerator_cuda_component = {
     FARO_ACCELERATOR_COMPONENT,

@@ -40,19 +40,25 @@ static CUcontext current_context(const cuda_module_t *module)
     return module->get_context(&context) == CUDA_SUCCESS ? context : NULL;
 }
 
-CUcontext faro_cuda_enter(const cuda_module_t *module)
+/* While any thread captures a graph, CUDA refuses calls such as cudaEventQuery and cudaMalloc, and
+ * ruins the capture, unless the calling thread is in the relaxed mode. The context comes first, or
+ * the runtime would make one on device 0. */
+cuda_thread_t faro_cuda_enter(const cuda_module_t *module)
 {
-    CUcontext former = current_context(module);
-    if (former != module->context) {
+    cuda_thread_t former = {current_context(module), cudaStreamCaptureModeRelaxed};
+    if (former.context != module->context) {
         (void)module->set_context(module->context);
     }
+    (void)cudaThreadExchangeStreamCaptureMode(&former.capture_mode);
     return former;
 }
 
-void faro_cuda_leave(const cuda_module_t *module, CUcontext former)
+/* Both settings were accepted a moment ago. */
+void faro_cuda_leave(const cuda_module_t *module, cuda_thread_t former)
 {
-    if (former != module->context && former != NULL) {
-        (void)module->set_context(former); /* it was current a moment ago */
+    (void)cudaThreadExchangeStreamCaptureMode(&former.capture_mode);
+    if (former.context != module->context && former.context != NULL) {
+        (void)module->set_context(former.context);
     }
 }
 
@@ -80,38 +86,99 @@ static faro_status_t find_driver(cuda_module_t *module)
                            "libcuda.so.1 lacks cuCtxGetCurrent or cuCtxSetCurrent");
 }
 
-static faro_status_t pick_nearest(const faro_accelerator_t *accelerator, int count, int *device)
+static faro_status_t pick_device(const faro_accelerator_t *accelerator, int count, size_t *picked)
 {
     char texts[MOST_DEVICES][BUS_ID_SIZE];
     const char *bus_ids[MOST_DEVICES];
-    size_t known = 0;
-    faro_status_t status = FARO_OK;
-    for (; known < (size_t)count && known < MOST_DEVICES && status == FARO_OK; known++) {
+    int known = 0;
+    for (; known < count && known < MOST_DEVICES; known++) {
         bus_ids[known] = texts[known];
-        status = CUDA_CALL(cudaDeviceGetPCIBusId, texts[known], BUS_ID_SIZE, (int)known);
+        const faro_status_t status =
+            CUDA_CALL(cudaDeviceGetPCIBusId, texts[known], BUS_ID_SIZE, known);
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
+    return faro_accelerator_pick_device(accelerator, bus_ids, (size_t)known, picked);
+}
+
+/* Gives the calling thread a context, unless it has one. The plugin's state is the context that
+ * faro_cuda_prepare has taken. */
+static faro_status_t choose_context(const cuda_module_t *module,
+                                    const faro_accelerator_t *accelerator, int count)
+{
+    CUcontext prepared = faro_plugin_state(module->plugin);
+    if (current_context(module) != NULL ||
+        (prepared != NULL && module->set_context(prepared) == CUDA_SUCCESS)) {
+        return FARO_OK;
     }
     size_t picked = 0;
-    if (status == FARO_OK) {
-        status = faro_accelerator_pick_device(accelerator, bus_ids, known, &picked);
-    }
-    *device = (int)picked;
-    return status;
+    const faro_status_t status = pick_device(accelerator, count, &picked);
+    return status == FARO_OK ? CUDA_CALL(cudaSetDevice, (int)picked) : status;
 }
 
 static faro_status_t take_device(cuda_module_t *module, const faro_accelerator_t *accelerator,
-                                 int count)
+                                 int *count)
 {
-    const bool is_chosen = current_context(module) != NULL;
-    faro_status_t status = is_chosen ? CUDA_CALL(cudaGetDevice, &module->device)
-                                     : pick_nearest(accelerator, count, &module->device);
-    if (status == FARO_OK && !is_chosen) {
-        status = CUDA_CALL(cudaSetDevice, module->device);
+    faro_status_t status = faro_cuda_count_devices(count);
+    if (status != FARO_OK) {
+        return status;
     }
+    status = find_driver(module);
+    if (status != FARO_OK) {
+        return status;
+    }
+    status = choose_context(module, accelerator, *count);
+    if (status != FARO_OK) {
+        return status;
+    }
+    module->context = current_context(module);
+    return CUDA_CALL(cudaGetDevice, &module->device);
+}
+
+faro_status_t faro_cuda_prepare(faro_plugin_t *plugin, faro_accelerator_t *accelerator)
+{
+    cuda_module_t module = {.plugin = plugin};
+    int count;
+    const faro_status_t status = take_device(&module, accelerator, &count);
+    faro_plugin_set_state(plugin, module.context);
+    return status;
+}
+
+static faro_status_t describe(const cuda_module_t *module, faro_accelerator_info_t *info)
+{
+    struct cudaDeviceProp properties;
+    faro_status_t status = CUDA_CALL(cudaGetDeviceProperties, &properties, module->device);
+    if (status != FARO_OK) {
+        return status;
+    }
+    size_t free_size = 0;
+    status = CUDA_CALL(cudaMemGetInfo, &free_size, &info->memory_size);
+    if (status != FARO_OK) {
+        return status;
+    }
+    info->device = module->device;
+    info->memory_used = info->memory_size - free_size;
+    memcpy(info->uuid, properties.uuid.bytes, sizeof info->uuid);
+    info->address_space = module->context;
+    faro_plugin_log(module->plugin, FARO_LOG_STEP, "GPU %d of %d, with %zu of %zu bytes free",
+                    info->device, info->num_devices, free_size, info->memory_size);
+    return FARO_OK;
+}
+
+static faro_status_t start(cuda_module_t *module, const faro_accelerator_t *accelerator,
+                           faro_accelerator_info_t *info)
+{
+    faro_status_t status = take_device(module, accelerator, &info->num_devices);
+    if (status != FARO_OK) {
+        return status;
+    }
+    const cuda_thread_t former = faro_cuda_enter(module);
+    status = describe(module, info);
     if (status == FARO_OK) {
-        module->context = current_context(module);
-        faro_plugin_log(module->plugin, FARO_LOG_STEP, "%s GPU %d of %d",
-                        is_chosen ? "the program has chosen" : "taking", module->device, count);
+        status = faro_cuda_create_pools(module, accelerator);
     }
+    faro_cuda_leave(module, former);
     return status;
 }
 
@@ -123,32 +190,18 @@ faro_status_t faro_cuda_init(faro_plugin_t *plugin, faro_accelerator_t *accelera
         return faro_fail_no_memory("accelerator/cuda");
     }
     *self = (cuda_module_t){.plugin = plugin, .config = faro_plugin_config(plugin)};
-    size_t free_bytes;
-    faro_status_t status = faro_cuda_count_devices(&info->num_devices);
-    if (status == FARO_OK) {
-        status = find_driver(self);
-    }
-    if (status == FARO_OK) {
-        status = take_device(self, accelerator, info->num_devices);
-    }
-    if (status == FARO_OK) {
-        status = CUDA_CALL(cudaMemGetInfo, &free_bytes, &info->memory_size);
-    }
-    if (status == FARO_OK) {
-        status = faro_cuda_create_pools(self, accelerator);
-    }
+    const faro_status_t status = start(self, accelerator, info);
     if (status != FARO_OK) {
         free(self);
         return status;
     }
-    info->device = self->device;
     *module = self;
     return FARO_OK;
 }
 
 void faro_cuda_finalize(void *module)
 {
-    CUcontext former = faro_cuda_enter(module);
+    const cuda_thread_t former = faro_cuda_enter(module);
     faro_cuda_destroy_pools(module);
     faro_cuda_leave(module, former);
     free(module);

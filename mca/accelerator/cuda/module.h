@@ -6,6 +6,7 @@
 
 #include <cudaTypedefs.h>
 #include <cuda_runtime_api.h>
+#include <stdatomic.h>
 
 typedef enum cuda_pools { POOLS_AUTO, POOLS_NEVER, POOLS_ALWAYS } cuda_pools_t;
 
@@ -13,6 +14,12 @@ typedef struct cuda_config {
     cuda_pools_t pools;
     bool batch;
 } cuda_config_t;
+
+typedef struct cuda_pool {
+    cudaMemPool_t handle; /* NULL where there is no stream-ordered pool of its kind */
+    size_t spare_size;    /* how much freed memory it keeps */
+    atomic_size_t used;
+} cuda_pool_t;
 
 typedef struct cuda_module {
     const faro_plugin_t *plugin;
@@ -26,10 +33,15 @@ typedef struct cuda_module {
 
     /* Nothing but allocating and freeing is ever queued on it. */
     cudaStream_t pool_stream;
-    /* NULL where there is no stream-ordered pool of that kind. */
-    cudaMemPool_t device_pool;
-    cudaMemPool_t pinned_pool;
+    cuda_pool_t device_pool;
+    cuda_pool_t pinned_pool;
 } cuda_module_t;
+
+/* What a thread had set before it entered the module. */
+typedef struct cuda_thread {
+    CUcontext context;
+    enum cudaStreamCaptureMode capture_mode;
+} cuda_thread_t;
 
 /* device.c */
 
@@ -39,15 +51,17 @@ faro_status_t faro_cuda_check(cudaError_t error, const char *call);
 
 /* Fails, with the reason, unless there is a driver and a GPU. */
 faro_status_t faro_cuda_count_devices(int *count);
+faro_status_t faro_cuda_prepare(faro_plugin_t *plugin, faro_accelerator_t *accelerator);
 faro_status_t faro_cuda_init(faro_plugin_t *plugin, faro_accelerator_t *accelerator,
                              faro_accelerator_info_t *info, void **module);
 void faro_cuda_finalize(void *module);
 void faro_cuda_bind_thread(void *module);
 
-/* Makes the module's context current. `leave` is given what `enter` returned, and restores the
- * thread's own choice, if it had made one. A failure shows in the calls between them. */
-CUcontext faro_cuda_enter(const cuda_module_t *module);
-void faro_cuda_leave(const cuda_module_t *module, CUcontext former);
+/* Makes the module's context current, and lets the thread call CUDA while a graph is being
+ * captured. `leave` is given what `enter` returned, and restores what the thread had chosen. A
+ * failure shows in the calls between them. */
+cuda_thread_t faro_cuda_enter(const cuda_module_t *module);
+void faro_cuda_leave(const cuda_module_t *module, cuda_thread_t former);
 
 /* memory.c */
 
@@ -55,6 +69,7 @@ faro_status_t faro_cuda_create_pools(cuda_module_t *module, const faro_accelerat
 void faro_cuda_destroy_pools(const cuda_module_t *module);
 faro_status_t faro_cuda_allocate(void *module, faro_memory_kind_t kind, size_t size, void **data);
 void faro_cuda_free(void *module, faro_memory_kind_t kind, void *data, size_t size);
+void faro_cuda_allow_peer(void *module, int device);
 
 /* streams.c */
 

@@ -1,20 +1,37 @@
 /* Streams, events and copies. */
 #include "module.h"
 
-/* A call of the runtime on the module's device, as a status. */
-#define ON_DEVICE(module, function, ...)                                                           \
+/* The status of a call that queues work on `stream`, on the module's device. */
+#define ON_STREAM(module, stream, call)                                                            \
     __extension__({                                                                                \
-        CUcontext former = faro_cuda_enter(module);                                                \
-        const faro_status_t outcome = CUDA_CALL(function, __VA_ARGS__);                            \
+        const cuda_thread_t former = faro_cuda_enter(module);                                      \
+        faro_status_t outcome = check_stream(stream);                                              \
+        outcome = outcome == FARO_OK ? (call) : outcome;                                           \
         faro_cuda_leave(module, former);                                                           \
         outcome;                                                                                   \
     })
 
+/* Work that goes into a graph is not done now, and an event there cannot be queried. */
+static faro_status_t check_stream(cudaStream_t stream)
+{
+    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    const cudaError_t error = cudaStreamIsCapturing(stream, &capture);
+    if (error == cudaErrorStreamCaptureImplicit) {
+        (void)cudaGetLastError();
+        return faro_fail(FARO_ERR_INVALID, "the legacy default stream cannot be used while a "
+                                           "blocking stream is capturing a graph");
+    }
+    return capture == cudaStreamCaptureStatusNone
+               ? faro_cuda_check(error, "cudaStreamIsCapturing")
+               : faro_fail(FARO_ERR_INVALID, "the stream is capturing a graph");
+}
+
 faro_status_t faro_cuda_stream_create(void *module, faro_stream_t *stream)
 {
     cudaStream_t made = NULL;
-    const faro_status_t status =
-        ON_DEVICE(module, cudaStreamCreateWithFlags, &made, cudaStreamNonBlocking);
+    const cuda_thread_t former = faro_cuda_enter(module);
+    const faro_status_t status = CUDA_CALL(cudaStreamCreateWithFlags, &made, cudaStreamNonBlocking);
+    faro_cuda_leave(module, former);
     if (status == FARO_OK) {
         *stream = made;
     }
@@ -23,7 +40,7 @@ faro_status_t faro_cuda_stream_create(void *module, faro_stream_t *stream)
 
 void faro_cuda_stream_destroy(void *module, faro_stream_t stream)
 {
-    CUcontext former = faro_cuda_enter(module);
+    const cuda_thread_t former = faro_cuda_enter(module);
     (void)cudaStreamDestroy(stream); /* a failure must not replace the caller's message */
     faro_cuda_leave(module, former);
 }
@@ -53,17 +70,15 @@ static faro_status_t copy(const cuda_module_t *module, cudaStream_t stream,
 
 faro_status_t faro_cuda_copy(void *module, faro_stream_t stream, const faro_copies_t *copies)
 {
-    CUcontext former = faro_cuda_enter(module);
-    const faro_status_t status = copy(module, stream, copies);
-    faro_cuda_leave(module, former);
-    return status;
+    return ON_STREAM(module, stream, copy(module, stream, copies));
 }
 
 faro_status_t faro_cuda_event_create(void *module, void **event)
 {
     cudaEvent_t made = NULL;
-    const faro_status_t status =
-        ON_DEVICE(module, cudaEventCreateWithFlags, &made, cudaEventDisableTiming);
+    const cuda_thread_t former = faro_cuda_enter(module);
+    const faro_status_t status = CUDA_CALL(cudaEventCreateWithFlags, &made, cudaEventDisableTiming);
+    faro_cuda_leave(module, former);
     if (status == FARO_OK) {
         *event = made;
     }
@@ -72,19 +87,19 @@ faro_status_t faro_cuda_event_create(void *module, void **event)
 
 void faro_cuda_event_destroy(void *module, void *event)
 {
-    CUcontext former = faro_cuda_enter(module);
+    const cuda_thread_t former = faro_cuda_enter(module);
     (void)cudaEventDestroy(event); /* as for a stream */
     faro_cuda_leave(module, former);
 }
 
 faro_status_t faro_cuda_event_record(void *module, void *event, faro_stream_t stream)
 {
-    return ON_DEVICE(module, cudaEventRecord, event, stream);
+    return ON_STREAM(module, stream, CUDA_CALL(cudaEventRecord, event, stream));
 }
 
 faro_status_t faro_cuda_event_query(void *module, void *event)
 {
-    CUcontext former = faro_cuda_enter(module);
+    const cuda_thread_t former = faro_cuda_enter(module);
     const cudaError_t error = cudaEventQuery(event);
     faro_cuda_leave(module, former);
     return error == cudaErrorNotReady ? FARO_ERR_AGAIN : faro_cuda_check(error, "cudaEventQuery");
@@ -92,5 +107,6 @@ faro_status_t faro_cuda_event_query(void *module, void *event)
 
 faro_status_t faro_cuda_stream_wait(void *module, faro_stream_t stream, void *event)
 {
-    return ON_DEVICE(module, cudaStreamWaitEvent, stream, event, cudaEventWaitDefault);
+    return ON_STREAM(module, stream,
+                     CUDA_CALL(cudaStreamWaitEvent, stream, event, cudaEventWaitDefault));
 }

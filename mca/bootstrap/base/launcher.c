@@ -14,21 +14,22 @@ typedef struct signature {
     const char *rank;
     const char *size;
     const char *local_size;
+    const char *local_rank;
 } signature_t;
 
 /* A launcher that is started under another passes on the outer one's variables, so the inner ones
  * come first. */
 static const signature_t signatures[] = {
     {"mpirun", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-     "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    {"prterun", "PRTE_LAUNCHED", "PMIX_RANK", NULL, NULL},
-    {"hydra", "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
-    {"hydra", "MPI_LOCALNRANKS", "PMI_ID", NULL, "MPI_LOCALNRANKS"},
+     "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
+    {"prterun", "PRTE_LAUNCHED", "PMIX_RANK", NULL, NULL, NULL},
+    {"hydra", "MPI_LOCALNRANKS", "PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "MPI_LOCALRANKID"},
+    {"hydra", "MPI_LOCALNRANKS", "PMI_ID", NULL, "MPI_LOCALNRANKS", "MPI_LOCALRANKID"},
     /* A batch script has SLURM_PROCID too, but no step; salloc's shell has a step whose number is
      * beyond INT_MAX. */
-    {"srun", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL},
-    {"a PMI launcher", "PMI_SIZE", "PMI_RANK", "PMI_SIZE", NULL},
-    {"a PMIx launcher", "PMIX_RANK", "PMIX_RANK", NULL, NULL},
+    {"srun", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, "SLURM_LOCALID"},
+    {"a PMI launcher", "PMI_SIZE", "PMI_RANK", "PMI_SIZE", NULL, NULL},
+    {"a PMIx launcher", "PMIX_RANK", "PMIX_RANK", NULL, NULL, NULL},
 };
 
 /* -1 unless the variable holds a number from 0 to INT_MAX. */
@@ -66,7 +67,8 @@ bool faro_launcher_detect(faro_launcher_t *launcher)
             *launcher = (faro_launcher_t){.name = signature->name,
                                           .rank = count_in(signature->rank),
                                           .size = count_in(signature->size),
-                                          .local_size = count_in(signature->local_size)};
+                                          .local_size = count_in(signature->local_size),
+                                          .local_rank = count_in(signature->local_rank)};
         }
         return true;
     }

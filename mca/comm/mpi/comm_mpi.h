@@ -13,6 +13,7 @@ typedef struct faro_mpi_config {
     int64_t max_sends;
     int64_t max_tag;
     int thread_level; /* an index in faro_mpi_thread_levels */
+    faro_device_memory_t device_memory;
 } faro_mpi_config_t;
 
 enum {
@@ -141,7 +142,7 @@ faro_status_t faro_mpi_library_release(bool may_block);
 faro_status_t faro_mpi_join(faro_mpi_t *mpi, const faro_adopt_mpi_t *adopted,
                             const faro_launcher_t *launcher);
 /* Lowers the sizes in `config` to what every rank can receive. */
-faro_status_t faro_mpi_agree_on_sizes(const faro_mpi_t *mpi, faro_mpi_config_t *config);
+faro_status_t faro_mpi_agree_on_config(const faro_mpi_t *mpi, faro_mpi_config_t *config);
 /* Returns `status` if that is a failure, and otherwise fails if another rank's is. */
 faro_status_t faro_mpi_agree_on_status(const faro_mpi_t *mpi, faro_status_t status);
 

@@ -27,6 +27,10 @@ static const faro_param_t params[] = {
      "The thread level to ask for, when Faro initialises MPI; only multiple allows a progress "
      "thread.",
      FARO_PARAM_ENUM, 4, FIELD(thread_level), 0, 0, faro_mpi_thread_levels},
+    {"device_memory", "auto",
+     "Whether MPI is given device memory. auto: if it says that it can read it, on every rank. "
+     "Otherwise payloads go through pinned memory.",
+     FARO_PARAM_ENUM, 3, FIELD(device_memory), 0, 0, FARO_DEVICE_MEMORY_CHOICES},
     {0},
 };
 

@@ -111,12 +111,17 @@ faro_status_t faro_mpi_join(faro_mpi_t *mpi, const faro_adopt_mpi_t *adopted,
     return status;
 }
 
-/* A message must fit its receiver's buffers, even if a setting did not reach every host. */
-faro_status_t faro_mpi_agree_on_sizes(const faro_mpi_t *mpi, faro_mpi_config_t *config)
+/* A message must fit its receiver's buffers, and device memory suit both ends, even if a setting
+ * did not reach every host. */
+faro_status_t faro_mpi_agree_on_config(const faro_mpi_t *mpi, faro_mpi_config_t *config)
 {
-    const int mine[] = {(int)config->eager_size, (int)config->max_packet_size};
-    int least[] = {0, 0};
-    const int error = MPI_Allreduce(mine, least, 2, MPI_INT, MPI_MIN, mpi->comm);
+    const bool reads_devices = config->device_memory == FARO_DEVICE_MEMORY_AUTO
+                                   ? faro_mpi_library_reads_devices()
+                                   : config->device_memory == FARO_DEVICE_MEMORY_YES;
+    const int mine[] = {(int)config->eager_size, (int)config->max_packet_size, reads_devices};
+    int least[] = {0, 0, 0};
+    const int error = MPI_Allreduce(mine, least, 3, MPI_INT, MPI_MIN, mpi->comm);
+    config->device_memory = least[2] ? FARO_DEVICE_MEMORY_YES : FARO_DEVICE_MEMORY_NO;
     config->eager_size = (size_t)(least[0] < least[1] ? least[0] : least[1]);
     config->max_packet_size = (size_t)least[1];
     return faro_mpi_check(error, "MPI_Allreduce");

@@ -159,10 +159,20 @@ bool faro_mpi_library_reads_devices(void)
 /* Weak, because the library that is loaded need not have the extensions of the one we built with.
  */
 extern int MPIX_Query_cuda_support(void) __attribute__((weak, visibility("default")));
+/* Open MPI's parameter of that name. MPI_T could read it too, but MPI_T_init_thread loads every
+ * component. */
+extern bool opal_cuda_support __attribute__((weak, visibility("default")));
 
 bool faro_mpi_library_reads_devices(void)
 {
-    return MPIX_Query_cuda_support != NULL && MPIX_Query_cuda_support() == 1;
+    if (MPIX_Query_cuda_support == NULL || MPIX_Query_cuda_support() != 1) {
+        return false;
+    }
+    /* Before version 5, Open MPI has told only how it was built. */
+    char version[VERSION_SIZE];
+    read_version(version);
+    const long major = open_mpi_major(version);
+    return major == 0 || major >= 5 || (&opal_cuda_support != NULL && opal_cuda_support);
 }
 #endif
 

@@ -66,7 +66,8 @@ static void describe(faro_mpi_t *mpi, const faro_mpi_config_t *config, faro_comm
     info->max_packet_data = config->max_packet_size;
     info->max_transfer_size = config->max_packet_size;
     info->eager_size = mpi->eager_size;
-    info->capabilities = faro_mpi_library_reads_devices() ? FARO_COMM_CAP_DEVICE_MEMORY : 0;
+    info->capabilities =
+        config->device_memory == FARO_DEVICE_MEMORY_YES ? FARO_COMM_CAP_DEVICE_MEMORY : 0;
     info->transports = mpi->library;
     info->datatype_ops = &faro_mpi_datatype_ops;
 }
@@ -96,7 +97,7 @@ static faro_status_t module_init(faro_plugin_t *plugin, faro_comm_base_t *base,
                                is_launched ? &launcher : NULL);
     }
     if (status == FARO_OK) {
-        status = faro_mpi_agree_on_sizes(mpi, &config);
+        status = faro_mpi_agree_on_config(mpi, &config);
     }
     if (status == FARO_OK) {
         status = faro_mpi_agree_on_status(
@@ -107,9 +108,8 @@ static faro_status_t module_init(faro_plugin_t *plugin, faro_comm_base_t *base,
         return status;
     }
     describe(mpi, &config, info);
-    /* The other end of a transfer could be device memory, which the processor cannot copy. */
-    mpi->may_share = config.shared_size > 0 && !(info->capabilities & FARO_COMM_CAP_DEVICE_MEMORY);
-    mpi->shared_room = mpi->may_share ? config.shared_size : 0;
+    mpi->may_share = config.shared_size > 0;
+    mpi->shared_room = config.shared_size;
     faro_plugin_log(plugin, FARO_LOG_STEP, "rank %d of %d on %s", mpi->rank, mpi->size,
                     mpi->library);
     *module = mpi;

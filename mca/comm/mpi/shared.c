@@ -1,8 +1,8 @@
 /*
  * Memory from mem_allocate, which the ranks of a host map and copy for themselves.
  *
- * An MPI window cannot serve, since making one is collective. Whatever cannot be shared or mapped
- * is declined, and the base moves it in packets.
+ * An MPI window cannot serve, since making one is collective. Whatever cannot be shared, mapped or
+ * copied by the processor is declined, and the base moves it in packets.
  */
 #include "comm_mpi.h"
 
@@ -139,6 +139,9 @@ static void copy_in_pieces(char *target, const char *source, size_t size)
 faro_status_t faro_mpi_get(void *module, const faro_rma_t *rma, faro_comm_op_t *op)
 {
     (void)module;
+    if (rma->local_kind == FARO_MEMORY_DEVICE) {
+        return FARO_ERR_NOT_SUPPORTED;
+    }
     copy_in_pieces(rma->local_address, remote_bytes(rma), rma->size);
     faro_comm_complete(op, FARO_OK);
     return FARO_OK;
@@ -147,6 +150,9 @@ faro_status_t faro_mpi_get(void *module, const faro_rma_t *rma, faro_comm_op_t *
 faro_status_t faro_mpi_put(void *module, const faro_rma_t *rma, faro_comm_op_t *op)
 {
     (void)module;
+    if (rma->local_kind == FARO_MEMORY_DEVICE) {
+        return FARO_ERR_NOT_SUPPORTED;
+    }
     copy_in_pieces(remote_bytes(rma), rma->local_address, rma->size);
     faro_comm_complete(op, FARO_OK);
     return FARO_OK;

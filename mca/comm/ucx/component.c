@@ -28,6 +28,14 @@ static const faro_param_t params[] = {
      .level = 5,
      .offset = offsetof(faro_ucx_config_t, rma),
      .choices = rma_modes},
+    {.name = "device_memory",
+     .default_value = "auto",
+     .help = "Whether UCX is given device memory. auto: if it lists CUDA among its memory types. "
+             "Otherwise payloads go through pinned memory.",
+     .type = FARO_PARAM_ENUM,
+     .level = 3,
+     .offset = offsetof(faro_ucx_config_t, device_memory),
+     .choices = FARO_DEVICE_MEMORY_CHOICES},
     {.name = "eager_size",
      .default_value = "7680",
      .help = "The most data that is sent without a rendezvous. By default it fills one of UCX's "

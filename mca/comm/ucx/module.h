@@ -31,6 +31,7 @@ typedef struct faro_ucx_config {
     size_t key_cache_size;
     int64_t max_in_flight;
     int64_t am_id;
+    faro_device_memory_t device_memory;
 } faro_ucx_config_t;
 
 typedef struct faro_ucx_peer {
@@ -61,7 +62,6 @@ struct faro_ucx {
     ucp_worker_h worker;
     ucp_datatype_t copier; /* 0 unless this rank is to survive others */
     uint64_t features;
-    bool handles_devices;
     bool is_adopted;
     bool has_handler;
     bool is_halted;

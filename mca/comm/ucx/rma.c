@@ -282,7 +282,7 @@ static faro_status_t transfer(faro_ucx_t *ucx, faro_ucx_request_kind_t kind, con
         return status;
     }
     const faro_ucx_key_t *key = rma->remote_key;
-    if (key->mapping != NULL && !ucx->handles_devices) {
+    if (key->mapping != NULL && rma->local_kind != FARO_MEMORY_DEVICE) {
         copy_in_place(kind, rma);
         return faro_ucx_request_track(request, NULL);
     }

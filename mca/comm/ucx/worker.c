@@ -136,8 +136,10 @@ static faro_status_t learn_abilities(faro_ucx_t *ucx, faro_comm_info_t *info)
     if (code != UCS_OK) {
         return faro_ucx_fail(code, "ucp_context_query");
     }
-    ucx->handles_devices = (context.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0;
-    if (ucx->handles_devices) {
+    const bool reads_devices = ucx->config.device_memory == FARO_DEVICE_MEMORY_AUTO
+                                   ? (context.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA)) != 0
+                                   : ucx->config.device_memory == FARO_DEVICE_MEMORY_YES;
+    if (reads_devices) {
         info->capabilities |= FARO_COMM_CAP_DEVICE_MEMORY;
     }
     if ((ucx->features & UCP_FEATURE_WAKEUP) == 0 ||

@@ -1,4 +1,5 @@
 /* When an accelerator is selected, which device it takes, and what is said when there is none. */
+#include "tests/mca/accelerator/notices.h"
 #include "tests/shuffler/workload.h"
 
 #include <errno.h>
@@ -93,6 +94,7 @@ RANK_TEST_AS(the_ranks_of_a_host_share_out_its_devices_and_their_memory, .ranks 
     ASSERT_OK(faro_comm_allreduce(faro_comm_engine(ctx), &device, &on_second, 1, FARO_INT64,
                                   FARO_REDUCE_SUM));
     ck_assert_int_eq(on_second, 2);
+    hear_all_notices(ctx);
     /* Half of 4G, for two ranks. */
     ck_assert_uint_eq(faro_memory_limit(faro_buffer_manager(ctx), FARO_MEMORY_DEVICE), FARO_GIB);
 }
@@ -121,4 +123,20 @@ SERIAL_TEST(an_allocator_of_the_programs_own_stays_when_the_accelerator_starts)
     ASSERT_FAILS(FARO_ERR_NO_MEMORY, faro_buffer_allocate(buffers, FARO_MEMORY_DEVICE, 8, &buffer),
                  "the program's pool");
     ASSERT_OK(faro_finalize(ctx));
+}
+
+static void assert_capability(faro_context_t *ctx, void *expected)
+{
+    const comm_engine_t *engine = faro_comm_engine(ctx);
+    const uint64_t capabilities = engine->attributes(engine)->capabilities;
+    ASSERT(((capabilities & FARO_COMM_CAP_DEVICE_MEMORY) != 0) == *(const bool *)expected);
+}
+
+JOB_TEST_AS(a_parameter_says_whether_the_engine_is_given_device_memory, .engines = "mpi ucx",
+            .ranks = "2")
+{
+    char name[64];
+    (void)snprintf(name, sizeof name, "comm_%s_device_memory", getenv("FARO_MCA_comm"));
+    test_run_ranks(SETTING_LIST({name, "1"}), assert_capability, &(bool){true});
+    test_run_ranks(SETTING_LIST({name, "0"}), assert_capability, &(bool){false});
 }

@@ -215,7 +215,12 @@ SERIAL_TEST(ranks_share_out_the_devices_of_their_own_socket)
 {
     assert_devices(TWO_SOCKETS, FOUR_DEVICES, LIST("0", "2", "8", "10"), "0 1 2 3");
     assert_devices(TWO_SOCKETS, FOUR_DEVICES, LIST("0-7", "8-15", "0-7", "8-15"), "0 2 1 3");
-    assert_devices(TWO_SOCKETS, FOUR_DEVICES, LIST("8", "9", "10"), "2 3 2");
+}
+
+SERIAL_TEST(no_two_ranks_share_a_device_while_another_lies_idle)
+{
+    assert_devices(TWO_SOCKETS, LIST("0000:10:00.0", "0000:20:00.0"), LIST("0-1", "2-3"), "0 1");
+    assert_devices(TWO_SOCKETS, FOUR_DEVICES, LIST("8", "9", "10", "11", "12"), "2 3 0 1 2");
 }
 
 SERIAL_TEST(unbound_ranks_share_out_all_devices)

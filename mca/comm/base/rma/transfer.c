@@ -104,7 +104,8 @@ static faro_status_t issue_piece(faro_request_t *request)
         .remote_address =
             request->remote->handle.address + request->wire.body.offset + request->issued,
         .remote_key = request->remote->remote_key,
-        .size = faro_min(request->size - request->issued, base->attributes.max_transfer_size)};
+        .size = faro_min(request->size - request->issued, base->attributes.max_transfer_size),
+        .local_kind = local->kind};
     faro_comm_op_t *op = faro_op_create(base, request->peer, faro_request_op_done);
     if (op == NULL) {
         return FARO_ERR_NO_MEMORY;

@@ -4,6 +4,7 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,21 +14,43 @@
 
 static struct CUctx_st primary[] = {{0}, {1}};
 static _Thread_local CUcontext current;
+static _Thread_local enum cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
 static CUcontext *current_of_thread(void)
 {
     return &current;
 }
 
-pretend_t faro_pretend = {.current = current_of_thread};
+static bool is_in_global_mode(void)
+{
+    return capture_mode == cudaStreamCaptureModeGlobal;
+}
+
+pretend_t faro_pretend = {.current = current_of_thread, .is_in_global_mode = is_in_global_mode};
+
+static cudaError_t break_capture(void)
+{
+    faro_pretend.is_capture_broken = true;
+    return cudaErrorStreamCaptureUnsupported;
+}
+
+/* The outcome of a call that CUDA counts as unsafe during a capture. */
+static cudaError_t unsafe(cudaError_t otherwise)
+{
+    return faro_pretend.capturing != NULL && is_in_global_mode() ? break_capture() : otherwise;
+}
 
 static cudaError_t in_context(const void *handle)
 {
     return current != NULL && handle == current ? cudaSuccess : cudaErrorInvalidResourceHandle;
 }
 
+/* An event in a capture is of no use outside it, so work on that stream counts as harm at once. */
 static cudaError_t on_stream(cudaStream_t stream)
 {
+    if (stream != NULL && stream == faro_pretend.capturing) {
+        return break_capture();
+    }
     return in_context(stream != NULL ? (void *)stream : current);
 }
 
@@ -41,6 +64,96 @@ static CUresult set_context(CUcontext context)
 {
     current = context;
     return CUDA_SUCCESS;
+}
+
+static cudaError_t set_device(int device)
+{
+    if (faro_pretend.on_first_context != NULL) {
+        faro_pretend.on_first_context();
+        faro_pretend.on_first_context = NULL;
+    }
+    current = &primary[device];
+    return cudaSuccess;
+}
+
+/* Pools. A stream's synchronisation is taken for that of every pool. */
+
+struct CUmemPoolHandle_st {
+    struct cudaMemLocation location;
+    uint64_t threshold;
+    size_t used;
+    size_t held;
+};
+
+enum { MOST_POOLS = 64, HEADER_SIZE = 256 };
+
+static pthread_mutex_t pools_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct CUmemPoolHandle_st pools[MOST_POOLS];
+static int num_pools;
+
+typedef struct header {
+    cudaMemPool_t pool;
+    size_t size;
+} header_t;
+
+/* Evaluates its arguments under the lock. */
+#define LOCKED(...)                                                                                \
+    (pthread_mutex_lock(&pools_lock), __VA_ARGS__, pthread_mutex_unlock(&pools_lock))
+
+static void trim(cudaMemPool_t pool, size_t keep)
+{
+    const size_t least = keep > pool->used ? keep : pool->used;
+    if (pool->held > least) {
+        faro_pretend.pool_holdings -= pool->held - least;
+        pool->held = least;
+    }
+}
+
+static void trim_to_thresholds(void)
+{
+    for (int i = 0; i < num_pools; i++) {
+        trim(&pools[i], pools[i].threshold);
+    }
+}
+
+static void grow(cudaMemPool_t pool, size_t size)
+{
+    pool->used += size;
+    if (pool->used > pool->held) {
+        faro_pretend.pool_growth += pool->used - pool->held;
+        faro_pretend.pool_holdings += pool->used - pool->held;
+        pool->held = pool->used;
+    }
+}
+
+cudaError_t cudaMemPoolCreate(cudaMemPool_t *pool, const struct cudaMemPoolProps *properties)
+{
+    LOCKED(*pool = &pools[num_pools++], (*pool)->location = properties->location);
+    ++*(properties->location.type == cudaMemLocationTypeDevice ? &faro_pretend.device_pools
+                                                               : &faro_pretend.pinned_pools);
+    return unsafe(cudaSuccess);
+}
+
+cudaError_t cudaMallocFromPoolAsync(void **data, size_t size, cudaMemPool_t pool,
+                                    cudaStream_t stream)
+{
+    void *start;
+    if ((faro_pretend.pinned_pools_refuse && pool->location.type != cudaMemLocationTypeDevice) ||
+        posix_memalign(&start, HEADER_SIZE, HEADER_SIZE + size) != 0) {
+        return cudaErrorMemoryAllocation;
+    }
+    *(header_t *)start = (header_t){pool, size};
+    LOCKED(grow(pool, size));
+    *data = (char *)start + HEADER_SIZE;
+    return unsafe(cudaSuccess);
+}
+
+cudaError_t cudaFreeAsync(void *data, cudaStream_t stream)
+{
+    header_t *header = (void *)((char *)data - HEADER_SIZE);
+    LOCKED(header->pool->used -= header->size);
+    free(header);
+    return unsafe(cudaSuccess);
 }
 
 /* These three are hidden, so only the component takes them for libc's. */
@@ -74,7 +187,7 @@ int dlclose(void *handle)
 
 const char *cudaGetErrorString(cudaError_t error)
 {
-    return "not in the current context";
+    return "the stand-in refuses";
 }
 
 const char *cudaGetErrorName(cudaError_t error)
@@ -87,36 +200,47 @@ CALL(cudaGetLastError, (void), cudaSuccess, (void)0)
 CALL(cudaDriverGetVersion, (int *version), cudaSuccess, *version = CUDART_VERSION)
 CALL(cudaGetDeviceCount, (int *count), cudaSuccess, *count = 2)
 CALL(cudaGetDevice, (int *device), cudaSuccess, *device = current != NULL ? current->device : 0)
-CALL(cudaSetDevice, (int device), cudaSuccess, current = &primary[device])
+CALL(cudaSetDevice, (int device), set_device(device), (void)0)
 CALL(cudaDeviceGetPCIBusId, (char *text, int size, int device), cudaSuccess,
      (void)snprintf(text, (size_t)size, "fffe:f%d:00.0", device))
-CALL(cudaMemGetInfo, (size_t *left, size_t *total), on_stream(NULL), *left = *total = 1 << 30)
+CALL(cudaGetDeviceProperties, (struct cudaDeviceProp *properties, int device), cudaSuccess,
+     *properties = (struct cudaDeviceProp){.uuid = {{'G', (char)device}}})
+CALL(cudaMemGetInfo, (size_t *left, size_t *total), on_stream(NULL), *total = PRETEND_MEMORY,
+     *left = PRETEND_MEMORY - faro_pretend.used_by_others)
+CALL(cudaDeviceCanAccessPeer, (int *can, int device, int peer), cudaSuccess, *can = device != peer)
+CALL(cudaDeviceEnablePeerAccess, (int peer, unsigned flags), unsafe(cudaSuccess), (void)0)
+CALL(cudaThreadExchangeStreamCaptureMode, (enum cudaStreamCaptureMode *mode), cudaSuccess,
+     const enum cudaStreamCaptureMode former = capture_mode; capture_mode = *mode; *mode = former)
+CALL(cudaStreamIsCapturing, (cudaStream_t stream, enum cudaStreamCaptureStatus *status), cudaSuccess,
+     *status = stream != NULL && stream == faro_pretend.capturing ? cudaStreamCaptureStatusActive
+                                                                  : cudaStreamCaptureStatusNone)
 
-CALL(cudaMemPoolCreate, (cudaMemPool_t *pool, const struct cudaMemPoolProps *properties),
-     cudaSuccess, *pool = (void *)primary,
-     ++*(properties->location.type == cudaMemLocationTypeDevice ? &faro_pretend.device_pools
-                                                                : &faro_pretend.pinned_pools))
+CALL(cudaMemPoolSetAttribute, (cudaMemPool_t pool, enum cudaMemPoolAttr name, void *value),
+     name == cudaMemPoolAttrReleaseThreshold ? cudaSuccess : cudaErrorInvalidValue,
+     LOCKED(pool->threshold = *(uint64_t *)value))
 CALL(cudaMemPoolSetAccess, (cudaMemPool_t pool, const struct cudaMemAccessDesc *list, size_t count),
-     cudaSuccess, (void)0)
-CALL(cudaMemPoolDestroy, (cudaMemPool_t pool), cudaSuccess, (void)0)
-CALL(cudaMallocFromPoolAsync, (void **data, size_t size, cudaMemPool_t pool, cudaStream_t stream),
-     ALLOCATE(data, size), (void)0)
-CALL(cudaMalloc, (void **data, size_t size), ALLOCATE(data, size), (void)0)
-CALL(cudaHostAlloc, (void **data, size_t size, unsigned flags), ALLOCATE(data, size), (void)0)
-CALL(cudaFreeAsync, (void *data, cudaStream_t stream), cudaSuccess, free(data))
-CALL(cudaFree, (void *data), cudaSuccess, free(data))
-CALL(cudaFreeHost, (void *data), cudaSuccess, free(data))
+     cudaSuccess, faro_pretend.peer_grants += pool->location.type == cudaMemLocationTypeDevice &&
+                                              pool->location.id != list->location.id)
+CALL(cudaMemPoolTrimTo, (cudaMemPool_t pool, size_t keep), unsafe(cudaSuccess),
+     LOCKED(trim(pool, keep)))
+CALL(cudaMemPoolDestroy, (cudaMemPool_t pool), unsafe(cudaSuccess), LOCKED(trim(pool, 0)))
+CALL(cudaMalloc, (void **data, size_t size), unsafe(ALLOCATE(data, size)), (void)0)
+CALL(cudaHostAlloc, (void **data, size_t size, unsigned flags), unsafe(ALLOCATE(data, size)),
+     (void)0)
+CALL(cudaFree, (void *data), unsafe(cudaSuccess), free(data))
+CALL(cudaFreeHost, (void *data), unsafe(cudaSuccess), free(data))
 
 CALL(cudaStreamCreateWithFlags, (cudaStream_t *stream, unsigned flags), on_stream(NULL),
      *stream = (void *)current)
 CALL(cudaStreamDestroy, (cudaStream_t stream), on_stream(stream), (void)0)
-CALL(cudaStreamSynchronize, (cudaStream_t stream), on_stream(stream), (void)0)
+CALL(cudaStreamSynchronize, (cudaStream_t stream), unsafe(on_stream(stream)),
+     LOCKED(trim_to_thresholds()))
 CALL(cudaStreamWaitEvent, (cudaStream_t stream, cudaEvent_t event, unsigned flags),
      on_stream(stream), (void)0)
 CALL(cudaEventCreateWithFlags, (cudaEvent_t *event, unsigned flags), on_stream(NULL),
      *event = (void *)current)
 CALL(cudaEventDestroy, (cudaEvent_t event), in_context(event), (void)0)
-CALL(cudaEventQuery, (cudaEvent_t event), in_context(event), (void)0)
+CALL(cudaEventQuery, (cudaEvent_t event), unsafe(in_context(event)), (void)0)
 CALL(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream),
      in_context(event) == cudaSuccess ? on_stream(stream) : in_context(event), (void)0)
 CALL(cudaMemcpyAsync,

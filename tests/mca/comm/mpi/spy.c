@@ -2,6 +2,7 @@
 #include "tests/mca/comm/mpi/spy.h"
 
 spy_t spy;
+bool opal_cuda_support;
 
 void spy_reset(void)
 {

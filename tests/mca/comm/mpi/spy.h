@@ -19,6 +19,8 @@ typedef struct spy {
 } spy_t;
 
 extern spy_t spy;
+/* Open MPI keeps its parameter of this name here. */
+FARO_API extern bool opal_cuda_support;
 
 void spy_reset(void);
 

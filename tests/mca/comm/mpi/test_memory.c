@@ -54,6 +54,22 @@ RANK_TEST_AS(allocated_memory_is_shared_up_to_its_limit_and_then_goes_through_mp
     ck_assert_int_eq(put_through_mpi(ctx), faro_rank(ctx) == 0);
 }
 
+RANK_TEST_AS(allocated_memory_is_shared_beside_device_memory_which_goes_through_mpi,
+             .engines = "mpi", .ranks = "2", SETTINGS({"comm_mpi_device_memory", "1"}))
+{
+    static unsigned char said_to_be_on_a_device[SIZE];
+    ASSERT(!put_through_mpi(ctx));
+
+    side_t side = {0};
+    open_side(ctx, &side);
+    ASSERT_OK(side.engine->mem_register(side.engine, said_to_be_on_a_device, SIZE,
+                                        FARO_MEMORY_DEVICE, &side.transfer.local));
+    ASSERT_OK(side.engine->put(side.engine, &side.transfer));
+    await(side.engine, &side.completed, 1);
+    ASSERT_OK(faro_barrier(ctx));
+    ASSERT(spy.largest_data > 0 && side.bytes[SIZE - 1] == 0);
+}
+
 RANK_TEST_AS(allocated_memory_takes_few_file_descriptors, .engines = "mpi", .ranks = "2")
 {
     for (int i = 0; i < 64; i++) {

@@ -138,20 +138,31 @@ RANK_TEST_AS(a_peer_that_stands_still_holds_up_no_other, .engines = "mpi", .rank
     ASSERT_OK(faro_barrier(ctx));
 }
 
-static void assert_device_capability(faro_context_t *ctx, void *arg)
+static void assert_device_capability(faro_context_t *ctx, void *expected)
 {
-    (void)arg;
     const comm_engine_t *engine = faro_comm_engine(ctx);
     ck_assert_uint_eq(engine->attributes(engine)->capabilities & FARO_COMM_CAP_DEVICE_MEMORY,
-                      spy.is_cuda_aware ? FARO_COMM_CAP_DEVICE_MEMORY : 0);
+                      *(const bool *)expected ? FARO_COMM_CAP_DEVICE_MEMORY : 0);
 }
 
-JOB_TEST_AS(device_memory_is_offered_only_if_the_library_says_so, .engines = "mpi", .ranks = "1")
+JOB_TEST_AS(device_memory_is_offered_only_if_the_library_of_every_rank_can_read_it_now,
+            .engines = "mpi", .ranks = "2")
 {
+    int rank = 0;
+    char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Get_library_version(version, &(int){0});
+    bool heeds_its_switch = strstr(version, "Open MPI v4") == NULL;
+
     spy_reset();
-    test_run_ranks(NULL, assert_device_capability, NULL);
+    test_run_ranks(NULL, assert_device_capability, &(bool){false});
     spy.is_cuda_aware = true;
-    test_run_ranks(NULL, assert_device_capability, NULL);
+    test_run_ranks(NULL, assert_device_capability, &heeds_its_switch);
+    opal_cuda_support = true;
+    test_run_ranks(NULL, assert_device_capability, &(bool){true});
+    spy.is_cuda_aware = rank == 0;
+    test_run_ranks(NULL, assert_device_capability, &(bool){false});
+    opal_cuda_support = false;
     spy_reset();
 }
 
