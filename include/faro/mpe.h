@@ -5,9 +5,12 @@
  * shuffler an exchange of its own, which often wraps the context's. To add a way of carrying chunks
  * to the context's exchange, see <faro/mpe_plugin.h>.
  *
- * Chunks arrive exactly once, in any order. No slot waits for a peer. `allocate`, `cancel` and
- * `describe` may be called from any thread at any time; a channel's other slots are called by one
- * thread at a time, outside the engine's callbacks.
+ * Chunks arrive exactly once. The context's exchange delivers those of one peer in the order of
+ * their sending; a program's own may use any order.
+ *
+ * No slot waits for a peer. `allocate`, `cancel` and `describe` may be called from any thread at
+ * any time; a channel's other slots are called by one thread at a time, outside the engine's
+ * callbacks.
  */
 #ifndef FARO_MPE_H
 #define FARO_MPE_H
@@ -38,6 +41,7 @@ typedef struct faro_chunk {
 } faro_chunk_t;
 
 #define FARO_MPE_MAX_SIGNATURE 96
+#define FARO_MPE_MAX_NOUN 16
 
 typedef struct faro_channel_config {
     size_t struct_size;
@@ -50,6 +54,8 @@ typedef struct faro_channel_config {
      * and never once `close` has returned. It is quick, and calls nothing back. */
     void (*notify)(void *arg);
     void *arg;
+    /* What messages call the channel's user, cut to FARO_MPE_MAX_NOUN. NULL is "shuffle". */
+    const char *noun;
 } faro_channel_config_t;
 
 /* Every slot is required. Once a channel has failed, on any rank, `send`, `progress`, `receive` and
@@ -64,17 +70,20 @@ struct faro_exchange {
     faro_status_t (*allocate)(faro_exchange_t *exchange, faro_channel_t *channel, int peer,
                               size_t size, faro_buffer_t **block);
     /* Whether `send` would take a payload of this size now. If not, `notify` follows when it
-     * might. A peer that has not opened the channel grants no credit. */
+     * might. The first call for a peer asks it for credit, which it grants once it has opened the
+     * channel. So call it only for peers that you have something for. */
     bool (*can_send)(faro_exchange_t *exchange, faro_channel_t *channel, int peer,
                      size_t payload_size);
     /* Copies the metadata, and takes a reference to the payload, whose bytes must not change from
      * then on. FARO_ERR_AGAIN without credit. */
     faro_status_t (*send)(faro_exchange_t *exchange, faro_channel_t *channel, faro_chunk_t *chunk);
-    /* Makes room for what peers have offered, and fetches it. May spill. */
+    /* Makes room for what peers have offered, and fetches it. May spill. Until then the chunks take
+     * up room in their sender's window, which all channels share. */
     faro_status_t (*progress)(faro_exchange_t *exchange, faro_channel_t *channel);
     /* FARO_OK with a chunk, FARO_ERR_AGAIN if none is here yet, or FARO_END after the last one from
-     * every peer. The caller gets a reference to the payload, which is 64-byte aligned and must not
-     * be written. The metadata is valid until the next `receive` or `close`. */
+     * every peer, which may be known only after this rank's own `finish`. The caller gets a
+     * reference to the payload, which is 64-byte aligned and must not be written. The metadata is
+     * valid until the next `receive` or `close`. */
     faro_status_t (*receive)(faro_exchange_t *exchange, faro_channel_t *channel,
                              faro_chunk_t *chunk);
     /* This rank will send no more. */

@@ -56,7 +56,10 @@ typedef enum faro_mpe_capability {
     FARO_MPE_CAP_PARTIAL = 1 << 0,
     /* It never touches a payload in device memory, but hands it to the engine. Only such components
      * are given one, and only if the engine has FARO_COMM_CAP_DEVICE_MEMORY. */
-    FARO_MPE_CAP_DEVICE_MEMORY = 1 << 1
+    FARO_MPE_CAP_DEVICE_MEMORY = 1 << 1,
+    /* It shares memory between the ranks of a host. Faro does so only while one such is selected.
+     */
+    FARO_MPE_CAP_SHARED_MEMORY = 1 << 2
 } faro_mpe_capability_t;
 
 typedef struct faro_mpe_ops {

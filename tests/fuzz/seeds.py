@@ -65,8 +65,8 @@ def wire() -> list[bytes]:
         for kind in range(1, 8)
     ]
     seeds += [
-        FRAME + struct.pack("Ii2I2Q96s", kind, -1, 7, 0, 4, 1, b"8 partitions")
-        for kind in range(1, 6)
+        FRAME + struct.pack("Ii4IQ96s16s", kind, -1, 7, 0, 4, 1, 0, b"8 partitions", b"shuffle")
+        for kind in range(1, 5)
     ]
     return seeds
 

@@ -45,7 +45,8 @@ static void ignore(void *arg)
 static void open_id_is_refused(probe_t *probe)
 {
     flow_t *flow = flow_open(probe, probe->tag, signature, 0, FEW);
-    faro_channel_config_t config = {sizeof config, probe->tag, signature, ignore, NULL};
+    faro_channel_config_t config = {
+        .struct_size = sizeof config, .id = probe->tag, .signature = signature, .notify = ignore};
     faro_channel_t *twin;
 
     expect_status(probe, flow->exchange->open(flow->exchange, &config, &twin), FARO_ERR_EXISTS,

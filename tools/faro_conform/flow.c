@@ -31,7 +31,11 @@ static uint64_t seed_of(const flow_t *flow, int source, size_t shape)
 flow_t *flow_open(probe_t *probe, uint32_t id, const char *signature, uint64_t seed, size_t count)
 {
     flow_t *flow = scratch(probe, sizeof *flow);
-    faro_channel_config_t config = {sizeof config, id, signature, on_notify, flow};
+    faro_channel_config_t config = {.struct_size = sizeof config,
+                                    .id = id,
+                                    .signature = signature,
+                                    .notify = on_notify,
+                                    .arg = flow};
 
     flow->probe = probe;
     flow->exchange = faro_exchange(probe->ctx);

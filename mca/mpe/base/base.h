@@ -14,7 +14,8 @@ faro_status_t faro_mpe_create(faro_mca_t *mca, comm_engine_t *engine, faro_excha
 /* Selects and initialises the components. It waits for no peer. */
 faro_status_t faro_mpe_start(faro_exchange_t *exchange, faro_mca_t *mca);
 
-/* Tells every peer that this rank will open no more channels. All of its own are closed. */
+/* This rank will open no more channels, so it fails those that it has heard of, or hears of while
+ * the engine is finalized. */
 void faro_mpe_leave(faro_exchange_t *exchange);
 
 /* The engine has been finalized, or will run no callback. */
@@ -22,6 +23,13 @@ void faro_mpe_destroy(faro_exchange_t *exchange);
 
 /* Whether payloads may be in device memory. */
 bool faro_mpe_carries_device_memory(const faro_exchange_t *exchange);
+
+/* Whether a selected component shares memory within a host. */
+bool faro_mpe_shares_memory(const faro_exchange_t *exchange);
+
+/* Whether a chunk that was given to `send` has yet to leave. If so, `notify` follows when all have.
+ */
+bool faro_mpe_is_sending(faro_exchange_t *exchange, faro_channel_t *channel);
 
 /* Appends ", mpe/shm, mpe/tag". */
 void faro_mpe_append_components(const faro_exchange_t *exchange, size_t size, char *text);

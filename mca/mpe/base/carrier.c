@@ -79,9 +79,9 @@ void faro_mpe_on_message(comm_engine_t *engine, const faro_am_t *message, void *
     faro_mpe_t *mpe = arg;
     faro_mpe_frame_t frame;
     if (!faro_mpe_frame_decode(message->header, message->header_size, &frame)) {
-        /* There is no telling which channel now lacks a message, so none can count on the peer. */
+        /* There is no telling which channel now lacks a message, so none can go on. */
         faro_error_set("a message from rank %d was damaged on its way", message->source);
-        faro_mpe_give_up(mpe, message->source, FARO_ERR_CORRUPT);
+        faro_mpe_fail(mpe, FARO_ERR_CORRUPT);
         return;
     }
     faro_am_t inner = *message;

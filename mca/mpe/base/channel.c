@@ -1,7 +1,7 @@
-/* The slots of the exchange that begin, end and describe a channel. */
+/* The slots of the exchange that begin and end a channel. */
 #include "mca/mpe/base/exchange.h"
 
-enum { MOST_RANKS_NAMED = 8 };
+#include <stdio.h>
 
 static faro_status_t channel_open(faro_exchange_t *exchange, const faro_channel_config_t *given,
                                   faro_channel_t **channel)
@@ -25,9 +25,11 @@ static faro_status_t channel_open(faro_exchange_t *exchange, const faro_channel_
         self->notify = config.notify;
         self->notify_arg = config.arg;
         *channel = self;
+        (void)snprintf(self->noun, sizeof self->noun, "%s",
+                       config.noun != NULL ? config.noun : "shuffle");
         faro_channel_check_signature(self, mpe->rank, signature);
-        faro_channel_check_peers(self);
-        faro_channel_announce(self, FARO_MPE_OPEN);
+        faro_channel_check_exchange(self);
+        faro_channel_grant_first_credits(self);
         faro_channel_changed(self);
     }
     faro_loop_unlock(mpe->services->loop);
@@ -38,9 +40,8 @@ static faro_status_t channel_finish(faro_exchange_t *exchange, faro_channel_t *c
 {
     faro_loop_t *loop = faro_mpe_of(exchange)->services->loop;
     faro_loop_lock(loop);
-    if (!channel->finishing) {
-        channel->finishing = true;
-        faro_channel_announce(channel, FARO_MPE_FINISH);
+    if (!channel->finish.has_begun) {
+        faro_channel_begin_finish(channel);
     }
     const faro_status_t status = faro_failure_raise(&channel->failure);
     faro_loop_unlock(loop);
@@ -60,8 +61,9 @@ static void channel_cancel(faro_exchange_t *exchange, faro_channel_t *channel, f
 
 static bool is_idle(const faro_channel_t *channel)
 {
-    return channel->finishing && channel->awaited == 0 && channel->pending == 0 &&
-           faro_list_is_empty(&channel->arrived) && channel->failure.status == FARO_OK;
+    return channel->finish.has_begun && faro_channel_has_all_chunks(channel) &&
+           channel->pending == 0 && faro_list_is_empty(&channel->arrived) &&
+           !faro_channel_has_failed(channel);
 }
 
 static bool channel_is_idle(faro_exchange_t *exchange, faro_channel_t *channel)
@@ -73,61 +75,20 @@ static bool channel_is_idle(faro_exchange_t *exchange, faro_channel_t *channel)
     return idle;
 }
 
-/* What a peer is awaited for, or NULL. */
-static const char *awaited_for(const faro_mpe_link_t *link)
-{
-    if (!link->opened) {
-        return "to create its shuffler";
-    }
-    if (link->sending > 0) {
-        return "to take the chunks sent to it";
-    }
-    if (!link->finished) {
-        return "to finish inserting and sending";
-    }
-    return faro_mpe_link_is_complete(link) ? NULL : "to deliver its last chunks";
-}
-
-static void channel_describe(faro_exchange_t *exchange, faro_channel_t *channel, size_t size,
-                             char *text)
-{
-    const faro_mpe_t *mpe = faro_mpe_of(exchange);
-    int count = 0;
-    if (size == 0) {
-        return;
-    }
-    text[0] = '\0';
-    faro_loop_lock(mpe->services->loop);
-    for (int rank = 0; rank < mpe->size; rank++) {
-        const char *purpose = rank != mpe->rank ? awaited_for(&channel->links[rank]) : NULL;
-        if (purpose != NULL && count++ < MOST_RANKS_NAMED) {
-            faro_text_append(text, size, "%s rank %d %s", count == 1 ? "awaiting" : ",", rank,
-                             purpose);
-        }
-    }
-    faro_loop_unlock(mpe->services->loop);
-    if (count > MOST_RANKS_NAMED) {
-        faro_text_append(text, size, ", and %d more ranks", count - MOST_RANKS_NAMED);
-    } else if (count == 0) {
-        faro_text_append(text, size, "awaiting no other rank");
-    }
-}
-
 static void channel_close(faro_exchange_t *exchange, faro_channel_t *channel)
 {
     const faro_mpe_t *mpe = faro_mpe_of(exchange);
     faro_loop_t *loop = mpe->services->loop;
     faro_loop_lock(loop);
     channel->is_open = false;
-    if (!is_idle(channel) && channel->failure.status == FARO_OK) {
+    if (!is_idle(channel) && !faro_channel_has_failed(channel)) {
         faro_error_set("its channel was closed before it had finished");
         faro_channel_fail(channel, FARO_ERR_CANCELLED);
     }
-    faro_mpe_free_op(channel->lent);
-    channel->lent = NULL;
-    faro_list_remove(&channel->of_id);
-    faro_list_remove(&channel->stalled);
-    channel->is_closed = true;
+    faro_mpe_free_op(channel->current);
+    channel->current = NULL;
+    faro_channel_stop_waiting(channel);
+    faro_channel_unregister(channel);
     faro_channel_changed(channel);
     for (size_t i = 0; i < mpe->num_carriers; i++) {
         if (mpe->carriers[i].ops->channel_closed != NULL) {
@@ -143,6 +104,6 @@ void faro_channel_fill_table(faro_exchange_t *table)
     table->finish = channel_finish;
     table->cancel = channel_cancel;
     table->is_idle = channel_is_idle;
-    table->describe = channel_describe;
+    table->describe = faro_channel_describe;
     table->close = channel_close;
 }

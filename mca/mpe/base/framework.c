@@ -7,7 +7,8 @@
 static const faro_param_t params[] = {
     {.name = "mpe_base_credits",
      .default_value = "32",
-     .help = "How many chunks a peer may have outstanding on one channel.",
+     .help = "How many chunks a peer may have outstanding on one channel. It gets fewer while many "
+             "peers or channels are sending.",
      .type = FARO_PARAM_INT,
      .level = 5,
      .offset = offsetof(faro_mpe_config_t, credits),
@@ -64,7 +65,7 @@ static void on_peer_lost(comm_engine_t *engine, int peer, const char *reason, vo
     (void)engine;
     faro_mpe_t *mpe = arg;
     faro_error_set("%s", reason);
-    faro_mpe_give_up(mpe, peer, FARO_ERR_PEER_LOST);
+    faro_mpe_fail(mpe, FARO_ERR_PEER_LOST);
     for (size_t i = 0; i < mpe->num_carriers; i++) {
         if (mpe->carriers[i].ops->peer_lost != NULL) {
             mpe->carriers[i].ops->peer_lost(mpe->carriers[i].module, peer);
@@ -130,13 +131,6 @@ faro_status_t faro_mpe_create(faro_mca_t *mca, comm_engine_t *engine, faro_excha
 {
     const faro_mpe_config_t *config = faro_mca_config(mca, &faro_mpe_framework);
     faro_services_t *services = faro_mca_services(mca);
-    const size_t limit = faro_memory_limit(services->buffers, FARO_MEMORY_HOST);
-    const size_t size = (size_t)engine->size(engine);
-    /* Beside a full window there is room for a shuffler's largest chunk. */
-    const faro_mpe_window_t window = {.size = faro_min(config->window, limit / 8),
-                                      .always = faro_min(2 * FARO_MIB, limit / 8 / size),
-                                      .most = limit / 8 + limit / 4};
-
     faro_mpe_t *mpe = malloc(sizeof *mpe);
     if (mpe == NULL) {
         return faro_fail_no_memory("the exchange");
@@ -146,22 +140,17 @@ faro_status_t faro_mpe_create(faro_mca_t *mca, comm_engine_t *engine, faro_excha
                         .engine = faro_comm_internal(engine),
                         .rank = engine->rank(engine),
                         .size = engine->size(engine),
-                        .order = engine->peers(engine),
-                        .credits = (uint32_t)config->credits,
-                        .outgoing = window,
-                        .incoming = window,
-                        .peers = calloc(size, sizeof mpe->peers[0])};
+                        .num_steps = faro_mpe_num_steps(engine->size(engine)),
+                        .credits = (uint32_t)config->credits};
+    faro_mpe_init_windows(mpe, config->window);
     faro_channel_fill_table(&mpe->table);
     faro_send_fill_table(&mpe->table);
     faro_receive_fill_table(&mpe->table);
     faro_list_init(&mpe->channels);
-    faro_list_init(&mpe->stalled);
     faro_list_init(&mpe->in_transit);
 
     /* The engine cannot forget either callback, so the one that needs no memory comes last. */
-    faro_status_t status = mpe->peers != NULL
-                               ? mpe->engine->watch_peers(mpe->engine, on_peer_lost, mpe)
-                               : faro_fail_no_memory("the exchange");
+    faro_status_t status = mpe->engine->watch_peers(mpe->engine, on_peer_lost, mpe);
     if (status == FARO_OK) {
         status = faro_comm_claim_tag(engine, faro_mpe_on_message, mpe, &mpe->tag);
     }
@@ -178,6 +167,7 @@ void faro_mpe_destroy(faro_exchange_t *exchange)
     faro_mpe_t *mpe = faro_mpe_of(exchange);
     faro_loop_t *loop = mpe->services->loop;
 
+    faro_loop_retire(loop, &mpe->waker);
     faro_loop_lock(loop);
     faro_mpe_free_channels(mpe);
     FARO_LIST_FOR_EACH (link, &mpe->in_transit) {
@@ -191,10 +181,6 @@ void faro_mpe_destroy(faro_exchange_t *exchange)
     }
     faro_loop_unlock(loop);
 
-    for (int rank = 0; mpe->peers != NULL && rank < mpe->size; rank++) {
-        free(mpe->peers[rank].reason);
-    }
-    free(mpe->peers);
     free(mpe->carriers);
     free(mpe);
 }
@@ -206,6 +192,17 @@ bool faro_mpe_carries_device_memory(const faro_exchange_t *exchange)
     return (mpe->engine->attributes(mpe->engine)->capabilities & FARO_COMM_CAP_DEVICE_MEMORY) !=
                0 &&
            faro_mpe_can(mpe->carriers[mpe->num_carriers - 1].ops, FARO_MPE_CAP_DEVICE_MEMORY);
+}
+
+bool faro_mpe_shares_memory(const faro_exchange_t *exchange)
+{
+    const faro_mpe_t *mpe = (const faro_mpe_t *)exchange;
+    for (size_t i = 0; i < mpe->num_carriers; i++) {
+        if (faro_mpe_can(mpe->carriers[i].ops, FARO_MPE_CAP_SHARED_MEMORY)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void faro_mpe_append_components(const faro_exchange_t *exchange, size_t size, char *text)

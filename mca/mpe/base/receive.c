@@ -8,17 +8,6 @@ static faro_mpe_op_t *op_at(faro_link_t *link)
     return FARO_CONTAINER_OF(link, faro_mpe_op_t, link);
 }
 
-void faro_channel_check_link(faro_channel_t *channel, int peer)
-{
-    const faro_mpe_link_t *link = &channel->links[peer];
-    if (faro_mpe_link_is_complete(link)) {
-        channel->awaited--;
-    } else if (link->finished && link->arrived > link->expected) {
-        faro_error_set("more chunks came from rank %d than it sent", peer);
-        faro_channel_fail(channel, FARO_ERR_CORRUPT);
-    }
-}
-
 static void fail_to_receive(faro_channel_t *channel, int source, faro_status_t status)
 {
     faro_error_prefix("cannot receive a chunk from rank %d", source);
@@ -35,9 +24,8 @@ static faro_mpe_label_t label_of(const faro_parcel_t *parcel)
 /* The channel that wants this parcel, or NULL. */
 static faro_channel_t *channel_for(faro_mpe_t *mpe, const faro_parcel_t *parcel)
 {
-    const faro_mpe_label_t label = label_of(parcel);
-    faro_channel_t *channel = faro_mpe_find_open_channel(mpe, label.id, label.use);
-    return channel != NULL && channel->failure.status == FARO_OK ? channel : NULL;
+    faro_channel_t *channel = faro_mpe_find_open_channel(mpe, label_of(parcel).key);
+    return channel != NULL && !faro_channel_has_failed(channel) ? channel : NULL;
 }
 
 void faro_mpe_reject(faro_mpe_base_t *base, const faro_parcel_t *parcel, faro_status_t status)
@@ -51,17 +39,51 @@ void faro_mpe_reject(faro_mpe_base_t *base, const faro_parcel_t *parcel, faro_st
 static faro_status_t admit(faro_mpe_base_t *base, const faro_parcel_t *parcel, faro_mpe_op_t **op)
 {
     faro_channel_t *channel = channel_for(base->mpe, parcel);
-    if (channel == NULL) {
+    faro_mpe_peer_t *peer =
+        channel != NULL ? faro_channel_need_peer(channel, parcel->chunk.peer) : NULL;
+    if (peer == NULL) {
         return faro_fail(FARO_ERR_CANCELLED, "the parcel's channel is over");
     }
     faro_status_t status = faro_mpe_check_chunk(&parcel->chunk);
     if (status == FARO_OK) {
-        status = faro_mpe_create_op(channel, &parcel->chunk, op);
+        status = faro_mpe_create_op(channel, peer, &parcel->chunk, op);
     }
     if (status != FARO_OK) {
         fail_to_receive(channel, parcel->chunk.peer, status);
+        return status;
     }
-    return status;
+    (*op)->number = label_of(parcel).number;
+    return FARO_OK;
+}
+
+static void insert_in_order(faro_link_t *list, faro_mpe_op_t *op)
+{
+    faro_link_t *place = list->prev;
+    while (place != list && op_at(place)->number > op->number) {
+        place = place->prev;
+    }
+    faro_list_insert_after(place, &op->link);
+}
+
+/* Components may reorder chunks, and two of them may carry those of one peer. */
+static void queue_in_order(faro_channel_t *channel, faro_mpe_op_t *op)
+{
+    faro_mpe_peer_t *peer = op->peer;
+    insert_in_order(&peer->early, op);
+    FARO_LIST_FOR_EACH (link, &peer->early) {
+        if (op_at(link)->number > peer->arrived) {
+            break;
+        }
+        if (op_at(link)->number < peer->arrived) {
+            fail_to_receive(channel, peer->rank, faro_fail(FARO_ERR_CORRUPT, "it came twice"));
+            return;
+        }
+        faro_list_remove(link);
+        faro_list_push_back(&channel->arrived, link);
+        peer->arrived++;
+        channel->num_arrived++;
+    }
+    faro_channel_check_count(channel);
 }
 
 static void arrive(faro_mpe_op_t *op, faro_status_t status)
@@ -71,10 +93,8 @@ static void arrive(faro_mpe_op_t *op, faro_status_t status)
     if (status != FARO_OK && channel->is_open) {
         fail_to_receive(channel, source, status);
     }
-    if (channel->failure.status == FARO_OK) {
-        faro_list_push_back(&channel->arrived, &op->link);
-        channel->links[source].arrived++;
-        faro_channel_check_link(channel, source);
+    if (!faro_channel_has_failed(channel)) {
+        queue_in_order(channel, op);
     } else {
         faro_mpe_free_op(op);
     }
@@ -109,7 +129,10 @@ faro_status_t faro_mpe_offer(faro_mpe_base_t *base, const faro_parcel_t *parcel,
         op->carrier = base;
         op->offer = offer;
         op->kind = (faro_memory_kind_t)label_of(parcel).memory_kind;
-        faro_list_push_back(&op->channel->offered, &op->link);
+        if (faro_list_is_empty(&op->peer->offered)) {
+            faro_list_push_back(&op->channel->offering, &op->peer->of_offering);
+        }
+        insert_in_order(&op->peer->offered, op);
         faro_channel_changed(op->channel);
     }
     return status;
@@ -117,34 +140,48 @@ faro_status_t faro_mpe_offer(faro_mpe_base_t *base, const faro_parcel_t *parcel,
 
 void faro_mpe_fetched(faro_mpe_op_t *op, faro_status_t status)
 {
-    faro_channel_t *channel = op->channel;
-    faro_mpe_end_transit(op, &channel->mpe->incoming, &channel->links[op->chunk.peer].fetching);
+    faro_mpe_end_transit(op, &op->peer->fetching);
     arrive(op, status);
 }
 
-void faro_channel_drop_chunks(faro_channel_t *channel)
+static void free_ops(faro_link_t *list)
 {
-    for (faro_link_t *link; (link = faro_list_pop_front(&channel->offered)) != NULL;) {
-        faro_mpe_op_t *op = op_at(link);
-        op->carrier->ops->refuse(op->carrier->module, op->offer);
-        faro_mpe_free_op(op);
-    }
-    for (faro_link_t *link; (link = faro_list_pop_front(&channel->arrived)) != NULL;) {
+    for (faro_link_t *link; (link = faro_list_pop_front(list)) != NULL;) {
         faro_mpe_free_op(op_at(link));
     }
 }
 
+void faro_channel_drop_chunks(faro_channel_t *channel)
+{
+    FARO_LIST_FOR_EACH (of_channel, &channel->peers) {
+        faro_mpe_peer_t *peer = faro_mpe_peer_at(of_channel);
+        FARO_LIST_FOR_EACH (link, &peer->offered) {
+            const faro_mpe_base_t *carrier = op_at(link)->carrier;
+            carrier->ops->refuse(carrier->module, op_at(link)->offer);
+        }
+        faro_list_remove(&peer->of_offering);
+        free_ops(&peer->offered);
+        free_ops(&peer->early);
+    }
+    free_ops(&channel->arrived);
+}
+
+/* The peers take turns, each with its oldest offer. */
 static faro_mpe_op_t *next_to_fetch(faro_channel_t *channel)
 {
-    FARO_LIST_FOR_EACH (link, &channel->offered) {
-        faro_mpe_op_t *op = op_at(link);
-        uint32_t *fetching = &channel->links[op->chunk.peer].fetching;
-        if (faro_mpe_window_admits(channel, &channel->mpe->incoming, *fetching,
-                                   op->chunk.payload_size)) {
-            faro_list_remove(link);
-            faro_mpe_begin_transit(op, &channel->mpe->incoming, fetching);
-            return op;
+    FARO_LIST_FOR_EACH (link, &channel->offering) {
+        faro_mpe_peer_t *peer = FARO_CONTAINER_OF(link, faro_mpe_peer_t, of_offering);
+        faro_mpe_op_t *op = op_at(peer->offered.next);
+        if (!faro_mpe_flow_admits(&peer->fetching, op->chunk.payload_size)) {
+            continue;
         }
+        faro_list_remove(&op->link);
+        faro_list_remove(link);
+        if (!faro_list_is_empty(&peer->offered)) {
+            faro_list_push_back(&channel->offering, link);
+        }
+        faro_mpe_begin_transit(op, &peer->fetching);
+        return op;
     }
     return NULL;
 }
@@ -218,19 +255,19 @@ static faro_status_t receive(faro_exchange_t *exchange, faro_channel_t *channel,
         return status;
     }
     faro_loop_lock(loop);
-    faro_mpe_free_op(channel->lent);
+    faro_mpe_free_op(channel->current);
     faro_link_t *link = faro_list_pop_front(&channel->arrived);
-    channel->lent = link != NULL ? op_at(link) : NULL;
+    channel->current = link != NULL ? op_at(link) : NULL;
 
     status = faro_failure_raise(&channel->failure);
     if (link != NULL) {
         const size_t size = chunk->struct_size;
-        memcpy(chunk, &channel->lent->chunk, faro_min(size, sizeof *chunk));
+        memcpy(chunk, &channel->current->chunk, faro_min(size, sizeof *chunk));
         chunk->struct_size = size;
-        channel->lent->chunk.payload = NULL;
-        faro_channel_return_credit(channel, chunk->peer);
+        channel->current->chunk.payload = NULL;
+        faro_channel_return_credit(channel, channel->current->peer);
     } else if (status == FARO_OK) {
-        status = channel->awaited == 0 ? FARO_END : FARO_ERR_AGAIN;
+        status = faro_channel_has_all_chunks(channel) ? FARO_END : FARO_ERR_AGAIN;
     }
     faro_loop_unlock(loop);
     return status;

@@ -12,10 +12,15 @@ static_assert(sizeof(faro_mpe_frame_t) <= FARO_COMM_MAX_HEADER, "a frame is one 
 static_assert(sizeof(faro_mpe_control_t) <= FARO_MPE_MAX_HEADER, "a control fits a frame");
 static_assert(sizeof(faro_mpe_label_t) == sizeof(faro_envelope_t), "a label fills an envelope");
 
+uint64_t faro_mpe_checksum(const void *bytes, size_t size)
+{
+    return XXH3_64bits(bytes, size);
+}
+
 static uint64_t checksum(const faro_mpe_frame_t *frame)
 {
     const size_t start = offsetof(faro_mpe_frame_t, route);
-    return XXH3_64bits((const char *)frame + start, BODY_OFFSET - start + frame->size);
+    return faro_mpe_checksum((const char *)frame + start, BODY_OFFSET - start + frame->size);
 }
 
 uint32_t faro_mpe_route(const char *name)
@@ -48,17 +53,17 @@ bool faro_mpe_control_decode(const void *bytes, size_t size, faro_mpe_control_t 
         return false;
     }
     memcpy(control, bytes, size);
-    if (memchr(control->signature, '\0', sizeof control->signature) == NULL) {
+    if (memchr(control->signature, '\0', sizeof control->signature) == NULL ||
+        memchr(control->noun, '\0', sizeof control->noun) == NULL) {
         return false;
     }
     switch (control->kind) {
-    case FARO_MPE_OPEN:
-    case FARO_MPE_CREDIT:
-        return control->count <= UINT16_MAX;
+    case FARO_MPE_GRANT:
+        return control->number <= UINT16_MAX;
     case FARO_MPE_CANCEL:
         return control->status < 0;
+    case FARO_MPE_ASK:
     case FARO_MPE_FINISH:
-    case FARO_MPE_LEAVE:
         return true;
     default:
         return false;

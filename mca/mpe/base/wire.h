@@ -14,32 +14,45 @@ typedef struct faro_mpe_frame {
     uint64_t body[FARO_MPE_MAX_HEADER / sizeof(uint64_t)];
 } faro_mpe_frame_t;
 
+/* The nth use of an id. */
+typedef struct faro_mpe_channel_key {
+    uint32_t id;
+    uint32_t use;
+} faro_mpe_channel_key_t;
+
 typedef enum faro_mpe_control_kind {
-    FARO_MPE_OPEN = 1,   /* count: credits; signature */
-    FARO_MPE_CREDIT = 2, /* count: credits */
-    FARO_MPE_FINISH = 3, /* count: chunks sent in all; signature */
-    FARO_MPE_CANCEL = 4, /* status; the data is the reason */
-    FARO_MPE_LEAVE = 5   /* count: control messages sent before this one; no channel */
+    FARO_MPE_ASK = 1,
+    FARO_MPE_GRANT = 2,  /* number: credits */
+    FARO_MPE_FINISH = 3, /* number: the step; the data is an array of faro_mpe_count_t */
+    FARO_MPE_CANCEL = 4  /* status; the data is the reason */
 } faro_mpe_control_kind_t;
 
 typedef struct faro_mpe_control {
     uint32_t kind;
     int32_t status;
-    uint32_t id;
-    uint32_t use;
-    uint64_t count;
+    faro_mpe_channel_key_t key;
+    uint32_t number;
     /* The last of the sender's components, which is the one that carries what no other does. */
-    uint64_t last_route;
+    uint32_t last_route;
+    uint64_t data_checksum;
     char signature[FARO_MPE_MAX_SIGNATURE];
+    char noun[FARO_MPE_MAX_NOUN];
 } faro_mpe_control_t;
+
+/* So many chunks have been sent to the rank that lies this far after the receiver of the count. */
+typedef struct faro_mpe_count {
+    uint64_t distance;
+    uint64_t chunks;
+} faro_mpe_count_t;
 
 /* What a faro_envelope_t holds. */
 typedef struct faro_mpe_label {
-    uint32_t id;
-    uint32_t use;
+    faro_mpe_channel_key_t key;
     uint64_t number;
     uint64_t memory_kind;
 } faro_mpe_label_t;
+
+uint64_t faro_mpe_checksum(const void *bytes, size_t size);
 
 /* The route of the component with this name. */
 uint32_t faro_mpe_route(const char *name);

@@ -218,4 +218,5 @@ const faro_mpe_ops_t faro_mpe_shm_ops = {.struct_size = sizeof faro_mpe_shm_ops,
                                          .progress = shm_progress,
                                          .peer_lost = faro_shm_peer_lost,
                                          .channel_closed = faro_shm_invite,
-                                         .capabilities = FARO_MPE_CAP_PARTIAL};
+                                         .capabilities =
+                                             FARO_MPE_CAP_PARTIAL | FARO_MPE_CAP_SHARED_MEMORY};

@@ -46,15 +46,32 @@ PAIR_TEST(credits_bound_what_is_outstanding_and_come_back_as_it_is_received,
     }
     ASSERT_OK(faro_barrier(ctx));
 
-    uint64_t seen = 0;
     for (uint64_t number = 0; number < CHUNKS; number++) {
         if (faro_rank(ctx) == 1) {
-            seen |= UINT64_C(1) << lane_receive(&lane, 100, FARO_PATH_EAGER);
+            ck_assert_uint_eq(lane_receive(&lane, 100, FARO_PATH_EAGER), number);
         } else if (number >= CREDITS) {
             lane_send(&lane, 1, number, 100);
         }
     }
-    ASSERT(faro_rank(ctx) == 0 || seen == (UINT64_C(1) << CHUNKS) - 1);
+    lane_end(&lane);
+}
+
+/* The small ones are there before the large ones have been fetched. */
+PAIR_TEST(the_chunks_of_a_peer_are_received_in_the_order_of_their_sending,
+          {"mpe_tag_eager_size", "1K"})
+{
+    enum { CHUNKS = 10 };
+    lane_t lane;
+    lane_open(ctx, 1, &lane);
+    for (uint64_t number = 0; number < CHUNKS && faro_rank(ctx) == 0; number++) {
+        lane_send(&lane, 1, number, number % 3 == 0 ? FARO_MIB : 100);
+    }
+    await_invitations(ctx);
+    for (uint64_t number = 0; number < CHUNKS && faro_rank(ctx) == 1; number++) {
+        ck_assert_uint_eq(number % 3 == 0 ? lane_receive(&lane, FARO_MIB, FARO_PATH_RENDEZVOUS)
+                                          : lane_receive(&lane, 100, FARO_PATH_EAGER),
+                          number);
+    }
     lane_end(&lane);
 }
 
