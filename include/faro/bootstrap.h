@@ -5,7 +5,7 @@
  *
  * Open it only in the component's `init`: it starts the launcher's client library, which must not
  * come before MPI_Init. Keys are private to the context. One thread uses a bootstrap at a time.
- * With no launcher it is rank 0 of 1, and starts no library.
+ * The job is a ticket's or a launcher's. With neither it is rank 0 of 1, and starts no library.
  */
 #ifndef FARO_BOOTSTRAP_H
 #define FARO_BOOTSTRAP_H
@@ -34,13 +34,31 @@ typedef struct faro_launcher {
  * `launcher` may be NULL. */
 FARO_API bool faro_launcher_detect(faro_launcher_t *launcher);
 
+/* Why this context is meant to be one rank among other processes: "a ticket", the launcher's name,
+ * or "a named bootstrap". NULL if it is not. This and the next two are for a `query` or an `init`.
+ */
+FARO_API const char *faro_bootstrap_job_source(const faro_plugin_t *plugin);
+
+static inline bool faro_bootstrap_has_job(const faro_plugin_t *plugin)
+{
+    return faro_bootstrap_job_source(plugin) != NULL;
+}
+
+/* The text that faro_init_ticket was given, or NULL. It is empty inside faro_ticket_create. Never
+ * print it. `rank` may be NULL. An engine that uses no bootstrap declines if there is a ticket. */
+FARO_API const char *faro_bootstrap_ticket(const faro_plugin_t *plugin, int *rank);
+
 /* Whether faro_bootstrap_open may succeed, or else the reasons. For a `query`. */
 FARO_API faro_status_t faro_bootstrap_query(faro_plugin_t *plugin);
 
 /* `bootstrap_base_timeout`: how long a rank waits for the others, with a bootstrap or without. */
 FARO_API int64_t faro_bootstrap_timeout_s(const faro_plugin_t *plugin);
 
-/* Every rank opens its bootstraps in the same order. */
+/* FARO_ERR_CANCELLED if the program wants faro_init to stop waiting. An `init` that waits for other
+ * ranks calls it, on its own thread, at least ten times a second. A fence does so itself. */
+FARO_API faro_status_t faro_bootstrap_check_cancelled(const faro_plugin_t *plugin);
+
+/* Every rank opens its bootstraps in the same order. With a ticket, this waits for all of them. */
 FARO_API faro_status_t faro_bootstrap_open(faro_plugin_t *plugin, faro_bootstrap_t **bootstrap);
 FARO_API void faro_bootstrap_close(faro_bootstrap_t *bootstrap);
 
@@ -50,6 +68,10 @@ FARO_API bool faro_bootstrap_has_started(void);
 
 FARO_API int faro_bootstrap_rank(const faro_bootstrap_t *bootstrap);
 FARO_API int faro_bootstrap_size(const faro_bootstrap_t *bootstrap);
+
+/* Whether the ranks outlive one that dies, as those of a ticket do. The engine must then report the
+ * loss, and never abort. */
+FARO_API bool faro_bootstrap_must_survive(const faro_bootstrap_t *bootstrap);
 
 /* Publishes a copy of `value`, which peers can get after the next fence. */
 FARO_API faro_status_t faro_bootstrap_put(faro_bootstrap_t *bootstrap, const char *key,
@@ -67,15 +89,16 @@ FARO_API faro_status_t faro_bootstrap_fence_test(faro_bootstrap_t *bootstrap);
 /* Starts one, and sleeps until it completes or fails. */
 FARO_API faro_status_t faro_bootstrap_fence(faro_bootstrap_t *bootstrap);
 
-/* Job events: takes the next rank that the launcher has reported dead, if there is one. It is cheap
- * enough for every `progress`. */
+/* Job events: takes the next rank that is reported dead, if there is one. It is cheap enough for
+ * every `progress`. With a ticket, a rank that has closed its bootstrap is reported too, so an
+ * engine that takes these reports must fence before it closes. */
 FARO_API bool faro_bootstrap_next_lost(faro_bootstrap_t *bootstrap, int *peer);
 /* Until the bootstrap is closed, `notify` runs after each such report, so that a sleeper can be
  * woken. It runs on any thread, and must not use the bootstrap. */
 FARO_API void faro_bootstrap_watch(faro_bootstrap_t *bootstrap, void (*notify)(void *arg),
                                    void *arg);
 
-/* Asks the launcher to end the job. */
+/* Asks the launcher, if there is one, to end the job. */
 FARO_API void faro_bootstrap_abort(faro_bootstrap_t *bootstrap, int exit_code, const char *reason);
 
 FARO_END_DECLS

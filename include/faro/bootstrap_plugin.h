@@ -1,5 +1,6 @@
 /*
- * Writing a `bootstrap` component: the client of one kind of launcher, behind <faro/bootstrap.h>.
+ * Writing a `bootstrap` component: the client of one kind of launcher or ticket, behind
+ * <faro/bootstrap.h>.
  *
  * The base checks arguments and the order of calls, keeps the timeout, words the errors about
  * silent peers, and serves a process that has no launcher. It calls one slot of a module at a time,
@@ -16,7 +17,7 @@
 FARO_BEGIN_DECLS
 
 #define FARO_BOOTSTRAP_MAJOR 1
-#define FARO_BOOTSTRAP_MINOR 0
+#define FARO_BOOTSTRAP_MINOR 1
 #define FARO_BOOTSTRAP_COMPONENT                                                                   \
     FARO_COMPONENT_HEAD("bootstrap", FARO_BOOTSTRAP_MAJOR, FARO_BOOTSTRAP_MINOR)
 
@@ -31,11 +32,13 @@ typedef struct faro_bootstrap_info {
 typedef struct faro_bootstrap_ops {
     size_t struct_size;
 
-    /* Required. Joins the job without waiting for a peer. The nth module of each process shares its
-     * keys with the nth of the others. `module` is the first argument of every other slot. */
+    /* Required. Joins the job. If that means waiting for peers, it keeps to
+     * faro_bootstrap_timeout_s and faro_bootstrap_check_cancelled. Under a launcher, the nth module
+     * of each process shares its keys with the nth of the others. `module` is the first argument of
+     * every other slot. */
     faro_status_t (*init)(faro_plugin_t *plugin, faro_bootstrap_t *bootstrap,
                           faro_bootstrap_info_t *info, void **module);
-    /* Required. Waits for no peer, even if a fence is under way. */
+    /* Required. Waits for no peer's program, even if a fence is under way. */
     void (*finalize)(void *module);
 
     /* Required. Copies the value. */
@@ -54,9 +57,16 @@ typedef struct faro_bootstrap_ops {
 
     /* Asks the launcher to end the job. */
     void (*abort)(void *module, int exit_code, const char *reason);
+
+    /* Tickets: both or neither, as in <faro/ticket.h>. `*text` lasts until `ticket_destroy`. Only a
+     * component that has these is given a ticket, which its `init` reads with
+     * faro_bootstrap_ticket. Its `query` declines if there is none. */
+    faro_status_t (*ticket_create)(faro_plugin_t *plugin, const char *host, int size, void **ticket,
+                                   const char **text);
+    void (*ticket_destroy)(void *ticket);
 } faro_bootstrap_ops_t;
 
-/* The launcher says that `peer` has died. From any thread, from the call of `init` to the return of
+/* Says that `peer` has died. From any thread, from the call of `init` to the return of
  * `finalize`. Further reports for the same peer are ignored. */
 FARO_API void faro_bootstrap_report_lost(faro_bootstrap_t *bootstrap, int peer);
 

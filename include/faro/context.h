@@ -55,7 +55,8 @@ FARO_API faro_status_t faro_agree(faro_context_t *ctx, faro_status_t status);
  * where there is no progress thread. */
 FARO_API unsigned faro_progress(faro_context_t *ctx);
 
-/* Ends every process of the job with `exit_code`, after printing `reason` (or nothing, if NULL). */
+/* Ends every process of the job with `exit_code`, after printing `reason` (or nothing, if NULL).
+ * In a ticket's job it ends only this one, and the others get FARO_ERR_PEER_LOST. */
 FARO_API __attribute__((noreturn)) void faro_abort(faro_context_t *ctx, int exit_code,
                                                    const char *reason);
 

@@ -27,6 +27,7 @@
 #include <faro/statistics.h>
 #include <faro/status.h>
 #include <faro/table.h>
+#include <faro/ticket.h>
 #include <faro/version.h>
 #include <faro/writer.h>
 

@@ -26,7 +26,7 @@ typedef struct faro_options {
     const char *adopt_kind;
     const void *adopt;
 
-    /* Asked about ten times a second, on the calling thread, while the call waits for the other
+    /* Asked ten to twenty times a second, on the calling thread, while the call waits for the other
      * ranks to join through a ticket or a launcher. Once it returns true the call fails with
      * FARO_ERR_CANCELLED. A language binding looks for Ctrl-C here. May be NULL. */
     bool (*is_cancelled)(void *arg);

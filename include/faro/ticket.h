@@ -27,8 +27,9 @@ FARO_API faro_status_t faro_ticket_create(const char *host, int size, faro_ticke
 FARO_API const char *faro_ticket_text(const faro_ticket_t *ticket);
 
 /* Workers that are still waiting for the others fail with FARO_ERR_PEER_LOST. Once faro_init_ticket
- * has succeeded on any rank, the job needs neither the ticket nor its maker. In a child that was
- * forked after the ticket was made, this frees only the child's copy. NULL is ignored. */
+ * has succeeded on any rank, the job needs neither the ticket nor its maker. A child that was
+ * forked after the ticket was made may call this too, which leaves the job alone. NULL is ignored.
+ */
 FARO_API void faro_ticket_destroy(faro_ticket_t *ticket);
 
 /* As faro_init, but joins the ticket's job as `rank`, whatever launcher started this process. It

@@ -31,6 +31,8 @@ typedef struct faro_services {
     const char *adopt_kind;
     const void *adopt;
     bool adopt_optional;
+    /* How the rank finds the others. NULL once there is an engine. */
+    struct faro_joining *joining;
 } faro_services_t;
 
 #endif

@@ -124,11 +124,17 @@ static faro_status_t create_upper_layers(faro_context_t *ctx, const faro_report_
 
 static faro_status_t create_layers(faro_context_t *ctx)
 {
+    const faro_joining_t *joining = ctx->services.joining;
     faro_status_t status = faro_comm_create(ctx->mca, &ctx->engine);
     ctx->services.adopt_kind = NULL;
     ctx->services.adopt = NULL;
+    ctx->services.joining = NULL;
     if (status != FARO_OK) {
         return status;
+    }
+    if (joining->ticket != NULL && !joining->has_joined) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED, "%s uses no bootstrap, so it cannot take a ticket",
+                         ctx->engine->attributes(ctx->engine)->component);
     }
     ctx->rank = ctx->engine->rank(ctx->engine);
     ctx->size = ctx->engine->size(ctx->engine);
@@ -145,21 +151,21 @@ static faro_status_t create_layers(faro_context_t *ctx)
 }
 
 /* Undoes a context that could not be made, and keeps the message that says why. */
-static void give_up(faro_context_t *ctx, faro_status_t status)
+static faro_status_t give_up(faro_context_t *ctx, faro_status_t status)
 {
-    faro_saved_error_t saved;
-    faro_error_save(&saved);
+    faro_failure_t failure = {0};
+    faro_failure_keep_first(&failure, status);
+    ctx->services.joining = NULL;
     if (ctx->engine != NULL) {
         char cause[FARO_COMM_PARTING_SIZE] = "";
         faro_text_append(cause, sizeof cause, "faro_init: %s", faro_status_string(status));
         faro_comm_depart(ctx->engine, cause);
     }
     (void)faro_context_destroy(ctx);
-    faro_error_restore(&saved);
+    return faro_failure_raise(&failure);
 }
 
-faro_status_t faro_context_create(const faro_options_t *options,
-                                  const faro_adopt_threads_t *threads, bool optional,
+faro_status_t faro_context_create(const faro_options_t *options, const faro_origin_t *origin,
                                   faro_context_t **ctx)
 {
     faro_options_t given = {0};
@@ -172,13 +178,19 @@ faro_status_t faro_context_create(const faro_options_t *options,
     }
     faro_launcher_t launcher = {.rank = -1, .local_size = 1, .local_rank = -1};
     const bool is_launched = faro_launcher_detect(&launcher);
-    const bool is_thread = threads != NULL && !(optional && is_launched);
-    const int process_rank = is_launched ? launcher.rank : -1;
+    const faro_adopt_threads_t *threads = origin->threads;
+    const bool is_thread = threads != NULL && !(origin->threads_are_optional && is_launched);
+    const int process_rank = origin->ticket != NULL ? origin->rank : launcher.rank;
+    faro_joining_t joining = {.ticket = origin->ticket,
+                              .rank = origin->rank,
+                              .is_cancelled = given.is_cancelled,
+                              .cancel_arg = given.cancel_arg};
     *self = (faro_context_t){
         .services = {.rank = is_thread ? threads->rank : process_rank,
                      .adopt_kind = threads != NULL ? FARO_ADOPT_THREADS : given.adopt_kind,
                      .adopt = threads != NULL ? threads : given.adopt,
-                     .adopt_optional = optional},
+                     .adopt_optional = origin->threads_are_optional,
+                     .joining = &joining},
         .lock = PTHREAD_MUTEX_INITIALIZER};
     faro_list_init(&self->shufflers);
     faro_list_init(&self->readers);
@@ -196,8 +208,7 @@ faro_status_t faro_context_create(const faro_options_t *options,
         status = create_layers(self);
     }
     if (status != FARO_OK) {
-        give_up(self, status);
-        return status;
+        return give_up(self, status);
     }
     *ctx = self;
     return FARO_OK;
@@ -229,7 +240,7 @@ faro_status_t faro_init(const faro_options_t *options, faro_context_t **ctx)
     if (ctx == NULL) {
         return faro_fail(FARO_ERR_INVALID, "the place for the context is NULL");
     }
-    return faro_context_create(options, NULL, false, ctx);
+    return faro_context_create(options, &(faro_origin_t){0}, ctx);
 }
 
 faro_status_t faro_init_adopting(const faro_options_t *options, const char *adopt_kind,

@@ -48,12 +48,18 @@ struct faro_context {
     faro_link_t dependents;
 };
 
-struct faro_adopt_threads;
+/* Which job a context joins. All zeros is the launcher's, or else a job of one. */
+typedef struct faro_origin {
+    /* One rank of a job of threads. If those are optional, whatever the selected engine makes of
+     * this process will do. */
+    const struct faro_adopt_threads *threads;
+    bool threads_are_optional;
+    /* Or a ticket's job. */
+    const char *ticket;
+    int rank;
+} faro_origin_t;
 
-/* With `threads`, one rank of a job of threads; but if that is `optional`, whatever the selected
- * engine makes of this process. */
-faro_status_t faro_context_create(const faro_options_t *options,
-                                  const struct faro_adopt_threads *threads, bool optional,
+faro_status_t faro_context_create(const faro_options_t *options, const faro_origin_t *origin,
                                   faro_context_t **ctx);
 /* Frees the context, waiting for no other rank. */
 faro_status_t faro_context_destroy(faro_context_t *ctx);

@@ -22,14 +22,15 @@ typedef struct rank {
     pthread_t thread;
 } rank_t;
 
-static void destroy_contexts(faro_context_t **contexts, int count)
+/* After the failure `status`, which it returns with its message. */
+static faro_status_t destroy_contexts(faro_context_t **contexts, int count, faro_status_t status)
 {
-    faro_saved_error_t saved;
-    faro_error_save(&saved);
+    faro_failure_t failure = {0};
+    faro_failure_keep_first(&failure, status);
     for (int i = 0; i < count; i++) {
         (void)faro_context_destroy(contexts[i]); /* the first failure is the one to report */
     }
-    faro_error_restore(&saved);
+    return faro_failure_raise(&failure);
 }
 
 /* `*count` becomes 1 if threads are `optional`, and the engine's ranks are not threads. */
@@ -39,11 +40,11 @@ static faro_status_t create_contexts(const faro_options_t *options, bool optiona
     void *shared = NULL;
     for (int rank = 0; rank < *count; rank++) {
         const faro_adopt_threads_t threads = {sizeof threads, rank, *count, &shared};
-        const faro_status_t status =
-            faro_context_create(options, &threads, optional && rank == 0, &contexts[rank]);
+        const faro_origin_t origin = {.threads = &threads,
+                                      .threads_are_optional = optional && rank == 0};
+        const faro_status_t status = faro_context_create(options, &origin, &contexts[rank]);
         if (status != FARO_OK) {
-            destroy_contexts(contexts, rank);
-            return status;
+            return destroy_contexts(contexts, rank, status);
         }
         const comm_engine_t *engine = contexts[0]->engine;
         if ((engine->attributes(engine)->capabilities & FARO_COMM_CAP_ONE_PROCESS) == 0) {
@@ -113,8 +114,8 @@ static faro_status_t run_ranks(job_t *job, faro_context_t **contexts, rank_t *ra
         (void)pthread_join(ranks[i].thread, NULL); /* fails only for a thread that is not ours */
     }
     if (error != 0) {
-        destroy_contexts(contexts, count);
-        return faro_fail_errno(error, "cannot start a thread for rank %d", started);
+        return destroy_contexts(
+            contexts, count, faro_fail_errno(error, "cannot start a thread for rank %d", started));
     }
     return faro_failure_raise(&job->failure);
 }

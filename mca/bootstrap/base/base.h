@@ -16,4 +16,21 @@ static inline const faro_bootstrap_config_t *faro_bootstrap_config(faro_mca_t *m
     return faro_mca_config(mca, &faro_bootstrap_framework);
 }
 
+/* What the program has said of how to find the other ranks. */
+typedef struct faro_joining {
+    /* As faro_bootstrap_ticket gives them. */
+    const char *ticket;
+    int rank;
+    /* As in <faro/options.h>. */
+    bool (*is_cancelled)(void *arg);
+    void *cancel_arg;
+
+    /* The framework's own. */
+    int64_t next_cancel_check_ns;
+    bool has_joined; /* an engine has opened a bootstrap */
+} faro_joining_t;
+
+/* The best component that serves tickets if there is a ticket, and else the best that accepts. */
+faro_status_t faro_bootstrap_select(faro_mca_t *mca, faro_plugin_t **provider);
+
 #endif

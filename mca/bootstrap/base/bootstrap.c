@@ -1,6 +1,7 @@
 /* The bootstrap service: a selected component, with checks, a timeout and a log of dead ranks. */
 #include "mca/bootstrap/base/alone.h"
 #include "mca/bootstrap/base/base.h"
+#include "mca/bootstrap/base/select.h"
 #include "opal/util/util.h"
 
 #include <pthread.h>
@@ -22,6 +23,7 @@ struct faro_bootstrap {
     const faro_bootstrap_ops_t *ops;
     void *module;
     faro_bootstrap_info_t info;
+    bool has_ticket;
 
     int64_t timeout_s;
     bool is_fencing;
@@ -38,36 +40,16 @@ struct faro_bootstrap {
 
 static atomic_bool has_started;
 
-/* With no launcher there is no component: `*provider` is NULL. */
-static faro_status_t select_provider(faro_plugin_t *user, faro_plugin_t **provider)
-{
-    if (!faro_launcher_detect(NULL)) {
-        *provider = NULL;
-        return FARO_OK;
-    }
-    faro_plugin_t *const *candidates;
-    size_t count;
-    const faro_status_t status =
-        faro_mca_select(faro_plugin_mca(user), &faro_bootstrap_framework, &candidates, &count);
-    if (status == FARO_OK) {
-        *provider = candidates[0];
-    }
-    return status;
-}
-
-faro_status_t faro_bootstrap_query(faro_plugin_t *plugin)
-{
-    faro_plugin_t *provider;
-    return select_provider(plugin, &provider);
-}
-
 static faro_status_t start_module(faro_bootstrap_t *bootstrap, faro_plugin_t *provider)
 {
     if (provider == NULL) {
         bootstrap->ops = &faro_bootstrap_alone_ops;
         return bootstrap->ops->init(NULL, bootstrap, &bootstrap->info, &bootstrap->module);
     }
-    atomic_store(&has_started, true);
+    bootstrap->has_ticket = faro_bootstrap_ticket(provider, NULL) != NULL;
+    if (!bootstrap->has_ticket) {
+        atomic_store(&has_started, true);
+    }
     bootstrap->ops = faro_plugin_ops(provider);
     faro_plugin_begin_call();
     const faro_status_t status = faro_plugin_end_call(
@@ -77,11 +59,6 @@ static faro_status_t start_module(faro_bootstrap_t *bootstrap, faro_plugin_t *pr
     }
     faro_plugin_selected(provider);
     return FARO_OK;
-}
-
-int64_t faro_bootstrap_timeout_s(const faro_plugin_t *plugin)
-{
-    return faro_bootstrap_config(faro_plugin_mca(plugin))->timeout_s;
 }
 
 static void free_bootstrap(faro_bootstrap_t *bootstrap)
@@ -94,7 +71,7 @@ static void free_bootstrap(faro_bootstrap_t *bootstrap)
 faro_status_t faro_bootstrap_open(faro_plugin_t *plugin, faro_bootstrap_t **bootstrap)
 {
     faro_plugin_t *provider;
-    faro_status_t status = select_provider(plugin, &provider);
+    faro_status_t status = faro_bootstrap_find_provider(plugin, &provider);
     if (status != FARO_OK) {
         return status;
     }
@@ -117,6 +94,10 @@ faro_status_t faro_bootstrap_open(faro_plugin_t *plugin, faro_bootstrap_t **boot
     if (status != FARO_OK) {
         faro_bootstrap_close(self);
         return status;
+    }
+    faro_joining_t *joining = faro_bootstrap_joining(plugin);
+    if (joining != NULL) {
+        joining->has_joined = true;
     }
     *bootstrap = self;
     return FARO_OK;
@@ -143,6 +124,11 @@ int faro_bootstrap_rank(const faro_bootstrap_t *bootstrap)
 int faro_bootstrap_size(const faro_bootstrap_t *bootstrap)
 {
     return bootstrap->info.size;
+}
+
+bool faro_bootstrap_must_survive(const faro_bootstrap_t *bootstrap)
+{
+    return bootstrap->has_ticket;
 }
 
 static faro_status_t check_key(const char *key)
@@ -221,7 +207,9 @@ static faro_status_t describe_timeout(const faro_bootstrap_t *bootstrap)
 {
     faro_error_set("not every rank of %s reached the fence", faro_plugin_name(bootstrap->user));
     int peer = 0;
-    while (peer < bootstrap->info.size && check_peer_engine(bootstrap, peer)) {
+    /* With a ticket, no rank gets this far unless all have opened the bootstrap. */
+    while (!bootstrap->has_ticket && peer < bootstrap->info.size &&
+           check_peer_engine(bootstrap, peer)) {
         peer++;
     }
     return faro_fail_while(FARO_ERR_TIMEOUT, "gave up after %lld s (bootstrap_base_timeout)",
@@ -241,16 +229,25 @@ faro_status_t faro_bootstrap_fence_test(faro_bootstrap_t *bootstrap)
     if (!bootstrap->is_fencing) {
         return faro_fail(FARO_ERR_STATE, "no fence was started");
     }
+    /* Read first: a rank may leave as soon as its own fence has completed. */
+    const bool had_lost = atomic_load(&bootstrap->num_lost) > 0;
     const faro_status_t status = bootstrap->ops->fence_test(bootstrap->module);
     bootstrap->is_fencing = status == FARO_ERR_AGAIN;
-    if (status != FARO_OK && atomic_load(&bootstrap->num_lost) > 0) {
-        return faro_fail(FARO_ERR_PEER_LOST, "the launcher says that rank %d has died",
+    if (status == FARO_OK) {
+        return FARO_OK;
+    }
+    if (had_lost || (status != FARO_ERR_AGAIN && atomic_load(&bootstrap->num_lost) > 0)) {
+        return faro_fail(FARO_ERR_PEER_LOST, "rank %d has died, or has left the job",
                          lost_at(bootstrap, 0));
     }
-    if (status == FARO_ERR_AGAIN && faro_now_ns() >= bootstrap->fence_deadline_ns) {
+    if (status != FARO_ERR_AGAIN) {
+        return status;
+    }
+    if (faro_now_ns() >= bootstrap->fence_deadline_ns) {
         return describe_timeout(bootstrap);
     }
-    return status;
+    return faro_bootstrap_check_cancelled(bootstrap->user) == FARO_OK ? FARO_ERR_AGAIN
+                                                                      : FARO_ERR_CANCELLED;
 }
 
 faro_status_t faro_bootstrap_fence(faro_bootstrap_t *bootstrap)

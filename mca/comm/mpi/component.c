@@ -66,6 +66,9 @@ static faro_status_t check_adopted(const faro_adopt_mpi_t *adopted, bool is_init
 static faro_status_t query(faro_plugin_t *plugin, int *priority)
 {
     (void)priority;
+    if (faro_bootstrap_ticket(plugin, NULL) != NULL) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED, "it cannot join a ticket's job");
+    }
     int is_initialized = 0;
     int is_finalized = 0;
     faro_status_t status = faro_mpi_library_check();
@@ -90,7 +93,8 @@ static faro_status_t query(faro_plugin_t *plugin, int *priority)
     }
     faro_launcher_t launcher;
     const bool is_launched = faro_launcher_detect(&launcher);
-    if (!is_initialized && !is_launched && !faro_plugin_is_named(plugin)) {
+    if (!is_initialized && !is_launched &&
+        (!faro_plugin_is_named(plugin) || faro_bootstrap_has_job(plugin))) {
         return faro_fail(FARO_ERR_NOT_SUPPORTED,
                          "no launcher, and the program has not initialised MPI");
     }

@@ -3,16 +3,19 @@
 
 static faro_status_t query(faro_plugin_t *plugin, int *priority)
 {
-    faro_launcher_t launcher;
+    const char *source = faro_bootstrap_job_source(plugin);
     const bool wanted =
         faro_plugin_is_named(plugin) ||
         (faro_comm_must_adopt(plugin) && faro_comm_adopted(plugin, FARO_ADOPT_THREADS));
     (void)priority;
-    if (!wanted && faro_launcher_detect(&launcher)) {
+    if (faro_bootstrap_ticket(plugin, NULL) != NULL) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED, "it cannot join a ticket's job");
+    }
+    if (!wanted && source != NULL) {
         return faro_fail(FARO_ERR_NOT_SUPPORTED,
                          "under %s it would make each process a job of its own; set comm=self if "
                          "that is meant",
-                         launcher.name);
+                         source);
     }
     return FARO_OK;
 }

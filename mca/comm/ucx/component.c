@@ -72,7 +72,7 @@ static const faro_param_t params[] = {
 static faro_status_t query(faro_plugin_t *plugin, int *priority)
 {
     (void)priority;
-    if (!faro_launcher_detect(NULL) && !faro_plugin_is_named(plugin) &&
+    if (!faro_bootstrap_has_job(plugin) && !faro_plugin_is_named(plugin) &&
         faro_comm_adopted(plugin, FARO_ADOPT_UCX) == NULL) {
         return faro_fail(FARO_ERR_NOT_SUPPORTED, "no launcher started this process");
     }

@@ -56,6 +56,7 @@ faro_status_t faro_ucx_init(faro_plugin_t *plugin, faro_comm_base_t *base, faro_
     }
     ucx->rank = faro_bootstrap_rank(ucx->bootstrap);
     ucx->size = faro_bootstrap_size(ucx->bootstrap);
+    ucx->config.survive |= faro_bootstrap_must_survive(ucx->bootstrap);
 
     status = make_peers(ucx);
     if (status == FARO_OK) {

@@ -159,7 +159,7 @@ SERIAL_TEST(holders_of_a_topology_share_it)
 
 RANK_TEST(the_default_memory_limit_is_shared_among_the_hosts_ranks)
 {
-    const size_t alone = faro_topology_default_memory_limit(1);
+    const size_t alone = faro_topology_default_memory();
     ck_assert_uint_eq(faro_memory_limit(faro_buffer_manager(ctx), FARO_MEMORY_HOST),
                       alone / (size_t)faro_size(ctx));
 }
