@@ -47,7 +47,7 @@ typedef enum faro_threads {
 } faro_threads_t;
 
 typedef enum faro_comm_capability {
-    /* A get or put may complete without the target's progress. */
+    /* A get or put on memory from mem_allocate needs no progress at its target. */
     FARO_COMM_CAP_ONE_SIDED = 1 << 0,
     /* Regions may be device memory. */
     FARO_COMM_CAP_DEVICE_MEMORY = 1 << 1,
@@ -69,7 +69,18 @@ typedef struct faro_comm_attributes {
     size_t max_transfer_size;
     /* Up to this size an active message is cheaper than a get. */
     size_t eager_size;
+    /* The longest handle that this engine packs: at most FARO_COMM_MAX_HANDLE. */
+    size_t max_handle_size;
 } faro_comm_attributes_t;
+
+/* What is done with registered memory. */
+typedef enum faro_access {
+    FARO_ACCESS_LOCAL_READ = 1 << 0,   /* it is the source of this rank's puts and packets */
+    FARO_ACCESS_LOCAL_WRITE = 1 << 1,  /* it is the target of this rank's gets */
+    FARO_ACCESS_REMOTE_READ = 1 << 2,  /* peers get from it */
+    FARO_ACCESS_REMOTE_WRITE = 1 << 3, /* peers put to it */
+    FARO_ACCESS_ALL = (1 << 4) - 1
+} faro_access_t;
 
 /* An active message. Its bytes are 8-byte aligned, and valid until the handler returns. The
  * library makes it, and may append fields. */
@@ -193,7 +204,8 @@ struct comm_engine {
      * that many elements of FARO_BYTE. */
     faro_status_t (*mem_query)(comm_engine_t *engine, const faro_region_t *region, void **address,
                                size_t *size, size_t *count, faro_datatype_t **type);
-    /* Writes a handle of at most FARO_COMM_MAX_HANDLE bytes, to be sent to any peer. */
+    /* Writes a handle of at most `max_handle_size` bytes, to be sent to any peer. With a NULL
+     * `handle` and no capacity it only gives the size. */
     faro_status_t (*mem_pack)(comm_engine_t *engine, const faro_region_t *region, size_t capacity,
                               void *handle, size_t *handle_size);
     faro_status_t (*mem_unpack)(comm_engine_t *engine, int peer, const void *handle,
@@ -226,6 +238,12 @@ struct comm_engine {
     /* Counters. The packets that the component has taken from this rank so far: every piece of a
      * message, and those of shuffles and collectives too. Sends to self make none. */
     uint64_t (*packets_sent)(comm_engine_t *engine);
+
+    /* Completes once every earlier send, get and put of this rank has, those with no callback too,
+     * and the transport holds back no message. Peers then get those messages even if this rank
+     * stops calling progress. It fails if any peer is lost. <faro/collective.h> has a form that
+     * blocks. */
+    faro_status_t (*flush)(comm_engine_t *engine, faro_done_fn done, void *arg);
 };
 
 FARO_API void faro_gathered_free(faro_gathered_t *gathered);

@@ -26,7 +26,7 @@
 FARO_BEGIN_DECLS
 
 #define FARO_COMM_MAJOR 1
-#define FARO_COMM_MINOR 0
+#define FARO_COMM_MINOR 1
 #define FARO_COMM_COMPONENT FARO_COMPONENT_HEAD("comm", FARO_COMM_MAJOR, FARO_COMM_MINOR)
 
 /* The base's side of one engine. */
@@ -65,7 +65,10 @@ typedef struct faro_rma {
     size_t struct_size;
     int peer; /* never this rank */
     void *local_address;
-    void *local_registration; /* from mem_register or mem_allocate, or NULL */
+    /* That of the memory around `local_address`. NULL if the component has declined to make one. */
+    void *local_registration;
+    /* The first byte's virtual address in the peer's process. A network that counts from the start
+     * of a registration subtracts that start, which its key must then carry. */
     uint64_t remote_address;
     void *remote_key; /* from mem_unpack */
     size_t size;      /* from 1 to max_transfer_size */
@@ -80,6 +83,16 @@ typedef enum faro_device_memory {
     FARO_DEVICE_MEMORY_YES
 } faro_device_memory_t;
 #define FARO_DEVICE_MEMORY_CHOICES ((const char *const[]){"auto", "0", "1", NULL})
+
+/* Memory to be registered. Made and valid as a packet is. */
+typedef struct faro_comm_memory {
+    size_t struct_size;
+    void *address;
+    size_t size; /* never 0 */
+    faro_memory_kind_t kind;
+    /* faro_access_t bits. With neither of those that write, the pages may be read-only. */
+    uint32_t access;
+} faro_comm_memory_t;
 
 /* What `init` tells the base. It comes zeroed, but for its size. */
 typedef struct faro_comm_info {
@@ -140,16 +153,24 @@ typedef struct faro_comm_ops {
     const char *adopts;
 
     /* One-sided access: all of these or none, but for mem_allocate. Where mem_register, mem_unpack,
-     * get or put gives FARO_ERR_NOT_SUPPORTED, the base moves those bytes in packets. */
+     * get or put gives FARO_ERR_NOT_SUPPORTED, the base moves those bytes in packets.
+     *
+     * Both sides of a transfer are registered. A pooled buffer is registered once, and serves many
+     * transfers. The base ends each registration before its memory is freed, and before `finalize`.
+     * With none to spare, return FARO_ERR_AGAIN: the base ends idle ones and asks again, waits for
+     * transfers that are under way, or else uses packets. No failure here fails a transfer. */
     faro_status_t (*mem_register)(void *module, void *address, size_t size, faro_memory_kind_t kind,
                                   void **registration);
     /* Also frees memory from mem_allocate. */
     void (*mem_unregister)(void *module, void *registration);
+    /* `*key_size` comes in as the room at `key`, and goes out as the bytes written, which may be 0.
+     * The peer's mem_unpack gets exactly those bytes. Both see them 8-byte aligned. */
     faro_status_t (*mem_pack)(void *module, void *registration, void *key, size_t *key_size);
     faro_status_t (*mem_unpack)(void *module, int peer, const void *key, size_t key_size,
                                 void **remote_key);
     void (*remote_release)(void *module, void *remote_key);
-    /* They return as `send` does. A put completes when its data is at the target. */
+    /* They return as `send` does. A put completes when its data is in the target's memory, which is
+     * later than when its source may be reused. */
     faro_status_t (*get)(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
     faro_status_t (*put)(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
     faro_status_t (*mem_allocate)(void *module, size_t size, void **address, void **registration);
@@ -159,6 +180,14 @@ typedef struct faro_comm_ops {
      * touched again. If they may, as in a library that lives on, they are never freed. A component
      * that touches them only in `send`, `get`, `put` and `progress` needs no slot. */
     bool (*halt)(void *module);
+
+    /* Since 1.1. */
+
+    /* Called in place of mem_register, which is still needed for a component in front. */
+    faro_status_t (*mem_register_access)(void *module, const faro_comm_memory_t *memory,
+                                         void **registration);
+    /* The longest key that `mem_pack` writes; 0 is FARO_COMM_MAX_KEY. */
+    size_t max_key_size;
 } faro_comm_ops_t;
 
 /* A whole packet has arrived. The bytes may lie anywhere, and are the component's again on return;
@@ -172,6 +201,10 @@ FARO_API void faro_comm_deliver(faro_comm_base_t *base, int source, const void *
 FARO_API faro_status_t faro_comm_land(faro_comm_base_t *base, int source, const void *header,
                                       size_t header_size, size_t data_size, void **target,
                                       faro_comm_op_t **op);
+
+/* The registration of the memory that a packet's data leaves from or lands in, or NULL if it has
+ * none. `op` is from `send` or faro_comm_land. Since 1.1. */
+FARO_API void *faro_comm_op_registration(const faro_comm_op_t *op);
 
 /* Ends an operation. Describe a failure first, with faro_fail; its peer then counts as lost. */
 FARO_API void faro_comm_complete(faro_comm_op_t *op, faro_status_t status);
@@ -187,6 +220,21 @@ FARO_API void faro_comm_wake(faro_comm_base_t *base);
 
 /* Writes the size - 1 peers of `rank` in that rank's own pseudo-random order. Connect in it. */
 FARO_API void faro_comm_peer_order(int rank, int size, int *peers);
+
+/* Collective, for `init`: puts this rank's address under `key`, and fences. A rank whose start has
+ * failed calls it too, with that `status`, which it gets back. Its peers then learn the reason from
+ * faro_comm_find_address, and do not wait for it. An address that was found is valid until the
+ * bootstrap's next `get`. Since 1.1. */
+FARO_API faro_status_t faro_comm_publish_address(faro_bootstrap_t *bootstrap, const char *key,
+                                                 faro_status_t status, const void *address,
+                                                 size_t size);
+FARO_API faro_status_t faro_comm_find_address(faro_bootstrap_t *bootstrap, int peer,
+                                              const char *key, const void **address, size_t *size);
+
+/* Whether two ranks exchange the steps of collectives. A rank has about log2(size) such neighbours,
+ * and they link the whole job. A component that connects on first use connects these in `init`, so
+ * that some rank notices every death. Since 1.1. */
+FARO_API bool faro_comm_is_neighbour(int rank, int size, int peer);
 
 /* The program's `adopt` pointer if its kind is `kind`, or NULL. Valid in open, query and init. */
 FARO_API const void *faro_comm_adopted(const faro_plugin_t *plugin, const char *kind);

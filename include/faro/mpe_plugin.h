@@ -115,6 +115,12 @@ FARO_API faro_status_t faro_mpe_post(faro_mpe_base_t *base, int peer, const void
 FARO_API faro_status_t faro_mpe_get(faro_mpe_base_t *base, const faro_transfer_t *transfer,
                                     const void *notice, size_t notice_size);
 
+/* As the engine's `mem_register`, for the first `size` bytes of `buffer`. `access` has the
+ * faro_access_t bits that the transfers need. A pooled buffer keeps the transport's registration
+ * for its next use. End it with faro_mpe_unregister. */
+FARO_API faro_status_t faro_mpe_register(faro_mpe_base_t *base, faro_buffer_t *buffer, size_t size,
+                                         unsigned access, faro_region_t **region);
+
 /* As the engine's `mem_unregister`, for a region that lies in `buffer`. The transport may still be
  * reading it for a peer that was lost, so the base holds a reference until it has let go. */
 FARO_API void faro_mpe_unregister(faro_mpe_base_t *base, faro_region_t *region,

@@ -201,6 +201,7 @@ const promise_t region_promises[] = {
      release_while_in_use, 1},
     {"regions", "the two sides' layouts may differ, and their types be freed", layouts_may_differ,
      1},
+    {"regions", "unregistering one frees all that registering took", check_registrations_end, 1},
     {"regions", "they may be device memory", device_regions, 1},
     {0},
 };

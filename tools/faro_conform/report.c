@@ -9,7 +9,7 @@
 
 #define LINE_FORMAT "%-8s%s: %s"
 
-enum { ABORT_SECONDS = 5 };
+enum { ABORT_SECONDS = 5, UNKNOWN_RANK = -1, SEVERAL_RANKS = -2 };
 
 /* There is one standard output, and a signal handler takes no argument. */
 static struct {
@@ -17,7 +17,19 @@ static struct {
     atomic_size_t counts[NUM_OUTCOMES];
     atomic_flag ending;
     _Atomic(const promise_t *) running;
-} report = {.ending = ATOMIC_FLAG_INIT};
+    atomic_int rank; /* of the process, or SEVERAL_RANKS */
+} report = {.ending = ATOMIC_FLAG_INIT, .rank = UNKNOWN_RANK};
+
+static _Thread_local int threads_rank = UNKNOWN_RANK;
+
+static const struct {
+    int number;
+    const char *name;
+} crashes[] = {{SIGSEGV, "SIGSEGV"},
+               {SIGBUS, "SIGBUS"},
+               {SIGILL, "SIGILL"},
+               {SIGFPE, "SIGFPE"},
+               {SIGABRT, "SIGABRT"}};
 
 void report_expect(size_t total)
 {
@@ -106,11 +118,36 @@ void report_and_abort(probe_t *probe)
     _exit(EXIT_BREACH);
 }
 
+/* Writes a number so that it ends at `end`, and returns its start. A signal handler has no printf.
+ */
+static const char *decimal(int number, char *end)
+{
+    *end = '\0';
+    do {
+        *--end = (char)('0' + number % 10);
+        number /= 10;
+    } while (number > 0);
+    return end;
+}
+
 static void on_crash(int number)
 {
     const promise_t *promise = report.running;
-    const char *how = number == SIGABRT ? " (a rank aborted)\n" : " (a rank crashed)\n";
-    const char *parts[] = {"BREACH  ", promise->area, ": ", promise->text, how};
+    const int rank = threads_rank >= 0 ? threads_rank : report.rank;
+    size_t crash = 0;
+    while (crashes[crash].number != number) {
+        crash++;
+    }
+    char digits[16];
+    const char *parts[] = {"BREACH  ",
+                           promise->area,
+                           ": ",
+                           promise->text,
+                           rank >= 0 ? " (rank " : " (a rank",
+                           rank >= 0 ? decimal(rank, &digits[sizeof digits - 1]) : "",
+                           " crashed with ",
+                           crashes[crash].name,
+                           ")\n"};
     char line[NOTE_SIZE];
     size_t length = 0;
 
@@ -123,13 +160,16 @@ static void on_crash(int number)
     _exit(write(STDOUT_FILENO, line, length) < 0 ? EXIT_TROUBLE : EXIT_BREACH);
 }
 
-void report_crashes_as(const promise_t *promise)
+void report_crashes_as(const promise_t *promise, int rank)
 {
-    static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
-
+    int known = UNKNOWN_RANK;
+    if (!atomic_compare_exchange_strong(&report.rank, &known, rank) && known != rank) {
+        report.rank = SEVERAL_RANKS;
+    }
+    threads_rank = rank;
     report.running = promise;
     /* Each time, since the libraries beneath a component install handlers of their own. */
     for (size_t i = 0; i < COUNT_OF(crashes); i++) {
-        on_signal(crashes[i], on_crash);
+        on_signal(crashes[i].number, on_crash);
     }
 }

@@ -15,7 +15,8 @@ bool report_close(void);
  * From any thread. */
 __attribute__((noreturn)) void report_and_abort(probe_t *probe);
 
-/* From now on a crash of this process is reported as a breach of `promise`. */
-void report_crashes_as(const promise_t *promise);
+/* From now on a crash of this process is reported as a breach of `promise`. A thread that calls it
+ * stands for `rank`, which is -1 if that is unknown. */
+void report_crashes_as(const promise_t *promise, int rank);
 
 #endif

@@ -9,6 +9,8 @@
 #include "report.h"
 #include "watchdog.h"
 
+#include <faro/bootstrap.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -42,7 +44,7 @@ static void begin(probe_t *probe, const promise_t *promise)
     probe->patience = PATIENCE_USUAL;
     probe->tag++;
     awaiting(probe, NULL, NULL, 0);
-    report_crashes_as(promise);
+    report_crashes_as(promise, probe->rank);
 }
 
 static void hold_to(probe_t *probe, const promise_t *promise, bool counts)
@@ -192,7 +194,8 @@ int run_checks(const run_config_t *config)
     };
 
     report_expect(count_promises());
-    report_crashes_as(&init_promise);
+    faro_launcher_t launcher;
+    report_crashes_as(&init_promise, faro_launcher_detect(&launcher) ? launcher.rank : -1);
     faro_status_t status =
         watchdog_start(&run.starter.probe, config->timeout_s, &run.starter.watchdog);
     if (status == FARO_OK) {

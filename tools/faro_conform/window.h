@@ -26,5 +26,10 @@ void run_transfer(probe_t *probe, transfer_fn start, const faro_transfer_t *tran
 
 /* The check behind --huge. */
 void check_past_4_gib(probe_t *probe);
+/* check_one_sided.c. No shuffler may exist yet, or its progress thread would serve the target. */
+void check_put_is_not_early(probe_t *probe);
+void check_one_sided(probe_t *probe);
+/* check_leaks.c */
+void check_registrations_end(probe_t *probe);
 
 #endif

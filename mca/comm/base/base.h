@@ -36,6 +36,11 @@ bool faro_comm_has_withdrawn(comm_engine_t *engine);
 faro_status_t faro_comm_allgather_within(comm_engine_t *engine, const void *input, size_t size,
                                          int64_t timeout_ms, faro_gathered_t **output);
 
+/* mem_register for the first `size` bytes of a buffer, which the caller keeps alive for as long as
+ * the region. `access` has the faro_access_t bits of what will be done with it. */
+faro_status_t faro_comm_register_buffer(comm_engine_t *engine, faro_buffer_t *buffer, size_t size,
+                                        unsigned access, faro_region_t **region);
+
 /* mem_unregister for a region that a lost peer may be in the middle of reading or writing.
  * `release` runs once the transport has let go of the memory: at once, in progress, or in
  * faro_comm_destroy. */

@@ -1,6 +1,7 @@
 /* Making an engine around a component, and taking it apart. */
 #include "mca/comm/base/collective/collective.h"
 #include "mca/comm/base/message.h"
+#include "mca/comm/base/rma/registration.h"
 #include "mca/comm/base/rma/transfer.h"
 
 #include <stdlib.h>
@@ -72,7 +73,8 @@ static void init_view(faro_comm_view_t *view, faro_comm_base_t *base, bool inter
                                   .watch_peers = faro_loss_watch,
                                   .abort = abort_job,
                                   .datatypes = &faro_datatype_table,
-                                  .packets_sent = get_packets_sent};
+                                  .packets_sent = get_packets_sent,
+                                  .flush = faro_flush_start};
     faro_message_slots(&view->table);
     faro_progress_slots(&view->table);
     faro_region_slots(&view->table);
@@ -89,7 +91,9 @@ static void init_base(faro_comm_base_t *base, faro_services_t *services)
     init_view(&base->internal, base, true);
     faro_requests_init(&base->work);
     faro_messages_init(&base->messages);
+    faro_list_init(&base->flushes.waiting);
     faro_regions_init(&base->rma);
+    faro_registrations_init(base);
     faro_collectives_init(base);
     faro_list_init(&base->losses.watchers);
 }
@@ -107,7 +111,8 @@ static void set_attributes(faro_comm_base_t *base, const char *name, const faro_
         .threads = info->threads,
         .max_message_size = info->max_packet_data,
         .max_transfer_size = base->ops.get != NULL ? one_sided_size : info->max_packet_data,
-        .eager_size = base->eager_size};
+        .eager_size = base->eager_size,
+        .max_handle_size = faro_handle_max_size(base)};
 }
 
 static faro_status_t create_peers(faro_comm_base_t *base, const faro_comm_info_t *info)
@@ -193,8 +198,13 @@ faro_status_t faro_comm_destroy(comm_engine_t *engine)
         faro_loss_leave(faro_comm_enter(engine));
         (void)faro_comm_leave(base, FARO_OK);
     }
+    /* Another thread may be freeing a buffer that has a registration. */
+    faro_loop_lock(base->loop);
     const bool has_let_go = base->orderly || base->ops.halt(base->module);
     faro_regions_deregister(base, has_let_go);
+    faro_registrations_cleanup(base);
+    faro_loop_unlock(base->loop);
+    faro_loop_retire(base->loop, &base->rma.eviction);
     if (base->datatypes != NULL) {
         faro_datatypes_destroy(base->datatypes);
     }

@@ -233,14 +233,14 @@ static void notify_peers(faro_comm_base_t *base)
 
 void faro_loss_leave(faro_comm_base_t *base)
 {
-    faro_saved_error_t callers;
-    faro_error_save(&callers);
+    faro_failure_t callers = {.status = FARO_OK};
+    faro_failure_keep_first(&callers, FARO_ERR_STATE);
     faro_error_set("its context has ended without an orderly finalize");
     faro_loss_withdraw(base, FARO_ERR_PEER_LOST);
     if (base->turn.may_enter) {
         notify_peers(base);
     }
-    faro_error_restore(&callers); /* it says why the context ends */
+    (void)faro_failure_raise(&callers); /* its message says why the context ends */
 }
 
 /* Fails what is pending with the peers that are newly lost. */

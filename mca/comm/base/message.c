@@ -157,6 +157,7 @@ FARO_SLOW_PATH static faro_status_t send_request(comm_engine_t *engine, int peer
     if (request == NULL) {
         return FARO_ERR_NO_MEMORY;
     }
+    faro_flush_count_in(request);
     request->tracked = done != NULL;
     request->engine = engine;
     request->done = done;

@@ -13,10 +13,11 @@ bool faro_progress_is_due(const faro_comm_base_t *base)
            !faro_list_is_empty(&base->rma.retired_remotes) || base->losses.need_attention;
 }
 
-/* Whether something waits for the component to have room. */
+/* Whether something waits for the component to have room, or to send what it holds. */
 static bool is_blocked(const faro_comm_base_t *base)
 {
-    return !faro_list_is_empty(&base->work.blocked) || base->losses.owes_notices;
+    return !faro_list_is_empty(&base->work.blocked) || base->losses.owes_notices ||
+           !faro_list_is_empty(&base->flushes.waiting);
 }
 
 /* What these two start in turn is left for the next call, so that a turn always ends. */
@@ -60,6 +61,7 @@ FARO_SLOW_PATH static unsigned attend(faro_comm_base_t *base)
     count += faro_requests_retry(base);
     count += faro_arrivals_handle(base);
     count += finish_requests(base);
+    count += faro_flushes_attend(base);
     faro_regions_free_retired(base);
     return count + faro_loss_attend(base);
 }
@@ -149,7 +151,9 @@ static bool probe(comm_engine_t *engine)
     bool found = false;
     if (base->turn.may_enter) {
         base->turn.in_progress = true;
-        found = base->ops.progress(base->module) + faro_requests_retry(base) > 0 ||
+        found = base->ops.progress(base->module) + faro_requests_retry(base) +
+                        faro_flushes_attend(base) >
+                    0 ||
                 faro_progress_is_due(base) || base->losses.owes_notices;
         base->turn.in_progress = false;
     }

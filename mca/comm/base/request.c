@@ -69,6 +69,9 @@ static void release_memory(faro_request_t *request)
 
 void faro_request_free(faro_request_t *request)
 {
+    if (request->number > 0) {
+        faro_flush_count_out(request);
+    }
     release_memory(request);
     free(request->copy);
     free(request->message);
@@ -168,6 +171,7 @@ static faro_status_t prepare_packet(faro_request_t *request)
         return FARO_ERR_NO_MEMORY;
     }
     request->prepared = op;
+    op->request = request;
     op->size = faro_min(request->size - request->issued, faro_request_piece_size(request));
     if (is_staged(request) && op->size > 0) {
         op->staging = malloc(op->size);

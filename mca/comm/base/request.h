@@ -37,6 +37,9 @@ struct faro_request {
     size_t missing;           /* bytes that the peer has yet to send or acknowledge */
     faro_comm_op_t *prepared; /* the next piece, which the component did not take */
 
+    uint64_t number;        /* of a send or a transfer that flushes wait for, or else 0 */
+    uint64_t flushes_up_to; /* a flush waits for the `missing` requests up to this number */
+
     unsigned in_flight; /* operations */
     bool sending;       /* pieces are left */
     bool awaiting;      /* the peer's answer is not complete */
@@ -115,6 +118,18 @@ void faro_request_finish(faro_request_t *request);
 unsigned faro_requests_retry(faro_comm_base_t *base);
 /* Frees what requests and operations still own, once the component has gone. */
 void faro_requests_cleanup(faro_comm_base_t *base);
+
+/* flush.c */
+faro_status_t faro_flush_start(comm_engine_t *engine, faro_done_fn done, void *arg);
+/* Makes later flushes wait for a send or a transfer, until it is freed. */
+static inline void faro_flush_count_in(faro_request_t *request)
+{
+    request->number = ++request->base->flushes.last_number;
+    request->base->flushes.num_under_way++;
+}
+void faro_flush_count_out(const faro_request_t *request);
+/* Ends the flushes that wait for nothing more, and returns how many. */
+unsigned faro_flushes_attend(faro_comm_base_t *base);
 
 /* Whether finalize counts the packet. A collective ends only once its own have left and arrived. */
 static inline bool faro_wire_is_counted(const faro_wire_t *wire)

@@ -200,10 +200,10 @@ faro_status_t faro_comm_select(faro_mca_t *mca, faro_comm_base_t *base, faro_com
     faro_plugin_begin_call();
     status = faro_plugin_end_call(base->ops.init(plugin, base, info, &base->module));
     if (status == FARO_OK && (status = check_info(plugin, info)) != FARO_OK) {
-        faro_saved_error_t saved;
-        faro_error_save(&saved);
+        faro_failure_t failure = {.status = FARO_OK};
+        faro_failure_keep_first(&failure, status);
         (void)base->ops.finalize(base->module, false);
-        faro_error_restore(&saved);
+        status = faro_failure_raise(&failure);
     }
     if (status != FARO_OK) {
         /* It may be why this rank chose otherwise than its peers. */

@@ -77,6 +77,14 @@ typedef struct faro_comm_work {
     faro_link_t ready;     /* requests */
 } faro_comm_work_t;
 
+/* flush.c */
+typedef struct faro_comm_flushes {
+    faro_link_t waiting; /* requests, oldest first */
+    /* Of sends and transfers. */
+    uint64_t last_number;
+    size_t num_under_way;
+} faro_comm_flushes_t;
+
 /* message.c: tags, and the messages that have not been handled. */
 typedef struct faro_comm_messages {
     faro_link_t inbox; /* for progress to handle */
@@ -93,6 +101,11 @@ typedef struct faro_comm_rma {
     /* Those that were let go of on a thread that may not enter the component. */
     faro_link_t retired_regions;
     faro_link_t retired_remotes;
+
+    faro_link_t cache; /* the registrations of pooled buffers */
+    size_t num_cached;
+    faro_task_t eviction;
+    size_t num_one_sided; /* the component's gets and puts that are under way */
 } faro_comm_rma_t;
 
 /* collective/ */
@@ -137,6 +150,7 @@ struct faro_comm_base {
     faro_comm_turn_t turn;
     faro_comm_counts_t counts;
     faro_comm_work_t work;
+    faro_comm_flushes_t flushes;
     faro_comm_rma_t rma;
     faro_comm_collectives_t collectives;
     faro_comm_losses_t losses;

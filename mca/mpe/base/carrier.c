@@ -58,6 +58,12 @@ faro_status_t faro_mpe_get(faro_mpe_base_t *base, const faro_transfer_t *transfe
     return base->mpe->engine->get(base->mpe->engine, &noticed);
 }
 
+faro_status_t faro_mpe_register(faro_mpe_base_t *base, faro_buffer_t *buffer, size_t size,
+                                unsigned access, faro_region_t **region)
+{
+    return faro_comm_register_buffer(base->mpe->engine, buffer, size, access, region);
+}
+
 static void release_buffer(void *data, size_t size, void *buffer)
 {
     (void)data;

@@ -18,12 +18,10 @@ faro_status_t faro_tag_transfer_create(tag_module_t *module, struct tag_list *li
 }
 
 faro_status_t faro_tag_transfer_register(tag_transfer_t *transfer, faro_buffer_t *buffer,
-                                         size_t size)
+                                         size_t size, unsigned access)
 {
-    comm_engine_t *engine = transfer->module->engine;
     transfer->buffer = buffer;
-    return engine->mem_register(engine, faro_buffer_data(buffer), size, faro_buffer_kind(buffer),
-                                &transfer->region);
+    return faro_mpe_register(transfer->module->base, buffer, size, access, &transfer->region);
 }
 
 faro_mpe_op_t *faro_tag_transfer_destroy(tag_transfer_t *transfer)

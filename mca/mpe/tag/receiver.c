@@ -28,7 +28,8 @@ faro_status_t faro_tag_fetch(void *arg, void *offer, faro_buffer_t *target, faro
     tag_transfer_t *transfer = offer;
     transfer->op = op;
 
-    faro_status_t status = faro_tag_transfer_register(transfer, target, faro_buffer_size(target));
+    faro_status_t status = faro_tag_transfer_register(transfer, target, faro_buffer_size(target),
+                                                      FARO_ACCESS_LOCAL_WRITE);
     if (status == FARO_OK) {
         const tag_header_t release = {.kind = TAG_RELEASE, .ticket = transfer->ticket};
         const faro_transfer_t get = {.struct_size = sizeof get,

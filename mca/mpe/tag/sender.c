@@ -31,7 +31,8 @@ static faro_status_t send_offer(tag_transfer_t *transfer, const faro_chunk_t *ch
     size_t handle_size = 0;
 
     faro_status_t status =
-        faro_tag_transfer_register(transfer, chunk->payload, chunk->payload_size);
+        faro_tag_transfer_register(transfer, chunk->payload, chunk->payload_size,
+                                   FARO_ACCESS_LOCAL_READ | FARO_ACCESS_REMOTE_READ);
     if (status == FARO_OK) {
         status =
             engine->mem_pack(engine, transfer->region, FARO_COMM_MAX_HANDLE, handle, &handle_size);

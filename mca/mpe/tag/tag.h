@@ -69,7 +69,7 @@ faro_status_t faro_tag_transfer_create(tag_module_t *module, struct tag_list *li
                                        size_t data_size, tag_transfer_t **transfer);
 /* Registers the first `size` bytes of `buffer` for as long as the transfer lasts. */
 faro_status_t faro_tag_transfer_register(tag_transfer_t *transfer, faro_buffer_t *buffer,
-                                         size_t size);
+                                         size_t size, unsigned access);
 /* Returns the transfer's operation. */
 faro_mpe_op_t *faro_tag_transfer_destroy(tag_transfer_t *transfer);
 

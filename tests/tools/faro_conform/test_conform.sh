@@ -107,7 +107,29 @@ a_send_that_never_returns_is_caught() {
 
 a_send_that_crashes_is_caught() {
     conform_on stuck,self 2 --mca comm_stuck_how crashes
-    expect_breach 'each arrives exactly once' 'crashed'
+    expect_breach 'each arrives exactly once' 'crashed with SIGSEGV'
+    grep -q '(rank [01] crashed' first || fail "no rank is named"
+}
+
+a_put_that_completes_ahead_of_its_data_is_caught() {
+    conform_on chaos,self 2 --mca comm_chaos_one_sided 1 --mca comm_chaos_early_put 1
+    expect_breach 'does not complete while its data is on its way' 'too early'
+}
+
+a_false_claim_to_be_one_sided_is_caught() {
+    conform_on chaos,self 2 --timeout "$impatient" --mca comm_chaos_claims_one_sided 1
+    expect_breach 'need no progress at the target' 'in vain'
+}
+
+a_true_claim_to_be_one_sided_passes() {
+    conform_on chaos,self 2 --mca comm_chaos_claims_one_sided 1 --mca comm_chaos_one_sided 1
+    expect_pass
+    expect_in stdout 'ok      transfers: on a one-sided engine'
+}
+
+leaked_registrations_are_caught() {
+    conform_on chaos,self 2 --mca comm_chaos_one_sided 1 --mca comm_chaos_leaks 1
+    expect_breach 'frees all that registering took' 'leaks about'
 }
 
 an_engine_that_cannot_start_is_no_verdict() {
@@ -155,6 +177,10 @@ for engine in $(printf '%s\n' self "$launched" | uniq); do
 done
 tap_test a_send_that_never_returns_is_caught
 tap_test a_send_that_crashes_is_caught
+tap_test a_put_that_completes_ahead_of_its_data_is_caught
+tap_test a_false_claim_to_be_one_sided_is_caught
+tap_test a_true_claim_to_be_one_sided_passes
+tap_test leaked_registrations_are_caught
 tap_test an_engine_that_cannot_start_is_no_verdict
 tap_test a_bad_command_line_is_refused
 tap_test help_and_the_manual_list_the_same_options

@@ -1,5 +1,5 @@
 /*
- * The steps of a collective: recursive doubling among the first P ranks, the largest power of two.
+ * The steps of a round: recursive doubling among the first P ranks, the largest power of two.
  *
  *     step 0            rank P + r gives its part to rank r
  *     step 1 .. log P   rank r swaps what it has with rank r ^ 2^(step - 1)
@@ -8,38 +8,20 @@
  * Every kind takes the same steps, so ranks that disagree on a collective still meet. Each message
  * carries two signatures that differ, if any have been seen, so all of the ranks find out.
  */
-#include "mca/comm/base/collective/collective.h"
+#include "mca/comm/base/collective/round.h"
 
 #include "mca/comm/base/message.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-typedef struct step_header {
-    uint64_t sequence;
-    uint64_t step;
-    faro_call_signature_t seen[2]; /* the same twice while all agree */
-} step_header_t;
-
 typedef struct early_step {
     faro_link_t link;
     int source;
-    step_header_t header;
+    faro_step_header_t header;
     faro_partial_t partial;
     uint64_t bytes[];
 } early_step_t;
-
-typedef struct collective {
-    faro_link_t link;
-    faro_comm_base_t *base;
-    faro_request_t *completion; /* NULL once the collective has ended */
-    faro_call_signature_t signature;
-    step_header_t state;
-    bool sent; /* in the current step */
-    unsigned sends_pending;
-    faro_partial_t partial;
-    void *output;
-} collective_t;
 
 typedef struct step {
     int peer; /* -1 if this rank sits the step out */
@@ -64,17 +46,27 @@ static step_t plan(const faro_comm_base_t *base, uint64_t step)
     return extra ? (step_t){.peer = -1} : (step_t){base->rank ^ (1 << (step - 1)), true, true};
 }
 
+bool faro_comm_is_neighbour(int rank, int size, int peer)
+{
+    const int power = 1 << (31 - __builtin_clz((unsigned)size));
+    const int differing = rank ^ peer;
+    if (rank >= power || peer >= power) {
+        return differing == power;
+    }
+    return __builtin_popcount((unsigned)differing) == 1;
+}
+
 static bool agree(const faro_call_signature_t *a, const faro_call_signature_t *b)
 {
     return a->kind == b->kind && a->count == b->count && a->scalar == b->scalar && a->op == b->op;
 }
 
-static bool is_matched(const step_header_t *header)
+static bool is_matched(const faro_step_header_t *header)
 {
     return agree(&header->seen[0], &header->seen[1]);
 }
 
-static faro_status_t fail_mismatch(const collective_t *collective)
+static faro_status_t fail_mismatch(const faro_collective_t *collective)
 {
     static const char *const names[] = {"barrier", "allreduce", "allgather", "finalize"};
     char calls[2][128] = {"", ""};
@@ -91,15 +83,18 @@ static faro_status_t fail_mismatch(const collective_t *collective)
                      calls[1]);
 }
 
-static void collective_free(collective_t *collective)
+static void collective_free(faro_collective_t *collective)
 {
     faro_list_remove(&collective->link);
     free(collective->partial.bytes);
+    if (collective->region == NULL) {
+        free(collective->gathered);
+    }
     free(collective);
 }
 
-/* The record itself stays until its sends have completed. */
-static void end(collective_t *collective, faro_status_t status)
+/* The collective itself stays until its requests have completed. */
+static void end(faro_collective_t *collective, faro_status_t status)
 {
     if (status != FARO_OK) {
         faro_request_fail(collective->completion, status);
@@ -107,42 +102,67 @@ static void end(collective_t *collective, faro_status_t status)
         faro_request_settle(collective->completion);
     }
     collective->completion = NULL;
-    if (collective->sends_pending == 0) {
+    if (collective->pending == 0) {
         collective_free(collective);
     }
 }
 
-static faro_status_t write_output(const collective_t *collective)
+faro_status_t faro_collective_fail_damaged(void)
 {
-    if (!is_matched(&collective->state)) {
-        return fail_mismatch(collective);
-    }
-    if (collective->output == NULL) {
-        return FARO_OK;
-    }
-    return faro_partial_output(&collective->signature, &collective->partial, collective->base->size,
-                               collective->output);
+    return faro_fail(FARO_ERR_CORRUPT, "the data of a collective arrived damaged");
 }
 
-static void advance(collective_t *collective);
-
-static void step_sent(comm_engine_t *engine, faro_status_t status, void *arg)
+faro_status_t faro_partial_append(faro_partial_t *partial, const void *bytes, size_t size)
 {
-    collective_t *collective = arg;
+    if (size == 0) {
+        return FARO_OK;
+    }
+    char *grown = realloc(partial->bytes, partial->size + size);
+    if (grown == NULL) {
+        return faro_fail_no_memory("the data of a collective");
+    }
+    memcpy(grown + partial->size, bytes, size);
+    partial->bytes = grown;
+    partial->size += size;
+    return FARO_OK;
+}
+
+/* Peers may be waiting for this rank's next round, so it leaves the job. */
+static void give_up(faro_collective_t *collective, faro_status_t status)
+{
+    faro_comm_base_t *base = collective->base;
+    if (base->losses.first.status == FARO_OK) {
+        faro_loss_withdraw(base, status);
+    }
+    end(collective, faro_failure_raise(&base->losses.first));
+}
+
+static void advance(faro_collective_t *collective);
+
+static void request_done(comm_engine_t *engine, faro_status_t status, void *arg)
+{
+    faro_collective_t *collective = arg;
     (void)engine;
-    collective->sends_pending--;
+    collective->pending--;
     if (collective->completion == NULL) {
-        if (collective->sends_pending == 0) {
+        if (collective->pending == 0) {
             collective_free(collective);
         }
     } else if (status != FARO_OK) {
-        end(collective, faro_failure_raise(&collective->base->losses.first));
+        give_up(collective, status);
     } else {
         advance(collective);
     }
 }
 
-static faro_status_t send_step(collective_t *collective, int peer)
+void faro_collective_await(faro_collective_t *collective, faro_request_t *request)
+{
+    request->done = request_done;
+    request->arg = collective;
+    collective->pending++;
+}
+
+static faro_status_t send_step(faro_collective_t *collective, int peer)
 {
     const faro_am_t message = {.tag = FARO_TAG_COLLECTIVE,
                                .header = &collective->state,
@@ -155,16 +175,14 @@ static faro_status_t send_step(collective_t *collective, int peer)
         return FARO_ERR_NO_MEMORY;
     }
     request->tracked = true;
-    request->done = step_sent;
-    request->arg = collective;
-    collective->sends_pending++;
+    faro_collective_await(collective, request);
     faro_request_start(request);
     return FARO_OK;
 }
 
-static faro_status_t absorb(collective_t *collective, const early_step_t *early)
+static faro_status_t absorb(faro_collective_t *collective, const early_step_t *early)
 {
-    step_header_t *state = &collective->state;
+    faro_step_header_t *state = &collective->state;
     if (is_matched(state) && !is_matched(&early->header)) {
         memcpy(state->seen, early->header.seen, sizeof state->seen);
     } else if (is_matched(state)) {
@@ -174,20 +192,21 @@ static faro_status_t absorb(collective_t *collective, const early_step_t *early)
         return FARO_OK;
     }
     if (state->step == last_step(collective->base)) {
-        return faro_partial_replace(&collective->signature, &collective->partial, &early->partial);
+        collective->partial.size = 0;
+        return faro_partial_append(&collective->partial, early->partial.bytes, early->partial.size);
     }
-    return faro_partial_merge(&collective->signature, &collective->partial, &early->partial,
-                              early->source < collective->base->rank);
+    return collective->ops->merge(collective, &early->partial,
+                                  early->source < collective->base->rank);
 }
 
-static early_step_t *find_step(const faro_comm_base_t *base, uint64_t sequence, uint64_t step,
+static early_step_t *find_step(const faro_comm_base_t *base, const faro_step_header_t *state,
                                int peer)
 {
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a step is unlinked before it is freed */
     FARO_LIST_FOR_EACH (link, &base->collectives.early_steps) {
         early_step_t *early = FARO_CONTAINER_OF(link, early_step_t, link);
-        if (early->header.sequence == sequence && early->header.step == step &&
-            early->source == peer) {
+        if (early->header.sequence == state->sequence && early->header.round == state->round &&
+            early->header.step == state->step && early->source == peer) {
             return early;
         }
     }
@@ -195,7 +214,7 @@ static early_step_t *find_step(const faro_comm_base_t *base, uint64_t sequence, 
 }
 
 /* FARO_ERR_AGAIN while the peer's message is missing. */
-static faro_status_t take_step(collective_t *collective, step_t step)
+static faro_status_t take_step(faro_collective_t *collective, step_t step)
 {
     if (step.sends && !collective->sent) {
         const faro_status_t status = send_step(collective, step.peer);
@@ -207,8 +226,7 @@ static faro_status_t take_step(collective_t *collective, step_t step)
     if (!step.receives) {
         return FARO_OK;
     }
-    early_step_t *early =
-        find_step(collective->base, collective->state.sequence, collective->state.step, step.peer);
+    early_step_t *early = find_step(collective->base, &collective->state, step.peer);
     if (early == NULL) {
         return FARO_ERR_AGAIN;
     }
@@ -218,25 +236,49 @@ static faro_status_t take_step(collective_t *collective, step_t step)
     return status;
 }
 
-static void advance(collective_t *collective)
+/* Takes the steps that it can. Returns whether the round is over; if not, the collective may have
+ * ended. */
+static bool run_round(faro_collective_t *collective)
 {
     faro_comm_base_t *base = collective->base;
+    if (collective->state.step == 0 && !collective->sent && collective->pending > 0) {
+        return false; /* what the last round started */
+    }
     for (; collective->state.step <= last_step(base); collective->state.step++) {
         const step_t step = plan(base, collective->state.step);
         const faro_status_t status = take_step(collective, step);
         if (status == FARO_ERR_AGAIN) {
-            return;
+            return false;
         }
         if (status != FARO_OK) {
             faro_loss_report(base, step.peer, status);
             end(collective, faro_failure_raise(&base->losses.first));
-            return;
+            return false;
         }
         collective->sent = false;
     }
     /* The caller may stop calling progress after this, so what peers need must have left. */
-    if (collective->sends_pending == 0) {
-        end(collective, write_output(collective));
+    return collective->pending == 0;
+}
+
+static void advance(faro_collective_t *collective)
+{
+    while (run_round(collective)) {
+        if (!is_matched(&collective->state)) {
+            end(collective, fail_mismatch(collective));
+            return;
+        }
+        const faro_status_t status = collective->ops->end_round(collective);
+        if (status == FARO_OK) {
+            end(collective, FARO_OK);
+            return;
+        }
+        if (status != FARO_ERR_AGAIN) {
+            give_up(collective, status);
+            return;
+        }
+        collective->state.round++;
+        collective->state.step = 0;
     }
 }
 
@@ -244,7 +286,7 @@ static void on_step(comm_engine_t *engine, const faro_am_t *message, void *arg)
 {
     faro_comm_base_t *base = arg;
     (void)engine;
-    if (message->header_size != sizeof(step_header_t)) {
+    if (message->header_size != sizeof(faro_step_header_t)) {
         faro_error_set("it sent a damaged step of a collective");
         faro_loss_report(base, message->source, FARO_ERR_CORRUPT);
         return;
@@ -261,7 +303,7 @@ static void on_step(comm_engine_t *engine, const faro_am_t *message, void *arg)
     faro_list_push_back(&base->collectives.early_steps, &early->link);
 
     FARO_LIST_FOR_EACH (link, &base->collectives.active) {
-        collective_t *collective = FARO_CONTAINER_OF(link, collective_t, link);
+        faro_collective_t *collective = FARO_CONTAINER_OF(link, faro_collective_t, link);
         if (collective->state.sequence == early->header.sequence && collective->completion) {
             advance(collective);
             return;
@@ -269,19 +311,22 @@ static void on_step(comm_engine_t *engine, const faro_am_t *message, void *arg)
     }
 }
 
-static collective_t *collective_create(faro_comm_base_t *base, const faro_collective_call_t *call)
+static faro_collective_t *collective_create(faro_comm_base_t *base,
+                                            const faro_collective_call_t *call)
 {
-    collective_t *collective = malloc(sizeof *collective);
+    faro_collective_t *collective = malloc(sizeof *collective);
     if (collective == NULL) {
         (void)faro_fail_no_memory("a collective");
         return NULL;
     }
-    *collective = (collective_t){.base = base,
-                                 .signature = call->signature,
-                                 .state.seen = {call->signature, call->signature},
-                                 .output = call->output};
+    const bool is_gather = call->signature.kind == FARO_COLLECTIVE_ALLGATHER;
+    *collective = (faro_collective_t){.base = base,
+                                      .ops = is_gather ? &faro_gather_ops : &faro_reduce_ops,
+                                      .signature = call->signature,
+                                      .state.seen = {call->signature, call->signature},
+                                      .output = call->output};
     faro_list_push_back(&base->collectives.active, &collective->link);
-    if (faro_partial_create(call, &collective->partial) != FARO_OK ||
+    if (collective->ops->begin(collective, call->input, call->input_size) != FARO_OK ||
         (collective->completion = faro_request_create(base, base->rank)) == NULL) {
         collective_free(collective);
         return NULL;
@@ -296,7 +341,7 @@ faro_status_t faro_collective_start(comm_engine_t *engine, const faro_collective
     if (status != FARO_OK || (status = faro_comm_check_open(base)) != FARO_OK) {
         return faro_comm_leave(base, status);
     }
-    collective_t *collective = collective_create(base, call);
+    faro_collective_t *collective = collective_create(base, call);
     if (collective == NULL) {
         /* The peers would take this rank's next collective for this one. */
         faro_loss_withdraw(base, FARO_ERR_NO_MEMORY);
@@ -313,7 +358,7 @@ faro_status_t faro_collective_start(comm_engine_t *engine, const faro_collective
 void faro_collective_abandon(faro_comm_base_t *base, const void *arg)
 {
     FARO_LIST_FOR_EACH (link, &base->collectives.active) {
-        collective_t *collective = FARO_CONTAINER_OF(link, collective_t, link);
+        faro_collective_t *collective = FARO_CONTAINER_OF(link, faro_collective_t, link);
         if (collective->completion != NULL && collective->completion->arg == arg) {
             collective->output = NULL;
         }
@@ -329,7 +374,7 @@ void faro_collective_abandon(faro_comm_base_t *base, const void *arg)
 bool faro_collectives_need(const faro_comm_base_t *base, int peer)
 {
     FARO_LIST_FOR_EACH (link, &base->collectives.active) {
-        const step_header_t *state = &FARO_CONTAINER_OF(link, collective_t, link)->state;
+        const faro_step_header_t *state = &FARO_CONTAINER_OF(link, faro_collective_t, link)->state;
         for (uint64_t step = state->step; step <= last_step(base); step++) {
             if (plan(base, step).peer == peer) {
                 return true;
@@ -342,7 +387,7 @@ bool faro_collectives_need(const faro_comm_base_t *base, int peer)
 void faro_collectives_fail(faro_comm_base_t *base)
 {
     FARO_LIST_FOR_EACH (link, &base->collectives.active) {
-        collective_t *collective = FARO_CONTAINER_OF(link, collective_t, link);
+        faro_collective_t *collective = FARO_CONTAINER_OF(link, faro_collective_t, link);
         if (collective->completion != NULL) {
             end(collective, faro_failure_raise(&base->losses.first));
         }
@@ -359,7 +404,7 @@ void faro_collectives_init(faro_comm_base_t *base)
 void faro_collectives_cleanup(faro_comm_base_t *base)
 {
     FARO_LIST_FOR_EACH (link, &base->collectives.active) {
-        collective_free(FARO_CONTAINER_OF(link, collective_t, link));
+        collective_free(FARO_CONTAINER_OF(link, faro_collective_t, link));
     }
     FARO_LIST_FOR_EACH (link, &base->collectives.early_steps) {
         free(FARO_CONTAINER_OF(link, early_step_t, link));

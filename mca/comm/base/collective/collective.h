@@ -20,12 +20,6 @@ typedef struct faro_call_signature {
     int32_t rank; /* who called it; not compared */
 } faro_call_signature_t;
 
-/* What a rank knows so far: the elements of a reduction, or the records of an allgather. */
-typedef struct faro_partial {
-    char *bytes;
-    size_t size;
-} faro_partial_t;
-
 typedef struct faro_collective_call {
     faro_call_signature_t signature;
     const void *input;
@@ -60,18 +54,7 @@ faro_status_t faro_waiter_wait(comm_engine_t *engine, faro_waiter_t *waiter);
 /* Refuses to block inside a callback. */
 faro_status_t faro_comm_check_may_block(const comm_engine_t *engine, const char *what);
 
-/* partial.c: what each kind does with its data. */
-
-/* The size of one element of a reduction. */
+/* reduce.c: the size of one element of a reduction. */
 faro_status_t faro_reduce_element_size(faro_scalar_t scalar, faro_reduce_op_t op, size_t *size);
-faro_status_t faro_partial_create(const faro_collective_call_t *call, faro_partial_t *partial);
-/* Adds a peer's bytes. Both sides get the same bits, as they agree on whose come first. */
-faro_status_t faro_partial_merge(const faro_call_signature_t *signature, faro_partial_t *partial,
-                                 const faro_partial_t *theirs, bool theirs_first);
-/* Puts the finished result of a peer in the place of what this rank has. */
-faro_status_t faro_partial_replace(const faro_call_signature_t *signature, faro_partial_t *partial,
-                                   const faro_partial_t *theirs);
-faro_status_t faro_partial_output(const faro_call_signature_t *signature,
-                                  const faro_partial_t *partial, int num_ranks, void *output);
 
 #endif

@@ -1,6 +1,6 @@
 /* Handles: a region packed for a peer, and a peer's region unpacked here. */
 #include "mca/comm/base/message.h"
-#include "mca/comm/base/rma/region.h"
+#include "mca/comm/base/rma/registration.h"
 
 #include <assert.h>
 
@@ -22,38 +22,35 @@ static uint64_t check_of(const void *packed, size_t size)
     return faro_wire_hash(size, (const char *)packed + skipped, size - skipped);
 }
 
-/* Asks the component, once, to register the region. Without that, peers reach it by packets. */
-static faro_status_t offer(faro_comm_base_t *base, faro_region_t *region)
+size_t faro_handle_max_size(const faro_comm_base_t *base)
 {
-    if (region->offered || base->ops.mem_register == NULL || !region->contiguous ||
-        region->size == 0) {
-        return FARO_OK;
+    size_t key_size = base->ops.mem_pack != NULL ? FARO_COMM_MAX_KEY : 0;
+    if (base->ops.max_key_size > 0) {
+        key_size = faro_min(key_size, base->ops.max_key_size);
     }
-    const faro_status_t status = base->ops.mem_register(base->module, region->address, region->size,
-                                                        region->kind, &region->registration);
-    region->has_registration = status == FARO_OK;
-    region->offered = status == FARO_OK || status == FARO_ERR_NOT_SUPPORTED;
-    return region->offered ? FARO_OK : status;
+    return packed_size(&(faro_handle_t){.key_size = (uint16_t)key_size});
 }
 
+/* With no key, peers reach the region by packets. */
 static faro_status_t add_key(faro_comm_base_t *base, faro_region_t *region, packed_t *packed)
 {
-    faro_status_t status = offer(base, region);
-    if (status != FARO_OK || !region->has_registration || base->ops.mem_pack == NULL) {
-        return status;
+    if (faro_registration_acquire(base, region) != FARO_OK) {
+        return FARO_OK;
     }
-    size_t key_size = sizeof packed->key;
-    status = base->ops.mem_pack(base->module, region->registration, packed->key, &key_size);
+    const size_t room = base->attributes.max_handle_size - sizeof packed->handle;
+    size_t key_size = room;
+    const faro_status_t status =
+        base->ops.mem_pack(base->module, region->registration, packed->key, &key_size);
     if (status != FARO_OK) {
         return status == FARO_ERR_NOT_SUPPORTED ? FARO_OK : status;
     }
-    if (key_size > sizeof packed->key) {
-        return faro_fail(FARO_ERR_PLUGIN, "%s packed a key of %zu bytes; the most is %d",
-                         base->attributes.component, key_size, FARO_COMM_MAX_KEY);
+    if (key_size > room) {
+        return faro_fail(FARO_ERR_PLUGIN, "%s packed a key of %zu bytes; the most is %zu",
+                         base->attributes.component, key_size, room);
     }
     memset((char *)packed->key + key_size, 0, faro_align_up(key_size, sizeof(uint64_t)) - key_size);
     packed->handle.key_size = (uint16_t)key_size;
-    packed->handle.has_key = true;
+    packed->handle.has_key = region->has_given_key = true;
     return FARO_OK;
 }
 
@@ -77,7 +74,7 @@ static faro_status_t pack(faro_comm_base_t *base, const faro_region_t *region, p
 static faro_status_t mem_pack(comm_engine_t *engine, const faro_region_t *region, size_t capacity,
                               void *handle, size_t *handle_size)
 {
-    if (handle == NULL || handle_size == NULL) {
+    if ((handle == NULL && capacity > 0) || handle_size == NULL) {
         return faro_fail(FARO_ERR_INVALID, "the place for the handle or its size is NULL");
     }
     packed_t packed;
@@ -87,6 +84,10 @@ static faro_status_t mem_pack(comm_engine_t *engine, const faro_region_t *region
         return status;
     }
     const size_t size = packed_size(&packed.handle);
+    if (handle == NULL) {
+        *handle_size = size;
+        return FARO_OK;
+    }
     if (size > capacity) {
         return faro_fail(FARO_ERR_INVALID, "a handle of %zu bytes does not fit in %zu", size,
                          capacity);

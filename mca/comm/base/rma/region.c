@@ -1,15 +1,13 @@
-/*
- * This rank's regions. Registering one only takes a record: the component hears of it when its
- * handle is first packed, which the local side of a transfer never needs.
- */
+/* This rank's regions. Registering one only takes an entry: the component hears of it later. */
 #include "mca/comm/base/rma/region.h"
+
+#include "mca/comm/base/rma/registration.h"
 
 #include <stdlib.h>
 
 enum { ALLOCATION_ALIGNMENT = 64 };
 
-/* Fills `region` with a record for `model`. */
-static faro_status_t add(faro_comm_base_t *base, faro_region_t model, faro_region_t **region)
+faro_status_t faro_region_add(faro_comm_base_t *base, faro_region_t model, faro_region_t **region)
 {
     const faro_status_t status = faro_comm_check_open(base);
     if (status != FARO_OK) {
@@ -21,6 +19,7 @@ static faro_status_t add(faro_comm_base_t *base, faro_region_t model, faro_regio
     }
     model.entry = added->entry;
     model.type = model.type != NULL ? model.type : faro_datatype_table.scalar(NULL, FARO_BYTE);
+    model.access = model.access != 0 ? model.access : FARO_ACCESS_ALL;
     model.registered = true;
     model.users = 1;
     *added = model;
@@ -40,25 +39,47 @@ static faro_status_t check_memory(const void *address, size_t size, faro_region_
     return FARO_OK;
 }
 
-static faro_status_t mem_register(comm_engine_t *engine, void *address, size_t size,
-                                  faro_memory_kind_t kind, faro_region_t **region)
+static faro_status_t register_bytes(comm_engine_t *engine, faro_region_t model,
+                                    faro_region_t **region)
 {
     const faro_comm_attributes_t *attributes = &faro_comm_base(engine)->attributes;
-    const faro_status_t status = check_memory(address, size, region);
+    const faro_status_t status = check_memory(model.address, model.size, region);
     if (status != FARO_OK) {
         return status;
     }
-    if ((unsigned)kind > FARO_MEMORY_DEVICE) {
-        return faro_fail(FARO_ERR_INVALID, "%d is no kind of memory", (int)kind);
+    if ((unsigned)model.kind > FARO_MEMORY_DEVICE) {
+        return faro_fail(FARO_ERR_INVALID, "%d is no kind of memory", (int)model.kind);
     }
-    if (kind == FARO_MEMORY_DEVICE && !(attributes->capabilities & FARO_COMM_CAP_DEVICE_MEMORY)) {
+    if (model.kind == FARO_MEMORY_DEVICE &&
+        !(attributes->capabilities & FARO_COMM_CAP_DEVICE_MEMORY)) {
         return faro_fail(FARO_ERR_NOT_SUPPORTED, "%s cannot reach device memory",
                          attributes->component);
     }
-    const faro_region_t model = {
-        .address = address, .size = size, .count = size, .kind = kind, .contiguous = true};
+    model.count = model.size;
+    model.contiguous = true;
     faro_comm_base_t *base = faro_comm_enter(engine);
-    return faro_comm_leave(base, add(base, model, region));
+    return faro_comm_leave(base, faro_region_add(base, model, region));
+}
+
+static faro_status_t mem_register(comm_engine_t *engine, void *address, size_t size,
+                                  faro_memory_kind_t kind, faro_region_t **region)
+{
+    return register_bytes(engine, (faro_region_t){.address = address, .size = size, .kind = kind},
+                          region);
+}
+
+faro_status_t faro_comm_register_buffer(comm_engine_t *engine, faro_buffer_t *buffer, size_t size,
+                                        unsigned access, faro_region_t **region)
+{
+    if (buffer == NULL || size > faro_buffer_size(buffer)) {
+        return faro_fail(FARO_ERR_INVALID, "the buffer is NULL, or has fewer than %zu bytes", size);
+    }
+    const faro_region_t model = {.address = faro_buffer_data(buffer),
+                                 .size = size,
+                                 .kind = faro_buffer_kind(buffer),
+                                 .access = access & FARO_ACCESS_ALL,
+                                 .buffer = buffer};
+    return register_bytes(engine, model, region);
 }
 
 static faro_status_t mem_register_typed(comm_engine_t *engine, void *address, size_t count,
@@ -78,7 +99,7 @@ static faro_status_t mem_register_typed(comm_engine_t *engine, void *address, si
     model.contiguous = engine->datatypes->is_contiguous(engine, type);
 
     faro_comm_base_t *base = faro_comm_enter(engine);
-    status = add(base, model, region);
+    status = faro_region_add(base, model, region);
     if (status == FARO_OK) {
         faro_datatype_retain(type);
     }
@@ -92,9 +113,9 @@ static faro_status_t allocate_memory(faro_comm_base_t *base, faro_region_t *regi
     if (base->ops.mem_allocate != NULL && base->turn.may_enter && region->size > 0) {
         status =
             base->ops.mem_allocate(base->module, region->size, &address, &region->registration);
-        region->offered = region->has_registration = status == FARO_OK;
+        region->has_registration = status == FARO_OK;
     }
-    if (status == FARO_ERR_NOT_SUPPORTED) {
+    if (status == FARO_ERR_NOT_SUPPORTED || status == FARO_ERR_AGAIN) {
         const size_t size = faro_align_up(faro_max(region->size, 1), ALLOCATION_ALIGNMENT);
         address = aligned_alloc(ALLOCATION_ALIGNMENT, size);
         region->owns_memory = true;
@@ -114,8 +135,8 @@ static faro_status_t mem_allocate(comm_engine_t *engine, size_t size, faro_regio
     }
     faro_comm_base_t *base = faro_comm_enter(engine);
     faro_region_t *added = NULL;
-    faro_status_t status =
-        add(base, (faro_region_t){.size = size, .count = size, .contiguous = true}, &added);
+    faro_status_t status = faro_region_add(
+        base, (faro_region_t){.size = size, .count = size, .contiguous = true}, &added);
     if (status != FARO_OK) {
         return faro_comm_leave(base, status);
     }
@@ -140,8 +161,7 @@ faro_status_t faro_region_check(const faro_comm_base_t *base, const faro_region_
 static void deregister(faro_comm_base_t *base, faro_region_t *region)
 {
     if (region->has_registration) {
-        base->ops.mem_unregister(base->module, region->registration);
-        region->has_registration = false;
+        faro_registration_release(base, region);
     }
     faro_datatype_release(region->type);
     region->type = NULL;
@@ -162,6 +182,11 @@ static void region_free(faro_comm_base_t *base, faro_region_t *region)
 void faro_region_release(faro_comm_base_t *base, faro_region_t *region)
 {
     if (--region->users > 0) {
+        return;
+    }
+    /* A peer that was given up may live, and be in the middle of a read. It must not get other
+     * bytes, so such a buffer is released only at the engine's end. */
+    if (region->has_given_key && region->release != NULL && base->losses.count > 0) {
         return;
     }
     if (base->turn.may_enter || !region->has_registration) {

@@ -4,6 +4,8 @@
 
 #include "mca/comm/base/engine.h"
 
+typedef struct faro_cached_registration faro_cached_registration_t;
+
 struct faro_region {
     faro_entry_t entry; /* its id names it to peers; on the retired list at the end */
     char *address;
@@ -12,12 +14,19 @@ struct faro_region {
     faro_datatype_t *type; /* FARO_BYTE if it was registered by size */
     faro_memory_kind_t kind;
     bool contiguous;
-    bool registered;  /* its owner has not unregistered it */
-    bool offered;     /* the component has been asked to register it */
-    bool owns_memory; /* from the heap */
-    unsigned users;   /* its owner, and requests */
+    bool registered;       /* its owner has not unregistered it */
+    bool owns_memory;      /* from the heap */
+    unsigned users;        /* its owner, and requests */
+    unsigned access;       /* faro_access_t bits */
+    faro_buffer_t *buffer; /* in which it lies, or NULL */
+
+    /* The component's: see registration.h. */
     void *registration;
     bool has_registration;
+    bool is_declined;
+    bool has_given_key;                 /* so a peer may be at its bytes, unseen */
+    faro_cached_registration_t *cached; /* or NULL if the registration is the region's own */
+
     faro_release_fn release;
     void *release_arg;
 };
@@ -47,6 +56,9 @@ struct faro_remote {
 void faro_regions_init(faro_comm_rma_t *rma);
 void faro_region_slots(comm_engine_t *table);
 
+/* Makes a region like `model`, with one user. An `access` of 0 is all. */
+faro_status_t faro_region_add(faro_comm_base_t *base, faro_region_t model, faro_region_t **region);
+
 /* The region that a peer names, if it has these bytes. */
 faro_refusal_t faro_region_find(const faro_comm_base_t *base, uint64_t id, uint64_t offset,
                                 uint64_t size, faro_region_t **region);
@@ -71,6 +83,7 @@ void faro_regions_cleanup(faro_comm_base_t *base);
 
 /* handle.c */
 void faro_handle_slots(comm_engine_t *table);
+size_t faro_handle_max_size(const faro_comm_base_t *base);
 void faro_remote_free(faro_comm_base_t *base, faro_remote_t *remote);
 faro_status_t faro_region_check(const faro_comm_base_t *base, const faro_region_t *region);
 

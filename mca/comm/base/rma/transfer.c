@@ -2,6 +2,7 @@
 #include "mca/comm/base/rma/transfer.h"
 
 #include "mca/comm/base/message.h"
+#include "mca/comm/base/rma/registration.h"
 
 void faro_transfer_refused(faro_request_t *request, faro_refusal_t refusal)
 {
@@ -67,6 +68,18 @@ static void start_in_packets(faro_request_t *request)
     faro_request_start(request);
 }
 
+void faro_transfer_fetch(faro_request_t *request, faro_region_t *local, uint64_t peers_region,
+                         size_t offset, size_t size)
+{
+    request->wire.type = FARO_WIRE_GET;
+    request->wire.body = (faro_wire_body_t){
+        .id = request->entry.id, .region = peers_region, .offset = offset, .size = size};
+    request->region = local;
+    request->region->users++;
+    request->region_offset = offset;
+    start_in_packets(request);
+}
+
 /* The `finish` of a transfer that the component turned down. */
 static void start_again_in_packets(faro_request_t *request)
 {
@@ -92,6 +105,12 @@ static faro_status_t unpack_key(faro_comm_base_t *base, faro_remote_t *remote)
     return status;
 }
 
+static void piece_done(faro_comm_op_t *op)
+{
+    op->base->rma.num_one_sided--;
+    faro_request_op_done(op);
+}
+
 static faro_status_t issue_piece(faro_request_t *request)
 {
     faro_comm_base_t *base = request->base;
@@ -106,7 +125,7 @@ static faro_status_t issue_piece(faro_request_t *request)
         .remote_key = request->remote->remote_key,
         .size = faro_min(request->size - request->issued, base->attributes.max_transfer_size),
         .local_kind = local->kind};
-    faro_comm_op_t *op = faro_op_create(base, request->peer, faro_request_op_done);
+    faro_comm_op_t *op = faro_op_create(base, request->peer, piece_done);
     if (op == NULL) {
         return FARO_ERR_NO_MEMORY;
     }
@@ -114,6 +133,7 @@ static faro_status_t issue_piece(faro_request_t *request)
                                      ? base->ops.get(base->module, &rma, op)
                                      : base->ops.put(base->module, &rma, op);
     if (status == FARO_OK) {
+        base->rma.num_one_sided++;
         faro_request_issued(request, op, rma.size);
     } else {
         faro_op_free(op);
@@ -121,9 +141,24 @@ static faro_status_t issue_piece(faro_request_t *request)
     return status;
 }
 
+/* With no registration to spare, a transfer waits for those under way, which end by themselves.
+ * Other registrations may be held for a peer that in turn waits for this transfer, so it then moves
+ * in packets. */
+static faro_status_t register_local_side(faro_comm_base_t *base, faro_region_t *local)
+{
+    if (faro_registration_acquire(base, local) != FARO_ERR_AGAIN) {
+        return FARO_OK;
+    }
+    return base->rma.num_one_sided > 0 && base->losses.count == 0 ? FARO_ERR_AGAIN
+                                                                  : FARO_ERR_NOT_SUPPORTED;
+}
+
 static faro_status_t issue_one_sided(faro_request_t *request)
 {
     faro_status_t status = unpack_key(request->base, request->remote);
+    if (status == FARO_OK) {
+        status = register_local_side(request->base, request->region);
+    }
     if (status == FARO_OK) {
         status = issue_piece(request);
     }
@@ -218,6 +253,7 @@ static faro_status_t submit(comm_engine_t *engine, const faro_transfer_t *transf
     request->engine = engine;
     request->done = transfer->done;
     request->arg = transfer->arg;
+    faro_flush_count_in(request);
     start(request);
     return FARO_OK;
 }

@@ -16,6 +16,10 @@
 
 /* transfer.c */
 void faro_transfer_slots(comm_engine_t *table);
+/* Starts a new request as a get in packets, at the same offset of both regions. It needs no handle:
+ * the peer has sent its region's id. */
+void faro_transfer_fetch(faro_request_t *request, faro_region_t *local, uint64_t peers_region,
+                         size_t offset, size_t size);
 /* Fails a request that its target has refused. */
 void faro_transfer_refused(faro_request_t *request, faro_refusal_t refusal);
 

@@ -197,3 +197,21 @@ SERIAL_TEST(each_rank_orders_all_its_peers_in_its_own_way)
         ck_assert_int_le(++times_first[peers[0]], 8);
     }
 }
+
+SERIAL_TEST(neighbours_are_few_and_mutual_and_link_the_whole_job)
+{
+    for (int size = 2; size <= 70; size++) {
+        for (int rank = 0; rank < size; rank++) {
+            int count = 0;
+            int lower = 0;
+            for (int peer = 0; peer < size; peer++) {
+                const bool is_neighbour = faro_comm_is_neighbour(rank, size, peer);
+                ASSERT(is_neighbour == faro_comm_is_neighbour(peer, size, rank));
+                count += is_neighbour;
+                lower += is_neighbour && peer < rank;
+            }
+            ASSERT(!faro_comm_is_neighbour(rank, size, rank) && 1 << (count - 1) <= size);
+            ASSERT(rank == 0 || lower > 0); /* so a path leads to rank 0 */
+        }
+    }
+}

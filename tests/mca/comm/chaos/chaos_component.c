@@ -31,6 +31,7 @@ static faro_status_t chaos_init(faro_plugin_t *plugin, faro_comm_base_t *base,
     info->max_transfer_size = config->max_transfer;
     info->capabilities &= ~(uint64_t)(FARO_COMM_CAP_ONE_SIDED | FARO_COMM_CAP_DEVICE_MEMORY);
     info->capabilities |= config->device_memory ? FARO_COMM_CAP_DEVICE_MEMORY : 0;
+    info->capabilities |= config->claims_one_sided ? FARO_COMM_CAP_ONE_SIDED : 0;
     info->datatype_ops = NULL; /* they would be given this module in place of their own */
     chaos->info = *info;
     chaos->random = (uint64_t)config->seed << 20 ^ (uint64_t)info->rank;
@@ -41,7 +42,10 @@ static faro_status_t chaos_init(faro_plugin_t *plugin, faro_comm_base_t *base,
 static faro_status_t chaos_finalize(void *module, bool orderly)
 {
     chaos_t *chaos = module;
-    const faro_status_t status = chaos->next.finalize(chaos->next_module, orderly);
+    faro_status_t status = chaos->next.finalize(chaos->next_module, orderly);
+    if (orderly && chaos->registrations > 0) {
+        status = faro_fail(FARO_ERR_STATE, "comm/chaos still has registrations");
+    }
     faro_chaos_drop_parcels(chaos);
     free(chaos);
     return status;
@@ -90,6 +94,8 @@ static const faro_comm_ops_t ops = {
     .get = faro_chaos_get,
     .put = faro_chaos_put,
     .halt = chaos_halt,
+    .mem_register_access = faro_chaos_mem_register_access,
+    .max_key_size = CHAOS_KEY_SIZE,
 };
 
 #define ROW(field, kind, initial, text)                                                            \
@@ -103,6 +109,12 @@ static const faro_param_t params[] = {
     {ROW(max_transfer, FARO_PARAM_SIZE, "0", "The most in a one-sided get or put; 0 is no limit")},
     {ROW(one_sided, FARO_PARAM_BOOL, "0", "Do get and put directly, between ranks of one host")},
     {ROW(device_memory, FARO_PARAM_BOOL, "0", "Get and put the memory of accelerator/mock")},
+    {ROW(max_registrations, FARO_PARAM_INT, "0",
+         "The most registrations at a time; 0 is no limit")},
+    {ROW(early_put, FARO_PARAM_BOOL, "0",
+         "A put completes at once, and is written before the next packet")},
+    {ROW(leaks, FARO_PARAM_BOOL, "0", "Never free a registration")},
+    {ROW(claims_one_sided, FARO_PARAM_BOOL, "0", "Claim FARO_COMM_CAP_ONE_SIDED")},
     {ROW(threads, FARO_PARAM_ENUM, "any", "Which threads may enter"),
      .choices = (const char *const[]){"any", "serialized", "funneled", NULL}},
     {RATE(delay, "that are held back, so that later ones overtake them")},

@@ -112,6 +112,7 @@ static faro_status_t meddle(chaos_t *chaos, const faro_packet_t *packet, faro_co
 faro_status_t faro_chaos_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op)
 {
     chaos_t *chaos = module;
+    faro_chaos_write_late_puts(chaos);
     const chaos_config_t *config = chaos->config;
     if (packet->struct_size != sizeof *packet) {
         return faro_fail(FARO_ERR_INVALID, "comm/chaos was given a packet without its size");
