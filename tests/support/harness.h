@@ -139,6 +139,13 @@ bool test_launched(void);
 /* Whether the program was built with AddressSanitizer or ThreadSanitizer. */
 bool test_sanitized(void);
 
+/* The bytes in a line of /proc/self/status, such as the one that begins with "VmHWM:". */
+size_t test_process_size(const char *label);
+
+/* Forgets the peak of resident memory, and the heap that earlier tests left. Returns the new peak,
+ * or 0 where it cannot be measured. */
+size_t test_reset_peak(void);
+
 /* The number in an environment variable, or `fallback` if it is unset. */
 uint64_t test_env_number(const char *name, uint64_t fallback);
 

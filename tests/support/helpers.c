@@ -3,7 +3,9 @@
 #include "tests/support/runner.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -97,4 +99,30 @@ faro_options_t test_options(const faro_setting_t *settings)
 int test_local_ranks(void)
 {
     return test_launched() ? 1 : (int)test_env_number("FARO_TEST_RANKS", 1);
+}
+
+size_t test_process_size(const char *label)
+{
+    FILE *file = fopen("/proc/self/status", "r");
+    ASSERT(file != NULL);
+    char line[256] = "";
+    while (strncmp(line, label, strlen(label)) != 0) {
+        ASSERT_MSG(fgets(line, sizeof line, file) != NULL, "/proc/self/status has no %s", label);
+    }
+    ASSERT(fclose(file) == 0);
+    return strtoull(line + strlen(label), NULL, 10) * 1024;
+}
+
+size_t test_reset_peak(void)
+{
+    if (test_sanitized()) {
+        return 0;
+    }
+    malloc_trim(0);
+    FILE *file = fopen("/proc/self/clear_refs", "w");
+    if (file == NULL) {
+        return 0;
+    }
+    const bool is_written = fputs("5", file) >= 0;
+    return fclose(file) == 0 && is_written ? test_process_size("VmHWM:") : 0;
 }

@@ -3,9 +3,9 @@
 
 static const faro_param_t params[] = {
     {.name = "slab_size",
-     .default_value = "8M",
-     .help = "The unit in which shared memory is made, counted and recalled, rounded up to whole "
-             "pages. A larger block goes through the next component.",
+     .default_value = "2M",
+     .help = "The unit in which shared memory is made, rounded up to whole pages. A multiple of 2M "
+             "gets huge pages.",
      .type = FARO_PARAM_SIZE,
      .level = 5,
      .offset = offsetof(shm_config_t, slab_size),
@@ -15,7 +15,7 @@ static const faro_param_t params[] = {
      .default_value = "2M",
      .help = "Share memory with a peer once finished shuffles have sent it this much: fresh shared "
              "memory is slower than a copy, so a first shuffle does without. 0 shares from the "
-             "start.",
+             "start, and as much as is needed at once.",
      .type = FARO_PARAM_SIZE,
      .level = 4,
      .offset = offsetof(shm_config_t, threshold)},

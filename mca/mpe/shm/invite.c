@@ -1,13 +1,14 @@
-/* When a writer makes an arena for a peer, and what it does with the answer. */
+/* When a writer makes an arena for a peer, and how the two agree on it. */
 #include "shm.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
-void faro_shm_log_fallback(const shm_module_t *module, int peer, int length, const char *reason)
+void faro_shm_log_fallback(const shm_module_t *module, int rank, int length, const char *reason)
 {
     faro_plugin_log(module->plugin, FARO_LOG_STEP,
                     "shares no memory with rank %d, and falls back to the next component: %.*s",
-                    peer, length, reason);
+                    rank, length, reason);
 }
 
 /* An arena holds a descriptor, and the ranks of one process need one for every pair. The system
@@ -18,59 +19,95 @@ static bool leaves_enough_descriptors(int fd)
     return getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)fd < limit.rlim_cur / 2;
 }
 
-static faro_status_t invite(shm_module_t *module, int peer)
+/* Under the module's lock. */
+static faro_status_t create_arena(shm_peer_t *peer, faro_segment_address_t *address)
 {
-    shm_header_t header = {.kind = SHM_INVITE, .count = module->slab_size};
+    const shm_module_t *module = peer->module;
     const size_t size = module->share / module->slab_size * module->slab_size;
     if (size == 0) {
         return faro_fail(FARO_ERR_LIMIT, "memory_limit leaves less than mpe_shm_slab_size for it");
     }
     faro_segment_t segment;
-    shm_arena_t *arena;
-    faro_status_t status = faro_segment_create(size, &segment, &header.address);
-    if (status == FARO_OK && !leaves_enough_descriptors(segment.fd)) {
-        faro_segment_close(&segment);
-        status = faro_fail(FARO_ERR_LIMIT, "half of the file descriptors are in use (ulimit -n)");
-    }
-    if (status == FARO_OK) {
-        status = faro_shm_arena_create(module, peer, segment, module->slab_size, &arena);
-    }
+    const faro_status_t status = faro_segment_create(size, &segment, address);
     if (status != FARO_OK) {
         return status;
     }
-    pthread_mutex_lock(&module->lock);
-    module->peers[peer].outgoing = arena;
-    pthread_mutex_unlock(&module->lock);
-    return faro_shm_post(module, peer, &header, NULL);
+    if (!leaves_enough_descriptors(segment.fd)) {
+        faro_segment_close(&segment);
+        return faro_fail(FARO_ERR_LIMIT, "half of the file descriptors are in use (ulimit -n)");
+    }
+    return faro_shm_arena_open(module->buffers, segment, module->slab_size, &peer->outgoing);
 }
 
-void faro_shm_invite(void *arg)
+void faro_shm_invite(shm_module_t *module)
 {
-    shm_module_t *module = arg;
-    for (int rank = 0; rank < module->size; rank++) {
-        shm_peer_t *peer = &module->peers[rank];
-        pthread_mutex_lock(&module->lock);
+    pthread_mutex_lock(&module->lock);
+    for (shm_peer_t *peer = module->peers; peer != NULL; peer = peer->next) {
         peer->sent_before = peer->sent;
-        pthread_mutex_unlock(&module->lock);
-        if (rank != module->rank && !peer->is_invited && peer->sent >= module->threshold) {
-            peer->is_invited = true;
-            if (invite(module, rank) != FARO_OK) {
-                faro_shm_log_fallback(module, rank, -1, faro_error_message());
-            }
+        if (peer->is_invited || peer->is_lost || peer->sent < module->threshold) {
+            continue;
         }
+        peer->is_invited = true;
+        shm_header_t header = {.kind = SHM_INVITE, .count = module->slab_size};
+        const faro_status_t status = create_arena(peer, &header.address);
+        pthread_mutex_unlock(&module->lock);
+        if (status != FARO_OK || faro_shm_post(module, peer->rank, &header, NULL) != FARO_OK) {
+            faro_shm_log_fallback(module, peer->rank, -1, faro_error_message());
+        }
+        pthread_mutex_lock(&module->lock);
     }
+    pthread_mutex_unlock(&module->lock);
+}
+
+/* Under the module's lock. A reader with a smaller limit takes fewer slabs. */
+static faro_status_t attach(shm_module_t *module, const shm_header_t *header, int rank,
+                            size_t *slabs)
+{
+    shm_peer_t *peer = faro_shm_need_peer(module, rank);
+    const size_t slab_size = header->count;
+    const size_t size = shm_min(header->address.size, module->share);
+    if (peer == NULL) {
+        return faro_fail_no_memory("a peer of mpe/shm");
+    }
+    if (faro_shm_arena_is_open(&peer->incoming) || slab_size == 0 ||
+        slab_size % (size_t)getpagesize() != 0) {
+        return faro_fail(FARO_ERR_CORRUPT, "its invitation is not valid");
+    }
+    if (size < slab_size) {
+        return faro_fail(FARO_ERR_LIMIT, "its memory_limit leaves less than mpe_shm_slab_size");
+    }
+    faro_segment_t segment;
+    faro_status_t status =
+        faro_segment_attach(&header->address, size / slab_size * slab_size, false, &segment);
+    if (status != FARO_OK) {
+        return status;
+    }
+    status = faro_shm_arena_open(module->buffers, segment, slab_size, &peer->incoming);
+    *slabs = peer->incoming.num_slabs;
+    return status;
+}
+
+void faro_shm_on_invite(shm_module_t *module, const shm_header_t *header, int rank)
+{
+    size_t slabs = 0;
+    pthread_mutex_lock(&module->lock);
+    const faro_status_t status = attach(module, header, rank, &slabs);
+    pthread_mutex_unlock(&module->lock);
+
+    /* With no answer, the writer goes on without shared memory. */
+    const shm_header_t answer = {.kind = SHM_ANSWER, .count = slabs};
+    (void)faro_shm_post(module, rank, &answer, status == FARO_OK ? NULL : faro_error_message());
 }
 
 void faro_shm_on_answer(shm_module_t *module, const shm_header_t *header, const faro_am_t *message)
 {
-    shm_peer_t *peer = &module->peers[message->source];
-    if (peer->outgoing == NULL || peer->is_lost || header->count > peer->outgoing->num_slabs) {
-        return;
-    }
     pthread_mutex_lock(&module->lock);
-    peer->usable_slabs = header->count;
-    if (header->count == 0) {
-        faro_segment_close(&peer->outgoing->segment);
+    shm_peer_t *peer = faro_shm_find_peer(module, message->source);
+    if (peer != NULL && !peer->is_lost && header->count <= peer->outgoing.num_slabs) {
+        peer->usable_slabs = header->count;
+        if (header->count == 0) {
+            faro_shm_arena_close_if_unused(&peer->outgoing);
+        }
     }
     pthread_mutex_unlock(&module->lock);
     if (header->count == 0) {
@@ -78,6 +115,6 @@ void faro_shm_on_answer(shm_module_t *module, const shm_header_t *header, const 
                               message->data_size > 0 ? message->data : "");
     } else {
         faro_plugin_log(module->plugin, FARO_LOG_STEP, "shares up to %zu bytes with rank %d",
-                        peer->usable_slabs * module->slab_size, message->source);
+                        (size_t)header->count * module->slab_size, message->source);
     }
 }

@@ -1,126 +1,111 @@
-/* The writer's side of mpe/shm: cutting blocks from slabs, lending them, and recalling them. */
+/* The writer's side of mpe/shm: cutting blocks, and lending them. */
 #include "shm.h"
 
-enum { BLOCK_ALIGNMENT = 64 };
+#include <time.h>
 
-/* Cutting. The functions that are static hold the module's lock, but for the release function. */
+/* A block is populated before other memory gives way to it, so it must be small beside what a rank
+ * may take over its limit. */
+#define LARGEST_BLOCK ((size_t)8 << 20)
 
-/* A lost peer returns nothing, but may be alive and reading, so its slabs are neither erased nor
- * used again. The arena goes as a whole, and its memory lasts for as long as that peer maps it. */
-static void abandon_if_unused(shm_arena_t *arena)
+enum { PAYLOAD_ALIGNMENT = 64 };
+
+static int64_t now_ns(void)
 {
-    for (size_t i = 0; i < arena->num_slabs; i++) {
-        if (arena->slabs[i].views > 0) {
-            return;
-        }
-    }
-    for (size_t i = 0; i < arena->num_slabs; i++) {
-        faro_shm_slab_move(&arena->slabs[i], FARO_SPACE_ABSENT);
-    }
-    faro_segment_close(&arena->segment);
+    struct timespec now = {0};
+    (void)clock_gettime(CLOCK_MONOTONIC, &now); /* fails only for an unknown clock */
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static void settle(shm_slab_t *slab)
+static size_t offset_of(const shm_arena_t *arena, const void *data)
 {
-    shm_peer_t *peer = &slab->arena->module->peers[slab->arena->peer];
-    if (slab->views == 0 && slab->loans == 0) {
-        peer->open = peer->open == slab ? NULL : peer->open;
-        faro_shm_slab_move(slab, FARO_SPACE_IDLE);
-    }
-    if (peer->is_lost) {
-        peer->open = NULL;
-        abandon_if_unused(slab->arena);
-    }
+    return (uintptr_t)data - (uintptr_t)arena->segment.start;
 }
 
 static void release_block(void *data, size_t size, void *arg)
 {
-    (void)data;
-    (void)size;
-    shm_slab_t *slab = arg;
-    shm_module_t *module = slab->arena->module;
-    pthread_mutex_lock(&module->lock);
-    slab->views--;
-    settle(slab);
-    pthread_mutex_unlock(&module->lock);
-}
-
-/* An idle slab, or else an absent one. Shared memory grows with what earlier shuffles have sent, so
- * that one small shuffle does not make a large one pay for all of it. */
-static shm_slab_t *find_free_slab(const shm_module_t *module, const shm_peer_t *peer)
-{
-    const size_t earned =
-        module->threshold > 0 ? 2 * peer->sent_before / module->slab_size + 1 : SIZE_MAX;
-    shm_slab_t *absent = NULL;
-    for (size_t i = 0; i < peer->usable_slabs && i < earned; i++) {
-        shm_slab_t *slab = &peer->outgoing->slabs[i];
-        if (slab->space == FARO_SPACE_IDLE) {
-            return slab;
-        }
-        absent = absent == NULL && slab->space == FARO_SPACE_ABSENT ? slab : absent;
+    shm_peer_t *peer = arg;
+    shm_arena_t *arena = &peer->outgoing;
+    shm_pages_t pages;
+    pthread_mutex_lock(&peer->module->lock);
+    if (faro_shm_arena_locate(arena, offset_of(arena, data), size, &pages)) {
+        faro_shm_arena_release(arena, pages);
     }
-    return absent;
+    if (peer->is_lost || peer->module->base == NULL) {
+        faro_shm_arena_close_if_unused(arena);
+    }
+    pthread_mutex_unlock(&peer->module->lock);
 }
 
-/* It lets go of the lock meanwhile, and counts as a view so that the arena stays. */
-static faro_status_t populate(shm_module_t *module, shm_slab_t *slab)
+/* Shared memory grows with what earlier shuffles have sent, so that one small shuffle does not make
+ * a large one pay for all of it. */
+static size_t slabs_allowed(const shm_peer_t *peer)
 {
-    slab->views++;
-    pthread_mutex_unlock(&module->lock);
-    faro_memory_trim(module->buffers);
-    const faro_status_t status =
-        faro_segment_populate(&slab->arena->segment, faro_shm_slab_offset(slab), module->slab_size);
-    pthread_mutex_lock(&module->lock);
-    slab->views--;
-    return status;
+    const shm_module_t *module = peer->module;
+    return module->threshold > 0
+               ? shm_min(2 * peer->sent_before / module->slab_size + 1, peer->usable_slabs)
+               : peer->usable_slabs;
 }
 
-/* Where memory is short, shared blocks would only be recalled, so none are made. */
-static bool open_slab(shm_module_t *module, shm_peer_t *peer)
+/* Where memory is short, new slabs would only be trimmed again. */
+static bool may_grow(const shm_module_t *module, size_t size)
 {
-    shm_slab_t *slab = find_free_slab(module, peer);
-    if (slab == NULL || !faro_memory_has_room(module->buffers, 2 * module->slab_size)) {
+    const size_t margin = faro_memory_limit(module->buffers, FARO_MEMORY_HOST) / 4;
+    return faro_memory_has_room(module->buffers, size + margin) &&
+           (module->threshold == 0 || faro_shm_pace_allows_growth(&module->pace));
+}
+
+/* Under the module's lock. */
+static bool find_pages(shm_peer_t *peer, size_t size, shm_pages_t *pages)
+{
+    shm_module_t *module = peer->module;
+    if (peer->usable_slabs == 0 || !faro_memory_has_room(module->buffers, size) ||
+        !faro_shm_arena_find_free(&peer->outgoing, size, slabs_allowed(peer), pages)) {
         return false;
     }
-    const bool is_absent = slab->space == FARO_SPACE_ABSENT;
-    faro_shm_slab_move(slab, FARO_SPACE_USED);
-    if (is_absent && populate(module, slab) != FARO_OK) {
-        faro_shm_log_fallback(module, slab->arena->peer, -1, faro_error_message());
-        settle(slab);
-        faro_shm_slab_move(slab, FARO_SPACE_ABSENT);
+    const size_t growth = faro_shm_arena_unpopulated(&peer->outgoing, *pages);
+    if (growth == 0) {
+        return true;
+    }
+    if (!may_grow(module, growth)) {
+        return false;
+    }
+    module->pace.grown += growth;
+    if (faro_shm_arena_populate(&peer->outgoing, *pages) != FARO_OK) {
+        faro_shm_log_fallback(module, peer->rank, -1, faro_error_message());
         peer->usable_slabs = 0;
         return false;
     }
-    slab->filling++;
-    peer->open = slab;
-    peer->cut = 0;
     return true;
 }
 
 faro_status_t faro_shm_allocate(void *arg, int rank, size_t size, faro_buffer_t **block)
 {
     shm_module_t *module = arg;
-    shm_peer_t *peer = &module->peers[rank];
-    faro_status_t status = FARO_ERR_NOT_SUPPORTED;
-    if (size == 0 || size > module->slab_size) {
-        return status;
+    if (size == 0 || size > LARGEST_BLOCK || !faro_host_is_local(module->hosts, rank)) {
+        return FARO_ERR_NOT_SUPPORTED;
     }
     pthread_mutex_lock(&module->lock);
-    if ((peer->open != NULL && size <= module->slab_size - peer->cut) || open_slab(module, peer)) {
-        shm_slab_t *slab = peer->open;
-        char *data = slab->arena->segment.start + faro_shm_slab_offset(slab) + peer->cut;
-        status = faro_buffer_view(module->buffers, data, size, release_block, slab, block);
-        if (status == FARO_OK) {
-            peer->cut += (size + BLOCK_ALIGNMENT - 1) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT;
-            slab->views++;
-        }
-        settle(slab);
+    faro_shm_pace_add_block(&module->pace, size, now_ns());
+    const size_t grown = module->pace.grown;
+    shm_peer_t *peer = faro_shm_find_peer(module, rank);
+    shm_pages_t pages;
+    if (peer == NULL || !find_pages(peer, size, &pages)) {
+        pthread_mutex_unlock(&module->lock);
+        return FARO_ERR_NOT_SUPPORTED;
     }
+    char *data = peer->outgoing.segment.start + pages.first * peer->outgoing.page_size;
+    const faro_status_t status =
+        faro_buffer_view(module->buffers, data, size, release_block, peer, block);
+    if (status == FARO_OK) {
+        faro_shm_arena_use(&peer->outgoing, pages);
+    }
+    const bool has_grown = module->pace.grown > grown;
     pthread_mutex_unlock(&module->lock);
+    if (has_grown) {
+        faro_memory_trim(module->buffers);
+    }
     return status;
 }
-
-/* Lending. */
 
 static void on_lent(comm_engine_t *engine, faro_status_t status, void *op)
 {
@@ -128,127 +113,83 @@ static void on_lent(comm_engine_t *engine, faro_status_t status, void *op)
     faro_mpe_complete(op, status);
 }
 
-/* The slab that a payload lies in, or NULL. */
-static shm_slab_t *slab_of(const shm_peer_t *peer, const faro_chunk_t *chunk, size_t *offset)
+/* Under the module's lock. False unless the payload lies in the peer's arena, and is not on loan.
+ */
+static bool begin_loan(shm_peer_t *peer, const faro_chunk_t *chunk, size_t *offset,
+                       shm_pages_t *pages)
 {
-    if (peer->usable_slabs == 0 || chunk->payload_size == 0) {
-        return NULL;
+    shm_arena_t *arena = &peer->outgoing;
+    *offset = offset_of(arena, faro_buffer_data(chunk->payload));
+    if (peer->usable_slabs == 0 || *offset % PAYLOAD_ALIGNMENT != 0 ||
+        !faro_shm_arena_locate(arena, *offset, chunk->payload_size, pages) ||
+        shm_bitmap_find(arena->loans, arena->loans, *pages, true) != pages->end) {
+        return false;
     }
-    shm_arena_t *arena = peer->outgoing;
-    const size_t at = (uintptr_t)faro_buffer_data(chunk->payload) - (uintptr_t)arena->segment.start;
-    *offset = at % arena->slab_size;
-    return at < arena->segment.size ? &arena->slabs[at / arena->slab_size] : NULL;
+    shm_bitmap_fill(arena->loans, *pages, true);
+    return true;
 }
 
 faro_status_t faro_shm_send(void *arg, faro_parcel_t *parcel, faro_mpe_op_t *op)
 {
     shm_module_t *module = arg;
     faro_chunk_t *chunk = &parcel->chunk;
-    shm_peer_t *peer = &module->peers[chunk->peer];
-    shm_header_t header = {.kind = SHM_LEND,
-                           .block = {.envelope = parcel->envelope, .size = chunk->payload_size}};
     size_t offset = 0;
+    shm_pages_t pages;
 
     pthread_mutex_lock(&module->lock);
-    peer->sent += chunk->payload_size;
-    shm_slab_t *slab = slab_of(peer, chunk, &offset);
-    if (slab != NULL && slab->space == FARO_SPACE_USED) {
-        slab->loans++;
-        header.slab = (uint32_t)faro_shm_slab_number(slab);
-        header.count = slab->filling;
-        header.block.offset = offset;
-    } else {
-        slab = NULL; /* a block of a recalled slab is better copied than lent */
+    shm_peer_t *peer = chunk->payload_size > 0 ? faro_shm_need_peer(module, chunk->peer) : NULL;
+    if (peer != NULL) {
+        peer->sent += chunk->payload_size;
     }
+    const bool is_lent = peer != NULL && begin_loan(peer, chunk, &offset, &pages);
     pthread_mutex_unlock(&module->lock);
-    if (slab == NULL) {
+    if (!is_lent) {
         return FARO_ERR_NOT_SUPPORTED;
     }
 
+    const shm_header_t header = {.kind = SHM_LEND,
+                                 .block = {parcel->envelope, offset, chunk->payload_size}};
     chunk->path = FARO_PATH_IN_PLACE;
     const faro_status_t status = faro_mpe_post(module->base, chunk->peer, &header, sizeof header,
                                                chunk->metadata, chunk->metadata_size, on_lent, op);
     if (status != FARO_OK) {
         pthread_mutex_lock(&module->lock);
-        slab->loans--;
+        faro_shm_arena_end_loan(&peer->outgoing, pages);
         pthread_mutex_unlock(&module->lock);
     }
     return status;
 }
 
-void faro_shm_on_return(shm_module_t *module, const shm_header_t *header, int peer)
+static bool is_on_loan(const shm_arena_t *arena, shm_pages_t pages)
 {
-    shm_arena_t *arena = module->peers[peer].outgoing;
-    pthread_mutex_lock(&module->lock);
-    if (arena != NULL && !module->peers[peer].is_lost && header->slab < arena->num_slabs &&
-        header->count > 0 && header->count <= arena->slabs[header->slab].loans) {
-        arena->slabs[header->slab].loans -= header->count;
-        settle(&arena->slabs[header->slab]);
-    }
-    pthread_mutex_unlock(&module->lock);
+    return pages.first < pages.end && pages.end <= arena->end_of_use &&
+           shm_bitmap_find(arena->loans, arena->loans, pages, false) == pages.end;
 }
 
+void faro_shm_on_return(shm_module_t *module, const shm_header_t *header, int rank)
+{
+    pthread_mutex_lock(&module->lock);
+    shm_peer_t *peer = faro_shm_find_peer(module, rank);
+    for (size_t i = 0; peer != NULL && i < shm_min(header->count, SHM_RUNS_PER_RETURN); i++) {
+        if (is_on_loan(&peer->outgoing, header->runs[i])) {
+            faro_shm_arena_end_loan(&peer->outgoing, header->runs[i]);
+        }
+    }
+    pthread_mutex_unlock(&module->lock);
+    faro_memory_trim(module->buffers);
+}
+
+/* A lost peer returns nothing, but may be alive and reading. What it has stays on loan, and lasts
+ * for as long as it maps the arena. */
 void faro_shm_peer_lost(void *arg, int rank)
 {
     shm_module_t *module = arg;
-    shm_peer_t *peer = &module->peers[rank];
     pthread_mutex_lock(&module->lock);
-    peer->is_invited = true;
-    peer->usable_slabs = 0;
-    peer->is_lost = true;
-    peer->open = NULL;
-    if (peer->outgoing != NULL) {
-        abandon_if_unused(peer->outgoing);
+    shm_peer_t *peer = faro_shm_find_peer(module, rank);
+    if (peer != NULL) {
+        peer->is_lost = true;
+        peer->usable_slabs = 0;
+        faro_shm_arena_close_if_unused(&peer->outgoing);
     }
     pthread_mutex_unlock(&module->lock);
-}
-
-/* Recalling. */
-
-/* Marks lent slabs as leaving until `amount` bytes are; returns how many more are wanted. */
-static size_t mark_leaving(shm_module_t *module, shm_peer_t *peer, size_t amount)
-{
-    for (size_t i = 0; peer->outgoing != NULL && i < peer->outgoing->num_slabs && amount > 0; i++) {
-        shm_slab_t *slab = &peer->outgoing->slabs[i];
-        if (slab->space == FARO_SPACE_USED && slab->loans > 0) {
-            faro_shm_slab_move(slab, FARO_SPACE_LEAVING);
-            peer->open = peer->open == slab ? NULL : peer->open;
-            slab->is_recalled = true;
-            module->owes_recalls = true;
-        }
-        if (slab->space == FARO_SPACE_LEAVING) {
-            amount -= amount < module->slab_size ? amount : module->slab_size;
-        }
-    }
-    return amount;
-}
-
-/* Nothing is freed at once, but the manager knows that room is on its way. */
-size_t faro_shm_spill(faro_memory_kind_t kind, size_t amount, void *arg)
-{
-    shm_module_t *module = arg;
-    pthread_mutex_lock(&module->lock);
-    for (int peer = 0; peer < module->size && kind != FARO_MEMORY_DEVICE; peer++) {
-        amount = mark_leaving(module, &module->peers[peer], amount);
-    }
-    if (module->owes_recalls) {
-        faro_shm_schedule(module);
-    }
-    pthread_mutex_unlock(&module->lock);
-    return 0;
-}
-
-static bool take_recall(shm_slab_t *slab, shm_header_t *header)
-{
-    if (!slab->is_recalled) {
-        return false;
-    }
-    slab->is_recalled = false;
-    *header = (shm_header_t){.kind = SHM_RECALL, .count = slab->filling};
-    return slab->space == FARO_SPACE_LEAVING;
-}
-
-void faro_shm_send_recalls(shm_module_t *module)
-{
-    faro_shm_post_each(module, &module->owes_recalls, SHM_OUTGOING, take_recall);
 }

@@ -1,22 +1,24 @@
 /*
  * mpe/shm: ranks of one host read each other's blocks where they were written.
  *
- * A writer has one arena of shared memory for each reader. It cuts blocks, one after another, from
- * the arena's slabs. A slab counts in full against both sides while any block of it is in use.
+ * A writer has one arena of shared memory for each reader, and cuts blocks of whole pages from it.
  *
  *     writer                                       reader
  *     INVITE(address) ---------------------------> maps the arena
  *     <------------------------------------------- ANSWER(slabs, or why not)
- *     LEND(slab, offset) [metadata] -------------> the block goes to the inbox as it is
- *     RECALL(slab), under pressure --------------> copies or spills what it has of the slab
- *     <------------------------------------------- RETURN(slab, blocks), when it has none left
+ *     LEND(offset, size) [metadata] -------------> the block goes to the inbox as it is
+ *     <------------------------------------------- RETURN(pages), once it has been released
+ *
+ * A block counts against the rank that holds a buffer for it. What is on loan is idle memory to its
+ * writer, which can unmap it at any time. So a writer never needs its reader in order to make room.
  */
 #ifndef FARO_MPE_SHM_H
 #define FARO_MPE_SHM_H
 
-#include <faro/segment.h>
+#include "arena.h"
+#include "pace.h"
 
-#include <faro/buffer_plugin.h>
+#include <faro/hosts.h>
 #include <faro/mpe_plugin.h>
 
 #include <assert.h>
@@ -27,19 +29,13 @@ typedef struct shm_config {
     size_t threshold;
 } shm_config_t;
 
-typedef enum shm_kind {
-    SHM_INVITE = 1,
-    SHM_ANSWER = 2,
-    SHM_LEND = 3,
-    SHM_RECALL = 4,
-    SHM_RETURN = 5
-} shm_kind_t;
+typedef enum shm_kind { SHM_INVITE = 1, SHM_ANSWER = 2, SHM_LEND = 3, SHM_RETURN = 4 } shm_kind_t;
+
+enum { SHM_RUNS_PER_RETURN = 24 };
 
 typedef struct shm_header {
-    uint32_t kind;
-    uint32_t slab;
-    /* INVITE: the slab size. ANSWER: slabs. LEND, RECALL: which filling of the slab is meant.
-     * RETURN: blocks. */
+    uint64_t kind;
+    /* INVITE: the slab size. ANSWER: slabs. RETURN: runs. */
     uint64_t count;
     union {
         faro_segment_address_t address;
@@ -48,64 +44,46 @@ typedef struct shm_header {
             uint64_t offset;
             uint64_t size;
         } block;
+        shm_pages_t runs[SHM_RUNS_PER_RETURN];
     };
 } shm_header_t;
 
 static_assert(sizeof(shm_header_t) <= FARO_MPE_MAX_HEADER, "a message is one header");
 
-/* The same for a writer and a reader. */
-typedef struct shm_slab {
-    struct shm_arena *arena;
-    faro_space_t space;
-    uint64_t filling; /* how often it has been started afresh */
-    size_t views;     /* buffers of this process that lie in it */
-    size_t loans;     /* blocks that were lent, and that the writer has not been told are back */
-    /* In a writer, a RECALL is to be sent. In a reader, one has come. */
-    bool is_recalled;
-} shm_slab_t;
-
-typedef struct shm_arena {
-    struct shm_module *module;
-    int peer;
-    faro_segment_t segment;
-    size_t slab_size;
-    size_t num_slabs;
-    shm_slab_t slabs[];
-} shm_arena_t;
-
+/* A rank of this host that this one has written to or heard from. */
 typedef struct shm_peer {
-    /* For blocks to the peer, and from it. */
-    shm_arena_t *outgoing;
-    shm_arena_t *incoming;
+    struct shm_module *module;
+    struct shm_peer *next;
+    int rank;
 
+    /* For blocks to the peer. Its `loans` are the pages that the peer has not returned. */
+    shm_arena_t outgoing;
     bool is_invited;
     bool is_lost;
-    size_t usable_slabs; /* of `outgoing`; 0 until the peer has agreed, and once it is lost */
-    shm_slab_t *open;    /* from which blocks are being cut */
-    size_t cut;
-
+    size_t usable_slabs; /* 0 until the peer has agreed, and once it is lost */
     size_t sent;
     size_t sent_before; /* by shuffles that have ended */
+
+    /* For blocks from the peer. Its `loans` are the pages that are ready to be returned. */
+    shm_arena_t incoming;
+    size_t pages_to_return;
 } shm_peer_t;
 
 typedef struct shm_module {
     faro_plugin_t *plugin;
-    faro_mpe_base_t *base; /* NULL after finalize */
     faro_buffer_manager_t *buffers;
+    const faro_host_map_t *hosts;
     size_t slab_size;
     size_t threshold;
     size_t share; /* the most that one arena may hold */
-    int rank;
-    int size;
 
-    /* Guards the peers and their arenas. Buffers are released under any lock of the library's, so
-     * nothing that takes the engine's lock, or may spill or trim, is called under this one. */
+    /* Guards all that follows. Buffers are released under any lock of the library's, so nothing
+     * that takes the engine's lock, or may spill or trim, is called under this one. */
     pthread_mutex_t lock;
-    /* What `progress` has to do. */
-    bool owes_returns;
-    bool owes_recalls;
-    bool has_recalls;
-    shm_peer_t peers[];
+    faro_mpe_base_t *base; /* NULL after finalize */
+    shm_pace_t pace;
+    shm_peer_t *peers;   /* a list, to which peers are only added, at its head */
+    void *peers_by_rank; /* a tsearch tree */
 } shm_module_t;
 
 /* module.c */
@@ -113,52 +91,33 @@ typedef struct shm_module {
 extern const faro_mpe_ops_t faro_mpe_shm_ops;
 void faro_mpe_shm_close(faro_plugin_t *plugin);
 
-/* Takes the segment, whatever it returns. */
-faro_status_t faro_shm_arena_create(shm_module_t *module, int peer, faro_segment_t segment,
-                                    size_t slab_size, shm_arena_t **arena);
-/* These two need the module's lock. */
-void faro_shm_slab_move(shm_slab_t *slab, faro_space_t space);
-void faro_shm_schedule(const shm_module_t *module);
-faro_status_t faro_shm_post(const shm_module_t *module, int peer, const shm_header_t *header,
+/* These two need the module's lock. The second gives NULL for a rank on another host, and if there
+ * is no memory. */
+shm_peer_t *faro_shm_find_peer(const shm_module_t *module, int rank);
+shm_peer_t *faro_shm_need_peer(shm_module_t *module, int rank);
+
+faro_status_t faro_shm_post(const shm_module_t *module, int rank, const shm_header_t *header,
                             const char *text);
-
-/* If `*is_owed`, clears it, and posts what `take` makes of each slab on one side. `take` holds the
- * module's lock, and says whether there is a message. */
-typedef enum shm_side { SHM_OUTGOING, SHM_INCOMING } shm_side_t;
-void faro_shm_post_each(shm_module_t *module, bool *is_owed, shm_side_t side,
-                        bool (*take)(shm_slab_t *slab, shm_header_t *header));
-
-static inline size_t faro_shm_slab_number(const shm_slab_t *slab)
-{
-    return (size_t)(slab - slab->arena->slabs);
-}
-
-static inline size_t faro_shm_slab_offset(const shm_slab_t *slab)
-{
-    return faro_shm_slab_number(slab) * slab->arena->slab_size;
-}
 
 /* invite.c */
 
-void faro_shm_invite(void *arg);
+/* Invites the peers that finished shuffles have sent enough. */
+void faro_shm_invite(shm_module_t *module);
+void faro_shm_on_invite(shm_module_t *module, const shm_header_t *header, int rank);
 void faro_shm_on_answer(shm_module_t *module, const shm_header_t *header, const faro_am_t *message);
 /* A negative `length` takes all of `reason`. */
-void faro_shm_log_fallback(const shm_module_t *module, int peer, int length, const char *reason);
+void faro_shm_log_fallback(const shm_module_t *module, int rank, int length, const char *reason);
 
 /* lender.c */
 
 faro_status_t faro_shm_allocate(void *arg, int rank, size_t size, faro_buffer_t **block);
 faro_status_t faro_shm_send(void *arg, faro_parcel_t *parcel, faro_mpe_op_t *op);
+void faro_shm_on_return(shm_module_t *module, const shm_header_t *header, int rank);
 void faro_shm_peer_lost(void *arg, int rank);
-size_t faro_shm_spill(faro_memory_kind_t kind, size_t amount, void *arg);
-void faro_shm_send_recalls(shm_module_t *module);
-void faro_shm_on_return(shm_module_t *module, const shm_header_t *header, int peer);
 
 /* borrower.c */
 
-void faro_shm_on_invite(shm_module_t *module, const shm_header_t *header, int peer);
 void faro_shm_on_lend(shm_module_t *module, const shm_header_t *header, const faro_am_t *message);
-void faro_shm_on_recall(shm_module_t *module, const shm_header_t *header, int peer);
-void faro_shm_send_returns(shm_module_t *module);
+void faro_shm_send_returns(void *arg);
 
 #endif

@@ -1,4 +1,5 @@
 /* When mpe/shm hands blocks over in place, and when it leaves them to the next component. */
+#include "mca/mpe/shm/pace.h"
 #include "tests/mca/mpe/support.h"
 
 #include <faro/segment.h>
@@ -62,12 +63,14 @@ RANK_TEST_AS(blocks_of_thousands_of_partitions_travel_in_place_too, .ranks = "2"
     ck_assert_int_gt(paths.in_place, paths.copied);
 }
 
-/* The values are the defaults. */
-RANK_TEST_AS(a_first_shuffle_makes_no_shared_memory_and_the_second_does, .ranks = "2",
-             SHARING({"mpe_shm_threshold", "2M"}, {"mpe_shm_slab_size", "8M"}))
+/* The value is the default. */
+RANK_TEST_AS(a_first_shuffle_makes_no_shared_memory_and_later_ones_do, .ranks = "2",
+             SHARING({"mpe_shm_threshold", "2M"}))
 {
-    expect_all_copied(ctx, one_way(1000, 4000));
-    expect_all_in_place(ctx, one_way(1000, 4000));
+    expect_all_copied(ctx, one_way(700, 4000));
+    ck_assert_int_gt(run_counted(ctx, one_way(700, 4000)).in_place, 0);
+    (void)run_counted(ctx, one_way(700, 4000));
+    expect_all_in_place(ctx, one_way(700, 4000));
 }
 
 RANK_TEST_AS(small_shuffles_add_up_to_the_threshold, .ranks = "2",
@@ -85,24 +88,48 @@ RANK_TEST_AS(shared_memory_grows_with_what_earlier_shuffles_sent, .ranks = "2",
     expect_all_copied(ctx, one_way(300, 4000));
     const paths_t paths = run_counted(ctx, one_way(4000, 4000));
     ASSERT(paths.in_place > 0 && paths.copied > paths.in_place);
-    expect_all_in_place(ctx, one_way(4000, 4000));
 }
 
-RANK_TEST_AS(a_block_larger_than_a_slab_goes_through_the_next_component, .ranks = "2",
+/* Asks for 64 blocks of 1 MiB, each of which takes `block_ms` to fill, and `growth_ms` more if it
+ * is made of new shared memory. Returns how many were. */
+static size_t pace_shuffle(shm_pace_t *pace, int64_t block_ms, int64_t growth_ms)
+{
+    int64_t now_ms = 0;
+    for (int block = 0; block < 64; block++, now_ms += block_ms) {
+        faro_shm_pace_add_block(pace, FARO_MIB, now_ms * FARO_NS_PER_MS);
+        if (growth_ms > 0 && faro_shm_pace_allows_growth(pace)) {
+            pace->grown += FARO_MIB;
+            now_ms += growth_ms;
+        }
+    }
+    const size_t grown = pace->grown / FARO_MIB;
+    faro_shm_pace_end_shuffle(pace);
+    return grown;
+}
+
+SERIAL_TEST(a_shuffle_spends_on_shared_memory_what_it_gains_on_the_first)
+{
+    shm_pace_t pace = {0};
+    pace_shuffle(&pace, 10, 0);
+    ck_assert_uint_eq(pace_shuffle(&pace, 6, 3), 64);
+    ck_assert_uint_eq(pace_shuffle(&pace, 6, 16), 16);
+    ck_assert_uint_eq(pace_shuffle(&pace, 20, 16), 4);
+}
+
+RANK_TEST_AS(a_block_may_span_slabs_but_a_huge_one_goes_through_the_next_component, .ranks = "2",
              AT_ONCE("1M"))
 {
-    expect_all_copied(ctx, one_way(3, FARO_MIB));
-    expect_all_in_place(ctx, one_way(3, FARO_MIB - 100));
+    expect_all_copied(ctx, one_way(2, 8 * FARO_MIB));
+    expect_all_in_place(ctx, one_way(3, 3 * FARO_MIB));
 }
 
 /* Together the rounds are more than the arena, which is a quarter of the limit. */
-RANK_TEST_AS(slabs_that_have_been_read_come_back_and_are_used_again, .ranks = "2", AT_ONCE("2M"))
+RANK_TEST_AS(blocks_that_have_been_read_come_back_and_are_used_again, .ranks = "2", AT_ONCE("2M"))
 {
     for (uint64_t round = 0; round < 12; round++) {
         workload_t workload = one_way(2000, 4000);
         workload.salt = round;
         expect_all_in_place(ctx, workload);
-        PROGRESS_UNTIL(ctx, memory_used(ctx) == 0);
     }
 }
 
@@ -129,7 +156,7 @@ RANK_TEST_AS(shm_named_alone_passes_what_it_cannot_carry_to_the_next_component, 
 {
     ASSERT_CONTAINS(faro_components(ctx), "mpe/shm, mpe/tag");
     expect_all_in_place(ctx, one_way(100, 4000));
-    expect_all_copied(ctx, one_way(1, 2 * FARO_MIB));
+    expect_all_copied(ctx, one_way(1, 8 * FARO_MIB));
 }
 
 RANK_TEST_AS(tag_named_alone_shares_no_memory, .ranks = "2",

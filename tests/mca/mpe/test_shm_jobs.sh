@@ -40,11 +40,21 @@ ranks_in_separate_namespaces_fall_back() {
     expect_fallback "they are in separate namespaces"
 }
 
-ranks_with_different_host_names_fall_back() {
+a_rank_makes_no_shared_memory_for_one_on_another_host() {
     needs_ucx
     needs_privilege unshare --uts hostname other
     run launch -n 2 -e ucx unshare --uts sh -c 'hostname "host$PMIX_RANK" && exec "$0" copied' "$job"
-    expect_fallback "they are on different hosts"
+    expect_success
+    expect_in stderr "other ranks on this host: 0"
+    expect_not_in stderr "shares"
+}
+
+# Rank 1 has a quarter of rank 0's limit.
+ranks_whose_limits_differ_share_what_the_smaller_allows() {
+    needs_ucx
+    run launch -n 2 -e ucx sh -c 'FARO_MCA_memory_limit=$((256 >> 2 * PMIX_RANK))M exec "$0" in_place' "$job"
+    expect_success
+    expect_in stderr "shares up to 16777216 bytes with rank 0" "shares up to 16777216 bytes with rank 1"
 }
 
 a_file_size_limit_falls_back_and_raises_no_signal() {
@@ -125,7 +135,8 @@ no_other_user_can_open_shared_memory() {
 tap_test processes_of_one_host_share_memory_and_say_so
 tap_test ranks_in_separate_namespaces_fall_back --ipc
 tap_test ranks_in_separate_namespaces_fall_back --pid --fork --mount-proc
-tap_test ranks_with_different_host_names_fall_back
+tap_test a_rank_makes_no_shared_memory_for_one_on_another_host
+tap_test ranks_whose_limits_differ_share_what_the_smaller_allows
 tap_test a_file_size_limit_falls_back_and_raises_no_signal
 tap_test a_memory_limit_too_small_for_a_slab_falls_back
 tap_test a_fallback_is_silent_by_default

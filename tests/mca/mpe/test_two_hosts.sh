@@ -29,6 +29,7 @@ memory_is_shared_within_a_host_and_the_output_is_that_of_one_rank() {
 
     sed -n 's/.*rank \([0-3]\)\b.*shares up to .* with rank /\1 /p' stderr | sort >sharers
     printf '%s\n' "0 1" "1 0" "2 3" "3 2" | diff - sharers
+    expect_not_in stderr "shares no memory"
 }
 
 shuffles_of_every_shape_arrive() {
