@@ -52,11 +52,8 @@ void layout_rewind(layout_t *layout, unsigned char *send)
     }
 }
 
-void layout_fill(layout_t *layout, const workload_t *workload, unsigned char *send)
+WORKLOAD_INLINE void fill(size_t size, const workload_t *workload, unsigned char **places)
 {
-    layout_rewind(layout, send);
-    unsigned char **const places = layout->places;
-    const size_t size = workload->message_size;
     cursor_t cursor = cursor_start(workload);
     for (size_t left = workload->messages; left > 0; left--) {
         cursor_advance(&cursor);
@@ -66,10 +63,15 @@ void layout_fill(layout_t *layout, const workload_t *workload, unsigned char *se
     }
 }
 
-void layout_read_share(const layout_t *layout, int owner, const unsigned char *share,
-                       tally_t *tally)
+WORKLOAD_TUNED void layout_fill(layout_t *layout, const workload_t *workload, unsigned char *send)
 {
-    const size_t size = layout->message_size;
+    layout_rewind(layout, send);
+    WORKLOAD_WITH_SIZE(fill, workload->message_size, workload, layout->places);
+}
+
+WORKLOAD_INLINE void read_share(size_t size, const layout_t *layout, int owner,
+                                const unsigned char *share, tally_t *tally)
+{
     tally_t read = *tally;
     for (size_t partition = (size_t)owner; partition < layout->partitions;
          partition += (size_t)layout->ranks) {
@@ -79,6 +81,12 @@ void layout_read_share(const layout_t *layout, int owner, const unsigned char *s
         }
     }
     *tally = read;
+}
+
+WORKLOAD_TUNED void layout_read_share(const layout_t *layout, int owner, const unsigned char *share,
+                                      tally_t *tally)
+{
+    WORKLOAD_WITH_SIZE(read_share, layout->message_size, layout, owner, share, tally);
 }
 
 void layout_read_received(const layout_t *layout, int owner, const unsigned char *received,

@@ -11,6 +11,7 @@ typedef struct trial {
     layout_t *layout;
     unsigned char *send;
     unsigned char *receive;
+    size_t step_size; /* for a method that reads as it goes: about how much it writes in between */
     /* If not NULL, Faro calls it between the finish and the reading. */
     faro_status_t (*at_finish)(job_t *job, void *arg);
     void *arg;
@@ -36,8 +37,11 @@ faro_status_t method_time(const method_t *method, const trial_t *trial, timing_t
 extern const method_t method_faro;
 /* Writes and reads, moving nothing. */
 extern const method_t method_local;
-/* MPI_Alltoallv at its best: written straight into the send buffer, with the sizes known. */
+/* One MPI_Alltoallv, written straight into the send buffer, with the sizes known. */
 extern const method_t method_alltoallv;
+/* The same in steps that stay in cache, each of which exchanges its sizes and is read at once. Only
+ * for a workload with no skew. */
+extern const method_t method_steps;
 /* A malloc for each message, then pack, exchange the sizes, and MPI_Alltoallv. */
 extern const method_t method_packed;
 /* A metadata message and a payload message for each. */

@@ -1,4 +1,5 @@
-/* The two baselines on MPI_Alltoallv: at its best, and as a program with loose messages uses it. */
+/* The baselines on MPI_Alltoallv: at once, in steps, and as a program with loose messages uses it.
+ */
 #include "tools/faro_bench/method.h"
 
 #include <limits.h>
@@ -42,6 +43,38 @@ static faro_status_t run_alltoallv(const trial_t *trial, tally_t *tally)
 {
     layout_fill(trial->layout, &trial->workload, trial->send);
     return exchange_and_read(trial, true, tally);
+}
+
+/* Runs `count` steps of the trial's workload, and moves its keys past them. */
+static faro_status_t run_equal_steps(trial_t *step, size_t count, tally_t *tally)
+{
+    layout_t layout;
+    faro_status_t status = layout_create(&step->workload, step->job->size, &layout);
+    if (status != FARO_OK) {
+        return status;
+    }
+    step->layout = &layout;
+    for (; count > 0 && status == FARO_OK; count--) {
+        layout_fill(&layout, &step->workload, step->send);
+        status = exchange_and_read(step, false, tally);
+        step->workload.first_key += step->workload.messages * WORKLOAD_KEY_STEP;
+    }
+    step->layout = NULL;
+    layout_destroy(&layout);
+    return status;
+}
+
+/* A step deals whole rounds of the partitions, so all but the last have one layout. */
+static faro_status_t run_steps(const trial_t *trial, tally_t *tally)
+{
+    const workload_t *whole = &trial->workload;
+    const size_t messages = workload_messages_in_step(whole, trial->step_size);
+    trial_t step = *trial;
+    step.workload.messages = messages;
+    const faro_status_t status = run_equal_steps(&step, whole->messages / messages, tally);
+    step.workload.messages = whole->messages % messages;
+    return status == FARO_OK && step.workload.messages > 0 ? run_equal_steps(&step, 1, tally)
+                                                           : status;
 }
 
 /* Returns how many messages it could allocate. */
@@ -104,4 +137,5 @@ static faro_status_t run_packed(const trial_t *trial, tally_t *tally)
 }
 
 const method_t method_alltoallv = {.name = "alltoallv", .needs_mpi = true, .run = run_alltoallv};
+const method_t method_steps = {.name = "steps", .needs_mpi = true, .run = run_steps};
 const method_t method_packed = {.name = "packed", .needs_mpi = true, .run = run_packed};

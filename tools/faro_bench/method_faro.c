@@ -2,10 +2,9 @@
 #include "tools/faro_bench/method.h"
 
 /* Inlined twice, so that neither way to reserve pays for a test of `writer`. */
-WORKLOAD_INLINE faro_status_t write_messages(const workload_t *workload, faro_shuffler_t *shuffler,
-                                             faro_writer_t *writer)
+WORKLOAD_INLINE faro_status_t write_messages(size_t size, const workload_t *workload,
+                                             faro_shuffler_t *shuffler, faro_writer_t *writer)
 {
-    const size_t size = workload->message_size;
     cursor_t cursor = cursor_start(workload);
     for (size_t left = workload->messages; left > 0; left--) {
         cursor_advance(&cursor);
@@ -25,7 +24,7 @@ WORKLOAD_INLINE faro_status_t write_messages(const workload_t *workload, faro_sh
     return FARO_OK;
 }
 
-static faro_status_t write_all(const trial_t *trial, faro_shuffler_t *shuffler)
+WORKLOAD_TUNED static faro_status_t write_all(const trial_t *trial, faro_shuffler_t *shuffler)
 {
     faro_writer_t *writer = NULL;
     if (trial->job->options->explicit_writer) {
@@ -34,11 +33,20 @@ static faro_status_t write_all(const trial_t *trial, faro_shuffler_t *shuffler)
             return status;
         }
     }
-    return writer != NULL ? write_messages(&trial->workload, shuffler, writer)
-                          : write_messages(&trial->workload, shuffler, NULL);
+    const workload_t *workload = &trial->workload;
+    const size_t size = workload->message_size;
+    return writer != NULL ? WORKLOAD_WITH_SIZE(write_messages, size, workload, shuffler, writer)
+                          : WORKLOAD_WITH_SIZE(write_messages, size, workload, shuffler, NULL);
 }
 
-static faro_status_t read_partition(faro_shuffler_t *shuffler, uint32_t partition, tally_t *tally)
+WORKLOAD_INLINE void read_payload(size_t size, const void *payload, uint32_t partition,
+                                  tally_t *tally)
+{
+    message_read(payload, size, partition, tally);
+}
+
+WORKLOAD_TUNED static faro_status_t read_partition(faro_shuffler_t *shuffler, uint32_t partition,
+                                                   tally_t *tally)
 {
     faro_reader_t *reader;
     faro_status_t status = faro_shuffler_extract(shuffler, partition, &reader);
@@ -48,7 +56,7 @@ static faro_status_t read_partition(faro_shuffler_t *shuffler, uint32_t partitio
     tally_t read = *tally;
     faro_message_t message;
     while ((status = faro_reader_next(reader, &message)) == FARO_OK) {
-        message_read(message.payload, message.payload_size, partition, &read);
+        WORKLOAD_WITH_SIZE(read_payload, message.payload_size, message.payload, partition, &read);
     }
     *tally = read;
     faro_reader_close(reader);

@@ -4,6 +4,7 @@
 #include "tools/faro_bench/mpi_world.h"
 
 const method_t method_alltoallv = {.name = "alltoallv", .needs_mpi = true};
+const method_t method_steps = {.name = "steps", .needs_mpi = true};
 const method_t method_packed = {.name = "packed", .needs_mpi = true};
 const method_t method_pairs = {.name = "pairs", .needs_mpi = true};
 

@@ -16,7 +16,7 @@ const char *const command_names[NUM_COMMANDS] = {"shuffle", "engine", "scale", "
 
 /* What each command compares. Those of shuffle are in the order of method_id_t. */
 static const char *const method_names[NUM_COMMANDS][NUM_METHODS] = {
-    [COMMAND_SHUFFLE] = {"faro", "local", "alltoallv", "packed", "pairs"},
+    [COMMAND_SHUFFLE] = {"faro", "local", "alltoallv", "steps", "packed", "pairs"},
     [COMMAND_ENGINE] = {"faro", "mpi", "ucp", "ucp-multi"},
     [COMMAND_SCALE] = {"faro"},
     [COMMAND_SPILL] = {"faro", "file"},
@@ -59,6 +59,8 @@ enum {
     X(BASELINES_FIRST, "baselines-first", no_argument, SHUFFLE)                                    \
     X(MEMORY, "memory", required_argument, SHUFFLE)                                                \
     X(COLD, "cold", no_argument, SHUFFLE)                                                          \
+    X(SEQUENCE, "sequence", required_argument, SHUFFLE)                                            \
+    X(PEERS, "peers", required_argument, SCALE)                                                    \
     X(RANKS, "ranks", required_argument, SCALE)                                                    \
     X(LIMIT, "limit", required_argument, SPILL)                                                    \
     X(FACTORS, "factors", required_argument, SPILL)                                                \
@@ -85,7 +87,7 @@ static faro_status_t parse_baselines(const char *text, unsigned *baselines)
             1U << find_name(method_names[COMMAND_SHUFFLE], NUM_METHODS, text, length);
         if (!(bit & ALL_BASELINES)) {
             return faro_fail(FARO_ERR_INVALID,
-                             "expected all, none, or some of local,alltoallv,packed,pairs");
+                             "expected all, none, or some of local,alltoallv,steps,packed,pairs");
         }
         *baselines |= bit;
         text += length;
@@ -128,6 +130,10 @@ static faro_status_t take_value(option_id_t id, const char *text, options_t *opt
         return parse_number(text, 0, MAX_COUNT, &options->warmups);
     case OPTION_THREADS:
         return parse_number(text, 1, MAX_THREADS, &options->threads);
+    case OPTION_SEQUENCE:
+        return parse_number(text, 1, MAX_COUNT, &options->sequence);
+    case OPTION_PEERS:
+        return parse_number(text, 1, MAX_THREADS, &options->peers);
     case OPTION_BYTES:
         return parse_number(text, 1, MAX_BYTES, &options->bytes);
     case OPTION_LIMIT:
@@ -215,6 +221,11 @@ static faro_status_t check_together(options_t *options, unsigned given)
     if (options->on_device && options->baselines != 0 && options->baselines != ALL_BASELINES) {
         return faro_fail(FARO_ERR_INVALID,
                          "--memory device has baselines of its own: --baselines is all or none");
+    }
+    if (options->sequence > 0 && (several || options->cold || options->on_device)) {
+        return faro_fail(FARO_ERR_INVALID,
+                         "with --sequence, give --sizes one size, at most one "
+                         "partition count, and neither --cold nor --memory device");
     }
     if (options->cold) {
         if (several || given & (1U << OPTION_REPETITIONS | 1U << OPTION_WARMUPS)) {

@@ -17,6 +17,7 @@ typedef enum method_id {
     METHOD_FARO,
     METHOD_LOCAL,
     METHOD_ALLTOALLV,
+    METHOD_STEPS,
     METHOD_PACKED,
     METHOD_PAIRS,
     NUM_METHODS
@@ -37,6 +38,8 @@ typedef struct options {
     size_t repetitions;
     size_t warmups;
     size_t threads;
+    size_t sequence; /* 0: not asked for */
+    size_t peers;    /* 0: all ranks */
     bool help, version, json;
     bool baselines_first;
     bool cold;

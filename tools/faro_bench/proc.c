@@ -1,7 +1,9 @@
 /* Reading the kernel's tables of "key: value" lines. */
 #include "tools/faro_bench/proc.h"
 
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 const char *proc_lookup(const char *path, const char *key, char line[PROC_LINE])
@@ -20,4 +22,20 @@ const char *proc_lookup(const char *path, const char *key, char line[PROC_LINE])
     }
     (void)fclose(file);
     return value;
+}
+
+double proc_own_size(const char *key)
+{
+    char line[PROC_LINE];
+    const char *kib = proc_lookup("/proc/self/status", key, line);
+    return kib != NULL ? strtod(kib, NULL) * 1024 : NAN;
+}
+
+void proc_forget_peak(void)
+{
+    FILE *file = fopen("/proc/self/clear_refs", "we");
+    if (file != NULL) {
+        fputs("5", file);
+        (void)fclose(file);
+    }
 }

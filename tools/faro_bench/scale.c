@@ -1,10 +1,12 @@
 /*
  * faro_bench scale: what a rank costs as the job grows, with ranks that are threads.
  *
- * Each job starts, and shuffles one small message from every rank to every rank. Rank 0 measures
- * the process while all the others are parked outside Faro, and the figures are for one rank.
+ * Each job starts, and shuffles one small message from every rank to each of its peers. Rank 0
+ * measures the process while all the others are parked outside Faro, and the figures are for one
+ * rank.
  */
 #include "tools/faro_bench/method.h"
+#include "tools/faro_bench/proc.h"
 
 #include <malloc.h>
 #include <pthread.h>
@@ -21,6 +23,7 @@ typedef struct survey {
     /* Of all ranks together; only rank 0 writes them. */
     double startup_seconds, context_heap, shuffle_heap;
     double idle_seconds; /* of one call */
+    double packets[2];   /* of the rank that sent most: at start-up, and in the shuffle */
 } survey_t;
 
 /* What malloc has handed out. That takes in small buffers, but not the pools' mapped blocks. */
@@ -74,19 +77,33 @@ static double packets_sent(const job_t *job)
     return (double)job->engine->packets_sent(job->engine);
 }
 
-static void report_survey(const job_t *job, const survey_t *survey, const double packets[2])
+static void report_survey(report_t *report, const survey_t *survey, double seconds)
 {
-    const double ranks = job->size;
+    const double ranks = (double)survey->ranks;
     const field_t row[] = {
         field_count("ranks", survey->ranks),
         field_real("startup_us", 1, survey->startup_seconds / ranks * 1e6),
-        field_real("startup_packets", 0, packets[0]),
+        field_real("startup_packets", 0, survey->packets[0]),
         field_real("context_bytes", 0, survey->context_heap / ranks),
-        field_real("shuffle_packets", 0, packets[1]),
+        field_real("shuffle_packets", 0, survey->packets[1]),
         field_real("shuffle_bytes", 0, survey->shuffle_heap / ranks),
         field_real("idle_progress_ns", 1, survey->idle_seconds * 1e9),
+        field_real("job_seconds", 2, seconds),
+        field_real("job_peak_mib", 0, proc_own_size("VmHWM") / MIB),
     };
-    report_row(job->report, COUNT_OF(row), row);
+    report_row(report, COUNT_OF(row), row);
+}
+
+/* With few peers, they lie across the job from the rank. */
+static workload_t make_workload(job_t *job)
+{
+    const size_t ranks = (size_t)job->size;
+    const size_t peers =
+        job->options->peers > 0 && job->options->peers < ranks ? job->options->peers : ranks;
+    workload_t workload = workload_make(job, MESSAGE_SIZE * peers, MESSAGE_SIZE, 0);
+    workload.first_partition = (uint32_t)(((size_t)job->rank + ranks / 2) % ranks);
+    workload_renew(&workload, job);
+    return workload;
 }
 
 static faro_status_t run_rank(job_t *job, void *arg)
@@ -98,8 +115,7 @@ static faro_status_t run_rank(job_t *job, void *arg)
     while_parked(job, survey, measure_start);
 
     /* No collective may come between the counts, so this is not a run of method_time. */
-    workload_t workload = workload_make(job, MESSAGE_SIZE * survey->ranks, MESSAGE_SIZE, 0);
-    workload_renew(&workload, job);
+    const workload_t workload = make_workload(job);
     const trial_t trial = {.job = job,
                            .workload = workload_for(&workload, job, method_faro.name),
                            .at_finish = at_finish,
@@ -114,8 +130,8 @@ static faro_status_t run_rank(job_t *job, void *arg)
     if (status == FARO_OK) {
         status = workload_verify(&workload, job, method_faro.name, read);
     }
-    if (status == FARO_OK) {
-        report_survey(job, survey, packets);
+    if (job->rank == 0) {
+        memcpy(survey->packets, packets, sizeof packets);
     }
     return status;
 }
@@ -127,10 +143,13 @@ static faro_status_t survey_job(const options_t *options, size_t ranks, report_t
     if (error != 0) {
         return faro_fail_errno(error, "cannot make a barrier for %zu threads", ranks);
     }
+    proc_forget_peak();
+    const double start = seconds_now();
     survey.heap_before = heap_bytes();
     survey.seconds_before = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
     faro_status_t status = job_run(options, ranks, report, run_rank, &survey);
     (void)pthread_barrier_destroy(&survey.parking);
+    report_survey(status == FARO_OK ? report : NULL, &survey, seconds_now() - start);
     return status;
 }
 
@@ -140,6 +159,7 @@ faro_status_t bench_scale(const options_t *options, report_t *report)
     faro_status_t status = survey_job(options, 1, NULL);
     const field_t settings[] = {
         field_count("message_size", MESSAGE_SIZE),
+        options->peers > 0 ? field_count("peers", options->peers) : field_text("peers", "all"),
         field_count("repetitions", options->repetitions),
     };
     report_settings(status == FARO_OK ? report : NULL, COUNT_OF(settings), settings);

@@ -12,9 +12,12 @@
 
 static const method_t *const methods[NUM_METHODS] = {
     [METHOD_FARO] = &method_faro,           [METHOD_LOCAL] = &method_local,
-    [METHOD_ALLTOALLV] = &method_alltoallv, [METHOD_PACKED] = &method_packed,
-    [METHOD_PAIRS] = &method_pairs,
+    [METHOD_ALLTOALLV] = &method_alltoallv, [METHOD_STEPS] = &method_steps,
+    [METHOD_PACKED] = &method_packed,       [METHOD_PAIRS] = &method_pairs,
 };
+
+/* Which is fastest depends on the processor's caches, so a method with steps tries them all. */
+static const size_t step_sizes[] = {128 * KIB, 512 * KIB, 2 * MIB};
 
 /* One message size at one partition count. */
 typedef struct heat {
@@ -53,6 +56,10 @@ static void choose_entrants(contest_t *contest)
         }
         if (methods[id]->needs_mpi && job->no_mpi != NULL) {
             left_out = true;
+            continue;
+        }
+        if (id == METHOD_STEPS && job->options->skew > 0) {
+            report_note(job->report, "no steps baseline: it takes no --skew");
             continue;
         }
         contest->entrants[contest->num_entrants++] = id;
@@ -115,16 +122,21 @@ static faro_status_t lend_buffers(contest_t *contest, method_id_t id, trial_t *t
     return status;
 }
 
-static faro_status_t run_once(contest_t *contest, heat_t *heat, method_id_t id, timing_t *timing)
+static faro_status_t run_once(contest_t *contest, heat_t *heat, method_id_t id, timing_t *best)
 {
     trial_t trial = {.job = contest->job, .workload = heat->workload, .layout = &heat->layout};
     faro_status_t status = id == METHOD_FARO ? FARO_OK : lend_buffers(contest, id, &trial);
-    if (status == FARO_OK) {
-        status = method_time(methods[id], &trial, timing);
-    }
-    if (status == FARO_OK && methods[id]->needs_mpi) {
-        contest->during_mpi.seconds += timing->seconds;
-        contest->during_mpi.background_seconds += timing->background_seconds;
+    *best = (timing_t){.seconds = NAN};
+    for (size_t i = 0; i < (id == METHOD_STEPS ? COUNT_OF(step_sizes) : 1) && status == FARO_OK;
+         i++) {
+        timing_t timing = {0};
+        trial.step_size = step_sizes[i];
+        status = method_time(methods[id], &trial, &timing);
+        best->seconds = fmin(best->seconds, timing.seconds);
+        if (methods[id]->needs_mpi) {
+            contest->during_mpi.seconds += timing.seconds;
+            contest->during_mpi.background_seconds += timing.background_seconds;
+        }
     }
     return status;
 }
@@ -224,6 +236,9 @@ static faro_status_t run_rank(job_t *job, void *arg)
 
 faro_status_t bench_shuffle(const options_t *options, report_t *report)
 {
+    if (options->sequence > 0) {
+        return bench_sequence(options, report);
+    }
     return options->on_device ? bench_device_shuffle(options, report)
                               : job_run(options, options->threads, report, run_rank, NULL);
 }

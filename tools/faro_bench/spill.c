@@ -7,38 +7,23 @@
 #include "tools/faro_bench/proc.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 typedef struct outcome {
     double faro_seconds, file_seconds;
     double growth; /* in bytes, of the rank that grew most */
 } outcome_t;
 
-/* Has the kernel measure the peak afresh. If it will not, the old peak is still a bound. */
-static void forget_peak(void)
-{
-    FILE *file = fopen("/proc/self/clear_refs", "we");
-    if (file != NULL) {
-        fputs("5", file);
-        (void)fclose(file);
-    }
-}
-
-/* `key` is a size in /proc/self/status. Ranks that are threads each get an equal part. */
+/* Ranks that are threads each get an equal part. */
 static double resident_bytes(const job_t *job, const char *key)
 {
-    char line[PROC_LINE];
-    const char *kib = proc_lookup("/proc/self/status", key, line);
-    return kib == NULL ? NAN
-                       : strtod(kib, NULL) * KIB / (job_ranks_are_threads(job) ? job->size : 1);
+    return proc_own_size(key) / (job_ranks_are_threads(job) ? job->size : 1);
 }
 
 static faro_status_t run_round(const trial_t *trial, double resident, outcome_t *outcome)
 {
     job_t *job = trial->job;
     timing_t faro, file;
-    forget_peak();
+    proc_forget_peak();
     faro_status_t status = method_time(&method_faro, trial, &faro);
     double growth = resident_bytes(job, "VmHWM") - resident;
     if (status == FARO_OK) {

@@ -15,6 +15,12 @@ workload_t workload_make(const job_t *job, size_t bytes, size_t message_size, si
     };
 }
 
+size_t workload_messages_in_step(const workload_t *workload, size_t size)
+{
+    const size_t rounds = size / workload->message_size / workload->partitions;
+    return (rounds > 0 ? rounds : 1) * workload->partitions;
+}
+
 void workload_renew(workload_t *workload, job_t *job)
 {
     /* Not linear, so that the errors of two stale messages do not cancel. */

@@ -14,12 +14,26 @@
 
 #define WORKLOAD_INLINE static inline __attribute__((always_inline))
 
+/* For the loops that write and read: as if built with -O3 -march=native, on any processor. */
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 12 && defined(__x86_64__) &&           \
+    !defined(__SANITIZE_THREAD__)
+#define WORKLOAD_TUNED                                                                             \
+    __attribute__((optimize("O3"), target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define WORKLOAD_TUNED
+#endif
+
+/* Calls `loop(size, ...)`. A program with small messages mostly knows their size as it compiles. */
+#define WORKLOAD_WITH_SIZE(loop, size, ...)                                                        \
+    ((size) == WORKLOAD_LINE ? loop(WORKLOAD_LINE, __VA_ARGS__) : loop(size, __VA_ARGS__))
+
 typedef struct workload {
     size_t message_size; /* a multiple of 8 */
     size_t messages;     /* that each rank writes */
     uint32_t partitions;
     uint64_t skew; /* the share that goes to partition 0 before the rest are dealt, in 2^-32 */
     uint64_t first_key;
+    uint32_t first_partition; /* 0 for every method that has a layout */
 } workload_t;
 
 /* A place in a rank's sequence. Keep it in a local variable, so that it lives in registers. */
@@ -39,9 +53,9 @@ typedef struct tally {
     uint64_t checksum;
 } tally_t;
 
-typedef uint64_t word_pair_t __attribute__((vector_size(16)));
+typedef uint64_t word_vector_t __attribute__((vector_size(32)));
 
-enum { WORKLOAD_LINE = 4 * sizeof(word_pair_t) };
+enum { WORKLOAD_LINE = 2 * sizeof(word_vector_t) };
 
 #define WORKLOAD_SKEW_ONE (UINT64_C(1) << 32)
 #define WORKLOAD_KEY_STEP UINT64_C(0x9e3779b97f4a7c15)
@@ -49,6 +63,9 @@ enum { WORKLOAD_LINE = 4 * sizeof(word_pair_t) };
 /* As many messages as fit in `bytes`, and at least one, with the skew of the options and the
  * partition count that is at `index` among them. */
 workload_t workload_make(const job_t *job, size_t bytes, size_t message_size, size_t index);
+
+/* As many whole rounds of the partitions as fit in `size` bytes, and at least one. */
+size_t workload_messages_in_step(const workload_t *workload, size_t size);
 
 /* Gives the workload keys that no other rank and no earlier run has had. */
 void workload_renew(workload_t *workload, job_t *job);
@@ -62,8 +79,10 @@ workload_t workload_for(const workload_t *workload, const job_t *job, const char
 
 WORKLOAD_INLINE cursor_t cursor_start(const workload_t *workload)
 {
-    return (cursor_t){
-        .key = workload->first_key, .partitions = workload->partitions, .skew = workload->skew};
+    return (cursor_t){.key = workload->first_key,
+                      .dealt = workload->first_partition,
+                      .partitions = workload->partitions,
+                      .skew = workload->skew};
 }
 
 /* Sets the next message's key and partition. */
@@ -83,16 +102,16 @@ WORKLOAD_INLINE void cursor_advance(cursor_t *cursor)
 WORKLOAD_INLINE void message_fill(void *message, size_t size, uint64_t key)
 {
     unsigned char *bytes = message;
-    word_pair_t pair = {key, key + 1};
+    word_vector_t words = (word_vector_t){0, 1, 2, 3} + key;
     size_t at = 0;
     for (; at + WORKLOAD_LINE <= size; at += WORKLOAD_LINE) {
-#pragma GCC unroll 4
-        for (size_t i = 0; i < WORKLOAD_LINE; i += sizeof pair) {
-            memcpy(bytes + at + i, &pair, sizeof pair);
-            pair += 2;
+#pragma GCC unroll 2
+        for (size_t i = 0; i < WORKLOAD_LINE; i += sizeof words) {
+            memcpy(bytes + at + i, &words, sizeof words);
+            words += 4;
         }
     }
-    for (uint64_t word = pair[0]; at < size; at += sizeof word, word++) {
+    for (uint64_t word = key + at / sizeof word; at < size; at += sizeof word, word++) {
         memcpy(bytes + at, &word, sizeof word);
     }
 }
@@ -116,17 +135,17 @@ WORKLOAD_INLINE void message_read(const void *message, size_t size, uint32_t par
                                   tally_t *tally)
 {
     const unsigned char *bytes = message;
-    word_pair_t sums = {0, 0};
+    word_vector_t sums = {0};
     size_t at = 0;
     for (; at + WORKLOAD_LINE <= size; at += WORKLOAD_LINE) {
-#pragma GCC unroll 4
+#pragma GCC unroll 2
         for (size_t i = 0; i < WORKLOAD_LINE; i += sizeof sums) {
-            word_pair_t pair;
-            memcpy(&pair, bytes + at + i, sizeof pair);
-            sums += pair;
+            word_vector_t words;
+            memcpy(&words, bytes + at + i, sizeof words);
+            sums += words;
         }
     }
-    uint64_t sum = sums[0] + sums[1];
+    uint64_t sum = sums[0] + sums[1] + sums[2] + sums[3];
     for (uint64_t word; at < size; at += sizeof word) {
         memcpy(&word, bytes + at, sizeof word);
         sum += word;

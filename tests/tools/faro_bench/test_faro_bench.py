@@ -19,7 +19,7 @@ SMALL = {
     "scale": ["--ranks", "3", *ONCE],
     "spill": ["--limit", "1M", "--factors", "3", "--spill-dir", ".", *ONCE],
 }
-MPI_BASELINES = ["alltoallv", "packed", "pairs"]
+MPI_BASELINES = ["alltoallv", "steps", "packed", "pairs"]
 
 
 def bench(command: str, *options: str, engine: str = "self", ranks: int = 2
@@ -59,6 +59,7 @@ def shuffle_reports_every_method_at_every_size_and_count(engine: str) -> None:
     if engine in ("self", "mpi"):
         assert is_left_out(report, "MPI") == (engine == "self"), report["notes"]
     methods = ["faro", "local", *([] if is_left_out(report, "MPI") else MPI_BASELINES)]
+    methods = [method for method in methods if method != "steps"]  # it takes no skew
     rows = {(r["message_size"], r["partitions"], r["method"]): r for r in report["results"]}
     assert list(rows) == [(s, p, m) for s in (72, 131072) for p in (2, 7) for m in methods], rows
     for (size, count, method), row in rows.items():
@@ -78,6 +79,20 @@ def a_cold_shuffle_runs_once_and_prints_a_table() -> None:
     assert done.returncode == 0 and "start cold; writer explicit; repetitions 1" in done.stdout, done
     table = [line.split() for line in done.stdout.splitlines() if not line.startswith("#")]
     assert [row[2] for row in table] == ["method", "faro", "local"], table
+
+
+@tap.test
+def steps_add_up_to_the_whole_when_the_last_is_short() -> None:
+    report = report_of(bench("shuffle", *SMALL["shuffle"], "--bytes", "700K", "--sizes", "64,72",
+                             "--partitions", "7", "--baselines", "steps", "--json", engine="mpi"))
+    assert [row["method"] for row in report["results"]] == ["faro", "steps"] * 2, report
+
+
+@tap.test
+def a_sequence_has_each_shuffle_beside_the_first() -> None:
+    rows = report_of(bench("shuffle", *SMALL["shuffle"], "--sequence", "3", "--json"))["results"]
+    assert [row["shuffle"] for row in rows] == [1, 2, 3], rows
+    assert math.isclose(rows[2]["first_ratio"], rows[2]["ms"] / rows[0]["ms"], rel_tol=1e-4)
 
 
 @tap.test_each(tap.ENGINES)
@@ -103,6 +118,13 @@ def the_packets_of_a_rank_grow_no_faster_than_its_peers() -> None:
     for row in (small, large):
         peers = row["ranks"] - 1
         assert peers <= row["shuffle_packets"] <= 8 * peers, row
+
+
+@tap.test
+def with_one_peer_the_packets_of_a_rank_grow_as_the_logarithm_of_the_job() -> None:
+    report = report_of(bench("scale", "--ranks", "16,64", "--peers", "1", *ONCE, "--json"))
+    small, large = (row["shuffle_packets"] for row in report["results"])
+    assert 0 < large - small <= 4, report
 
 
 @tap.test
@@ -138,6 +160,7 @@ def a_wrong_checksum_fails_the_run(command: str, method: str, engine: str) -> No
     ("shuffle --baselines faro", "some of local"),
     ("shuffle --spoil file", "--spoil 'file'"),
     ("shuffle --cold", "only one first shuffle"),
+    ("shuffle --sequence 3", "give --sizes one size"),
     ("shuffle --partitions", "needs a value"),
     ("shuffle --fast", "unknown option --fast"),
     ("shuffle --help=1", "--help takes no value"),
