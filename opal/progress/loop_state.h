@@ -46,11 +46,15 @@ struct faro_loop {
     pthread_t thread;
     const faro_placement_t *placement; /* or NULL */
     bool thread_started;
+    atomic_bool thread_parked;
     atomic_bool thread_stopping;
 };
 
 /* The driver, then the tasks. It leaves no sign of life. */
 unsigned faro_loop_turn(faro_loop_t *loop);
+
+/* The last waiter has left. */
+void faro_loop_unpark_thread(faro_loop_t *loop);
 
 /* How long the epoch has stood still. */
 int64_t faro_quiet_ns(faro_quiet_t *quiet, uint64_t epoch, int64_t now);

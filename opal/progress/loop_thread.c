@@ -26,6 +26,29 @@ static void doze(faro_loop_t *loop, int64_t deadline_ns)
     pthread_mutex_unlock(&loop->thread_lock);
 }
 
+/* A thread that waits turns the loop for as long as it does, and then wakes this one. A thousand
+ * ranks of one process would otherwise keep the processor busy with their dozing. Each side writes
+ * its variable and then reads the other's, so one of them always sees the other. */
+static void park_while_others_wait(faro_loop_t *loop)
+{
+    pthread_mutex_lock(&loop->thread_lock);
+    atomic_store(&loop->thread_parked, true);
+    if (atomic_load(&loop->waiters) > 0 && !atomic_load(&loop->thread_stopping)) {
+        pthread_cond_wait(&loop->thread_stop, &loop->thread_lock);
+    }
+    atomic_store(&loop->thread_parked, false);
+    pthread_mutex_unlock(&loop->thread_lock);
+}
+
+void faro_loop_unpark_thread(faro_loop_t *loop)
+{
+    if (atomic_load(&loop->thread_parked) && atomic_exchange(&loop->thread_parked, false)) {
+        pthread_mutex_lock(&loop->thread_lock);
+        pthread_cond_signal(&loop->thread_stop);
+        pthread_mutex_unlock(&loop->thread_lock);
+    }
+}
+
 static void *cover(void *arg)
 {
     faro_loop_t *loop = arg;
@@ -45,6 +68,7 @@ static void *cover(void *arg)
         const bool turned = changed(&loop->turns, &turns) || atomic_load(&loop->waiters) > 0;
         const bool driven = changed(&loop->gate.drives, &drives);
         if (turned || (driven && atomic_load(&loop->num_ready) == 0)) {
+            park_while_others_wait(loop);
             const int64_t now = faro_now_ns();
             doze(loop, now + faro_stretch_pause(doze_ns, faro_quiet_ns(&quiet, epoch, now)));
             doze_ns = doze_ns < USUAL_DOZE_NS ? 2 * doze_ns : doze_ns;

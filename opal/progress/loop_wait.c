@@ -244,7 +244,9 @@ static faro_status_t wait_until(faro_loop_t *loop, bool (*done)(void *arg), void
     }
     atomic_fetch_add(&loop->waiters, 1);
     const faro_status_t status = wait_turning(loop, done, arg, deadline_ns);
-    atomic_fetch_sub(&loop->waiters, 1);
+    if (atomic_fetch_sub(&loop->waiters, 1) == 1) {
+        faro_loop_unpark_thread(loop);
+    }
     return status;
 }
 
