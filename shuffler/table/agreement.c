@@ -1,0 +1,178 @@
+/* Comparing what the ranks propose. A proposal's metadata is the text of its rule and keys, and its
+ * payload is the encoded schema, or empty. Every rank reads all, and so comes to one verdict. */
+#include "shuffler/table/agreement.h"
+
+#include "shuffler/shuffler.h"
+#include "shuffler/table/rule/rule.h"
+
+#include <faro/reader.h>
+#include <faro/writer.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { RANK_NAME_SIZE = 32 };
+
+static faro_status_t compare_schemas(faro_agreement_t *self, const faro_message_t *proposal,
+                                     int *schema_rank)
+{
+    const faro_schema_t *first = self->schema;
+    if (proposal->payload_size == 0 ||
+        (first != NULL && first->encoded_size == proposal->payload_size &&
+         memcmp(first->encoded, proposal->payload, first->encoded_size) == 0)) {
+        return FARO_OK;
+    }
+    faro_schema_t *schema;
+    faro_status_t status = faro_schema_decode(proposal->payload, proposal->payload_size, &schema);
+    if (status != FARO_OK) {
+        return faro_fail_while(status, "cannot read the schema of rank %d", proposal->source);
+    }
+    if (first == NULL) {
+        self->schema = schema;
+        *schema_rank = proposal->source;
+        return FARO_OK;
+    }
+    char whose_first[RANK_NAME_SIZE], whose[RANK_NAME_SIZE];
+    (void)snprintf(whose_first, sizeof whose_first, "rank %d", *schema_rank);
+    (void)snprintf(whose, sizeof whose, "rank %d", proposal->source);
+    status = faro_schema_compare(first, whose_first, schema, whose);
+    faro_schema_release(schema);
+    return status;
+}
+
+/* `rule` is rank 0's, which the first proposal sets. */
+static faro_status_t compare_rules(const faro_message_t *proposal, char **rule)
+{
+    const size_t size = proposal->metadata_size;
+    if (*rule == NULL) {
+        *rule = strndup(proposal->metadata, size);
+        return *rule != NULL ? FARO_OK : faro_fail_no_memory("a table's keys");
+    }
+    return strlen(*rule) == size && memcmp(*rule, proposal->metadata, size) == 0
+               ? FARO_OK
+               : faro_fail(FARO_ERR_MISMATCH,
+                           "the ranks' rules or keys differ: rank 0 has %s, but rank %d has %.*s",
+                           *rule, proposal->source, (int)size, (const char *)proposal->metadata);
+}
+
+static void release_nothing(struct ArrowSchema *schema)
+{
+    schema->release = NULL;
+}
+
+static faro_status_t compare_all(faro_agreement_t *self, faro_reader_t *reader)
+{
+    char *rule = NULL;
+    int schema_rank = 0;
+    faro_status_t status;
+    for (faro_message_t proposal; (status = faro_reader_next(reader, &proposal)) == FARO_OK;) {
+        status = compare_schemas(self, &proposal, &schema_rank);
+        if (status == FARO_OK) {
+            status = compare_rules(&proposal, &rule);
+        }
+        if (status != FARO_OK) {
+            break;
+        }
+    }
+    free(rule);
+    if (status != FARO_END) {
+        return status;
+    }
+    const struct ArrowSchema no_columns = {.format = "+s", .release = release_nothing};
+    return self->schema != NULL ? FARO_OK : faro_schema_import(&no_columns, &self->schema);
+}
+
+/* If this small shuffle fails, so does that of the rows, whose message is the better one. */
+static void conclude(faro_shuffler_t *shuffler, faro_status_t status, void *arg)
+{
+    faro_agreement_t *self = arg;
+    if (status != FARO_OK) {
+        return;
+    }
+    const uint32_t *partition;
+    (void)faro_shuffler_local_partitions(shuffler, &partition);
+    faro_reader_t *reader = NULL;
+    status = faro_shuffler_extract(shuffler, *partition, &reader);
+    if (status == FARO_OK) {
+        status = compare_all(self, reader);
+    }
+    faro_failure_keep_first(&self->failure, status);
+    faro_reader_close(reader);
+    atomic_store(&self->is_over, true);
+    if (status != FARO_OK) {
+        (void)faro_shuffler_fail(self->rows, faro_failure_raise(&self->failure));
+    }
+}
+
+faro_status_t faro_agreement_init(faro_agreement_t *agreement, faro_context_t *ctx, uint32_t op_id,
+                                  faro_shuffler_t *rows)
+{
+    faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
+    options.on_finished = conclude;
+    options.finished_arg = agreement;
+    agreement->rows = rows;
+    return faro_shuffler_create(ctx, op_id + FARO_MAX_TABLE_ID + 1, (uint32_t)faro_size(ctx),
+                                &options, &agreement->shuffler);
+}
+
+static faro_status_t describe_rule(const faro_table_options_t *options, char **text, size_t *size)
+{
+    FILE *stream = open_memstream(text, size);
+    if (stream == NULL) {
+        return faro_fail_no_memory("a table's keys");
+    }
+    bool failed = fprintf(stream, "the rule %s", faro_rule_name(options->rule)) < 0;
+    for (size_t i = 0; i < options->num_keys; i++) {
+        failed |= fprintf(stream, "%s \"%s\"", i == 0 ? " on" : ",", options->keys[i]) < 0;
+    }
+    if (fclose(stream) != 0 || failed) {
+        free(*text);
+        return faro_fail_no_memory("a table's keys");
+    }
+    return FARO_OK;
+}
+
+faro_status_t faro_agreement_propose(faro_agreement_t *agreement, const faro_schema_t *schema,
+                                     const faro_table_options_t *options)
+{
+    char *rule;
+    size_t rule_size;
+    faro_status_t status = describe_rule(options, &rule, &rule_size);
+    if (status != FARO_OK) {
+        return status;
+    }
+    for (uint32_t i = 0; i < agreement->shuffler->routes.num_partitions && status == FARO_OK; i++) {
+        status = faro_shuffler_insert(agreement->shuffler, i, rule, rule_size,
+                                      schema != NULL ? schema->encoded : NULL,
+                                      schema != NULL ? schema->encoded_size : 0);
+    }
+    free(rule);
+    if (status == FARO_OK) {
+        status = faro_shuffler_insert_finished(agreement->shuffler);
+    }
+    /* Another rank's failure is reported by the shuffle of the rows, in a later call. */
+    if (status == FARO_ERR_CANCELLED) {
+        return FARO_OK;
+    }
+    return status == FARO_OK ? FARO_OK : faro_fail_while(status, "cannot send the table's schema");
+}
+
+faro_status_t faro_agreement_wait(faro_agreement_t *agreement, int64_t timeout_ms)
+{
+    if (!atomic_load(&agreement->is_over)) {
+        const faro_status_t status = faro_shuffler_wait(agreement->shuffler, timeout_ms);
+        if (status != FARO_OK) {
+            return faro_fail_while(status, "cannot compare the ranks' schemas");
+        }
+    }
+    return faro_failure_raise(&agreement->failure);
+}
+
+faro_status_t faro_agreement_cleanup(faro_agreement_t *agreement)
+{
+    const faro_status_t status = faro_shuffler_destroy(agreement->shuffler);
+    if (status == FARO_OK) {
+        faro_schema_release(agreement->schema);
+    }
+    return status;
+}

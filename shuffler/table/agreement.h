@@ -1,0 +1,40 @@
+/*
+ * Whether the ranks mean the same table. Each sends its schema, rule and keys to all, in a small
+ * shuffle of its own beside that of the rows. It ends as soon as every rank has created its table
+ * shuffler, so a mistake shows early, and yet no insert waits for it.
+ */
+#ifndef FARO_SHUFFLER_TABLE_AGREEMENT_H
+#define FARO_SHUFFLER_TABLE_AGREEMENT_H
+
+#include "shuffler/table/arrow/schema.h"
+
+#include <faro/table.h>
+
+typedef struct faro_agreement {
+    faro_shuffler_t *shuffler;
+    /* Is failed if the ranks differ. */
+    faro_shuffler_t *rows;
+
+    /* Once this is set, the two below never change. */
+    atomic_bool is_over;
+    faro_failure_t failure;
+    /* That of the lowest rank which has one, or else one with no columns. */
+    faro_schema_t *schema;
+} faro_agreement_t;
+
+/* Takes the id's use, whether or not this rank will go on to propose. The struct is zeroed, and
+ * must not move. */
+faro_status_t faro_agreement_init(faro_agreement_t *agreement, faro_context_t *ctx, uint32_t op_id,
+                                  faro_shuffler_t *rows);
+
+/* `schema` may be NULL. */
+faro_status_t faro_agreement_propose(faro_agreement_t *agreement, const faro_schema_t *schema,
+                                     const faro_table_options_t *options);
+
+/* FARO_OK once the ranks are known to agree. */
+faro_status_t faro_agreement_wait(faro_agreement_t *agreement, int64_t timeout_ms);
+
+/* It comes before the rows' shuffler is destroyed. */
+faro_status_t faro_agreement_cleanup(faro_agreement_t *agreement);
+
+#endif

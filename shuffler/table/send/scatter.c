@@ -1,0 +1,209 @@
+/* Gathering a round's rows into messages: a column at a time, for a group of targets together. */
+#include "shuffler/table/send/scatter.h"
+
+#include <stdlib.h>
+
+/* What a group's sinks and slots may take. */
+#define MOST_BOOKKEEPING (8 * FARO_MIB)
+
+/* Targets whose messages are measured together. */
+typedef struct group {
+    const faro_outlet_t *outlet;
+    const struct ArrowArray *batch;
+    const faro_plan_t *plan;
+    size_t first_target;
+    /* For each of its targets, a slot, and a sink for each field. */
+    faro_slot_t *slots;
+    faro_sink_t *sinks;
+} group_t;
+
+static faro_sink_t *sinks_of(const group_t *group, size_t member)
+{
+    return group->sinks + member * group->outlet->schema->num_fields;
+}
+
+/* Picks jump about too much for the processor to foresee. So while one stretch is gathered, each
+ * member asks for its share of the next. */
+static faro_rows_t share_of_next(const faro_plan_t *plan, size_t stretch, size_t member,
+                                 size_t share)
+{
+    const size_t first =
+        faro_min((stretch + 1) * plan->stretch_length + member * share, plan->range.count);
+    return faro_range(plan->range.first + first, faro_min(share, plan->range.count - first));
+}
+
+static void append_column(const group_t *group, const faro_field_t *column,
+                          const struct ArrowArray *array, size_t first, size_t end)
+{
+    const faro_plan_t *plan = group->plan;
+    const size_t index = (size_t)(column - group->outlet->schema->fields);
+    const size_t share = plan->stretch_length / plan->num_targets;
+    for (size_t stretch = 0; stretch < plan->num_stretches; stretch++) {
+        for (size_t member = first; member < end; member++) {
+            const size_t target = group->first_target + member;
+            faro_array_prefetch(
+                column, array,
+                faro_array_slots(group->batch, share_of_next(plan, stretch, target, share)));
+            faro_sink_append(column, array,
+                             faro_array_slots(group->batch, faro_plan_rows(plan, stretch, target)),
+                             sinks_of(group, member) + index);
+        }
+    }
+}
+
+/* Fills and commits the open messages of some members. */
+static faro_status_t send_members(const group_t *group, size_t first, size_t end)
+{
+    const faro_field_t *root = group->outlet->schema->fields;
+    const faro_field_t *column = root + 1;
+    for (size_t i = 0; i < root->num_children; i++, column = faro_field_sibling(column)) {
+        append_column(group, column, group->batch->children[i], first, end);
+    }
+    faro_status_t status = FARO_OK;
+    for (size_t member = first; member < end && status == FARO_OK; member++) {
+        status = faro_shuffler_commit(group->outlet->shuffler, &group->slots[member]);
+    }
+    return status;
+}
+
+/* Only a column whose size depends on its values needs a look at the rows. */
+static void measure_column(const group_t *group, const faro_field_t *column,
+                           const struct ArrowArray *array, size_t count)
+{
+    const size_t index = (size_t)(column - group->outlet->schema->fields);
+    if (column->layout <= FARO_LAYOUT_FIXED) {
+        for (size_t member = 0; member < count; member++) {
+            faro_sink_t *sinks = sinks_of(group, member);
+            faro_sink_measure(column, array, faro_range(0, sinks->length), sinks + index);
+        }
+        return;
+    }
+    for (size_t stretch = 0; stretch < group->plan->num_stretches; stretch++) {
+        for (size_t member = 0; member < count; member++) {
+            const faro_rows_t rows =
+                faro_plan_rows(group->plan, stretch, group->first_target + member);
+            faro_sink_measure(column, array, faro_array_slots(group->batch, rows),
+                              sinks_of(group, member) + index);
+        }
+    }
+}
+
+static void measure_group(const group_t *group, size_t count)
+{
+    const faro_field_t *root = group->outlet->schema->fields;
+    memset(group->sinks, 0, count * root->span * sizeof *group->sinks);
+    for (size_t stretch = 0; stretch < group->plan->num_stretches; stretch++) {
+        for (size_t member = 0; member < count; member++) {
+            sinks_of(group, member)->length +=
+                faro_plan_rows(group->plan, stretch, group->first_target + member).count;
+        }
+    }
+    const faro_field_t *column = root + 1;
+    for (size_t i = 0; i < root->num_children; i++, column = faro_field_sibling(column)) {
+        measure_column(group, column, group->batch->children[i], count);
+    }
+}
+
+/* A failure may leave slots open, which is harmless, since it fails the shuffle. */
+static faro_status_t send_group(const group_t *group, size_t count, size_t budget)
+{
+    measure_group(group, count);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        for (size_t bytes = 0; end < count && bytes < budget; end++) {
+            const faro_status_t status = faro_outlet_reserve(
+                group->outlet, group->plan->partitions[group->first_target + end],
+                group->outlet->schema->fields, sinks_of(group, end), &group->slots[end]);
+            if (status == FARO_ERR_LIMIT && end > first) {
+                break; /* once they are committed, the open messages can spill */
+            }
+            if (status != FARO_OK) {
+                return status;
+            }
+            bytes += group->slots[end].payload_size;
+        }
+        const faro_status_t status = send_members(group, first, end);
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
+    return FARO_OK;
+}
+
+static faro_status_t send_in_groups(const faro_outlet_t *outlet, const struct ArrowArray *batch,
+                                    const faro_plan_t *plan, size_t budget)
+{
+    const size_t member_size =
+        sizeof(faro_slot_t) + outlet->schema->num_fields * sizeof(faro_sink_t);
+    const size_t most =
+        faro_min(faro_min(budget / 4, MOST_BOOKKEEPING) / member_size + 1, plan->num_targets);
+    group_t group = {outlet, batch, plan, .slots = malloc(most * member_size)};
+    if (group.slots == NULL) {
+        return faro_fail_no_memory("a table's messages");
+    }
+    group.sinks = (faro_sink_t *)(group.slots + most);
+    faro_status_t status = FARO_OK;
+    for (; group.first_target < plan->num_targets && status == FARO_OK;
+         group.first_target += most) {
+        status = send_group(&group, faro_min(most, plan->num_targets - group.first_target), budget);
+    }
+    free(group.slots);
+    return status;
+}
+
+/* A target's indices must be known before its dictionaries are sent, and those before its rows. So
+ * the rows pass through a builder. */
+static faro_status_t send_pruned_target(const faro_outlet_t *outlet,
+                                        faro_dictionaries_t *dictionaries,
+                                        const struct ArrowArray *batch, const faro_plan_t *plan,
+                                        size_t target, faro_builder_t *builder)
+{
+    faro_builder_clear(builder);
+    for (size_t stretch = 0; stretch < plan->num_stretches; stretch++) {
+        const faro_rows_t rows = faro_plan_rows(plan, stretch, target);
+        if (faro_builder_plan(builder, batch, rows) == SIZE_MAX) {
+            return faro_fail(FARO_ERR_LIMIT, "a row is too large for one Arrow array");
+        }
+        const faro_status_t status = faro_builder_append(builder, batch, rows, 2);
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
+    const uint32_t partition = plan->partitions[target];
+    const faro_status_t status = faro_dictionaries_send_pruned(dictionaries, partition, builder);
+    if (status != FARO_OK) {
+        return status;
+    }
+    const struct ArrowArray *rows = faro_builder_show(builder);
+    return faro_outlet_send(outlet, partition, builder->field, rows, faro_all_rows(rows),
+                            builder->planned);
+}
+
+static faro_status_t send_pruned(const faro_outlet_t *outlet, faro_dictionaries_t *dictionaries,
+                                 const struct ArrowArray *batch, const faro_plan_t *plan)
+{
+    faro_builder_t *builder = NULL;
+    faro_status_t status = faro_builder_create(outlet->schema->fields, &builder);
+    for (size_t target = 0; target < plan->num_targets && status == FARO_OK; target++) {
+        status = send_pruned_target(outlet, dictionaries, batch, plan, target, builder);
+    }
+    faro_builder_destroy(builder);
+    return status;
+}
+
+faro_status_t faro_scatter(const faro_outlet_t *outlet, faro_dictionaries_t *dictionaries,
+                           const struct ArrowArray *batch, const faro_plan_t *plan, size_t budget)
+{
+    for (size_t target = 0; dictionaries != NULL && target < plan->num_targets; target++) {
+        const faro_status_t status =
+            faro_dictionaries_send_whole(dictionaries, plan->partitions[target]);
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
+    /* A batch may have a validity bitmap that is all ones. Messages have none. */
+    struct ArrowArray rows = *batch;
+    rows.null_count = 0;
+    return dictionaries != NULL && faro_dictionaries_are_pruned(dictionaries)
+               ? send_pruned(outlet, dictionaries, &rows, plan)
+               : send_in_groups(outlet, &rows, plan, budget);
+}

@@ -1,0 +1,296 @@
+/* Cutting batches into rounds, and staging small ones. */
+#include "shuffler/table/send/sender.h"
+
+#include "shuffler/table/send/scatter.h"
+
+#include <stdlib.h>
+
+/* A round's messages cannot spill while they are open, so all senders' together get an eighth of
+ * the limit. */
+#define LARGEST_ROUND (32 * FARO_MIB)
+#define SMALLEST_ROUND (4 * FARO_KIB)
+#define MOST_ROWS ((size_t)1 << 19)
+/* A batch is staged if it would give partitions less than the first, until they get the second. */
+#define SMALL_MESSAGE (64 * FARO_KIB)
+#define STAGED_MESSAGE (256 * FARO_KIB)
+#define MOST_STAGED (16 * FARO_MIB)
+
+/* For each row of a round: its partition, and its part of the plan. */
+#define ROW_OVERHEAD (sizeof(uint32_t) + FARO_PLAN_ROW_SIZE)
+
+struct faro_sender {
+    faro_outlet_t outlet;
+    const faro_rule_t *rule;
+    atomic_size_t *num_senders;
+    /* NULL if the schema has none. */
+    faro_dictionaries_t *dictionaries;
+
+    /* NULL until a batch is staged. */
+    faro_builder_t *staged;
+    /* Of the staged rows, or else of the round that is being sent. */
+    uint32_t *partitions;
+    size_t partitions_capacity;
+    /* What counts against the limit for those two. */
+    size_t reserved;
+
+    faro_sink_t *sinks;
+    /* For faro_plan_init. */
+    uint32_t *scratch;
+};
+
+faro_status_t faro_sender_create(const faro_outlet_t *outlet, const faro_rule_t *rule,
+                                 atomic_size_t *num_senders, faro_sender_t **sender)
+{
+    const faro_schema_t *schema = outlet->schema;
+    faro_sender_t *self = calloc(1, sizeof *self + schema->num_fields * sizeof *self->sinks +
+                                        outlet->num_partitions * sizeof *self->scratch);
+    if (self == NULL) {
+        return faro_fail_no_memory("a table's writer");
+    }
+    *self = (faro_sender_t){*outlet, rule, num_senders, .sinks = (faro_sink_t *)(self + 1)};
+    self->scratch = (uint32_t *)(self->sinks + schema->num_fields);
+    const faro_status_t status = schema->num_dictionaries > 0
+                                     ? faro_dictionaries_create(&self->outlet, &self->dictionaries)
+                                     : FARO_OK;
+    if (status != FARO_OK) {
+        free(self);
+        return status;
+    }
+    atomic_fetch_add(num_senders, 1);
+    *sender = self;
+    return FARO_OK;
+}
+
+static void free_memory(faro_sender_t *self)
+{
+    faro_builder_destroy(self->staged);
+    free(self->partitions);
+    /* It fails only for more than was reserved. */
+    (void)faro_memory_release(self->outlet.memory, FARO_MEMORY_HOST, self->reserved);
+    self->staged = NULL;
+    self->partitions = NULL;
+    self->partitions_capacity = self->reserved = 0;
+}
+
+void faro_sender_destroy(faro_sender_t *sender)
+{
+    if (sender != NULL) {
+        atomic_fetch_sub(sender->num_senders, 1);
+        free_memory(sender);
+        faro_dictionaries_destroy(sender->dictionaries);
+        free(sender);
+    }
+}
+
+static size_t round_size(const faro_sender_t *self)
+{
+    const size_t share = faro_memory_limit(self->outlet.memory, FARO_MEMORY_HOST) / 8 /
+                         atomic_load(self->num_senders);
+    return faro_max(faro_min(share, LARGEST_ROUND), SMALLEST_ROUND);
+}
+
+/* Staged rows cannot spill either, and stay while the writer lies idle. */
+static size_t staging_size(const faro_sender_t *self)
+{
+    const size_t share = faro_memory_limit(self->outlet.memory, FARO_MEMORY_HOST) / 32 /
+                         atomic_load(self->num_senders);
+    return faro_min(faro_min(share, MOST_STAGED), self->outlet.num_partitions * STAGED_MESSAGE);
+}
+
+/* Sends rows whose partitions have been found. */
+static faro_status_t send_round(faro_sender_t *self, const struct ArrowArray *batch,
+                                faro_rows_t range)
+{
+    faro_plan_t plan;
+    faro_status_t status =
+        faro_plan_init(&plan, range, self->partitions, self->outlet.num_partitions, self->scratch);
+    if (status != FARO_OK) {
+        return status;
+    }
+    /* The messages' extents and padding come on top of the round's rows. */
+    status =
+        faro_scatter(&self->outlet, self->dictionaries, batch, &plan, round_size(self) / 4 * 5);
+    faro_plan_cleanup(&plan);
+    return status;
+}
+
+faro_status_t faro_sender_flush(faro_sender_t *sender)
+{
+    if (faro_builder_length(sender->staged) == 0) {
+        return FARO_OK;
+    }
+    const struct ArrowArray *rows = faro_builder_show(sender->staged);
+    const faro_status_t status = send_round(sender, rows, faro_all_rows(rows));
+    faro_builder_clear(sender->staged);
+    return status;
+}
+
+/* Counts the memory that the sender keeps between inserts. If it has grown too large, as when other
+ * writers have joined or another column has become the widest, it is given up. */
+static faro_status_t count_memory(faro_sender_t *self)
+{
+    const size_t size = (self->staged != NULL ? self->staged->capacity : 0) +
+                        self->partitions_capacity * sizeof *self->partitions;
+    if (size <= 3 * staging_size(self) &&
+        (size == self->reserved || faro_memory_reserve(self->outlet.memory, FARO_MEMORY_HOST,
+                                                       size - self->reserved) == FARO_OK)) {
+        self->reserved = size;
+        return FARO_OK;
+    }
+    const faro_status_t status = faro_sender_flush(self);
+    free_memory(self);
+    return status;
+}
+
+/* Writes the rows' partitions behind those of the staged rows. */
+static faro_status_t find_partitions(faro_sender_t *self, const struct ArrowArray *batch,
+                                     faro_rows_t range, const uint32_t *supplied)
+{
+    const size_t num_staged = faro_builder_length(self->staged);
+    if (num_staged + range.count > self->partitions_capacity) {
+        const size_t capacity = 2 * num_staged + range.count;
+        uint32_t *partitions = realloc(self->partitions, capacity * sizeof *partitions);
+        if (partitions == NULL) {
+            return faro_fail_no_memory("a table's partitions");
+        }
+        self->partitions = partitions;
+        self->partitions_capacity = capacity;
+    }
+    return faro_rule_apply(self->rule, batch, range, supplied, self->partitions + num_staged);
+}
+
+static faro_status_t stage(faro_sender_t *self, const struct ArrowArray *batch,
+                           const uint32_t *supplied)
+{
+    const faro_rows_t range = faro_all_rows(batch);
+    faro_status_t status = self->staged == NULL
+                               ? faro_builder_create(self->outlet.schema->fields, &self->staged)
+                               : FARO_OK;
+    if (status != FARO_OK) {
+        return status;
+    }
+    const size_t rows = faro_builder_length(self->staged) + range.count;
+    const size_t most = staging_size(self);
+    if (faro_builder_plan(self->staged, batch, range) >
+            most - faro_min(most, rows * ROW_OVERHEAD) ||
+        rows > MOST_ROWS) {
+        status = faro_sender_flush(self);
+        (void)faro_builder_plan(self->staged, batch, range); /* alone, it is known to fit */
+    }
+    if (status == FARO_OK) {
+        status = find_partitions(self, batch, range, supplied);
+    }
+    return status == FARO_OK ? faro_builder_append(self->staged, batch, range, 2) : status;
+}
+
+/* The memory that a range takes as a round, or SIZE_MAX if it does not fit one array. */
+static size_t weigh(faro_sender_t *self, const struct ArrowArray *batch, faro_rows_t range)
+{
+    const faro_field_t *root = self->outlet.schema->fields;
+    faro_sinks_measure_anew(root, batch, range, self->sinks);
+    return faro_sinks_find_overflow(root, self->sinks) == NULL
+               ? faro_sinks_size(root, self->sinks) + range.count * ROW_OVERHEAD
+               : SIZE_MAX;
+}
+
+/* The length of each of the fewest equal parts of `total` that are no longer than `most`. */
+static size_t even_share(size_t total, size_t most)
+{
+    const size_t parts = (total + most - 1) / most;
+    return (total + parts - 1) / parts;
+}
+
+/* How far a batch has been dealt with. */
+typedef struct progress {
+    size_t sent;
+    size_t checked;
+    /* The rows that are thought to make a round. */
+    size_t guess;
+} progress_t;
+
+/* Finds the next round's rows, which it checks, and their weight. */
+static faro_status_t choose_round(faro_sender_t *self, const struct ArrowArray *batch,
+                                  progress_t *progress, faro_rows_t *range, size_t *weight)
+{
+    const faro_schema_t *schema = self->outlet.schema;
+    const size_t left = (size_t)batch->length - progress->sent;
+    *range = faro_range(progress->sent, even_share(left, progress->guess));
+    if (range->first + range->count > progress->checked) {
+        const size_t more = range->first + range->count - progress->checked;
+        const faro_status_t status =
+            faro_array_check(schema, schema->fields, batch, faro_range(progress->checked, more));
+        if (status != FARO_OK) {
+            return status;
+        }
+        progress->checked += more;
+    }
+    for (const size_t budget = round_size(self);;
+         range->count = even_share(left, progress->guess)) {
+        *weight = weigh(self, batch, *range);
+        const size_t fitting =
+            *weight == SIZE_MAX ? range->count / 2 : range->count * (budget / 16 * 15) / *weight;
+        progress->guess = faro_max(faro_min(fitting, MOST_ROWS), 1);
+        if (*weight <= budget || range->count == 1) {
+            return FARO_OK;
+        }
+    }
+}
+
+static faro_status_t insert_rows(faro_sender_t *self, const struct ArrowArray *batch,
+                                 const uint32_t *supplied)
+{
+    const size_t length = (size_t)batch->length;
+    const size_t small =
+        faro_min(staging_size(self) / 2, self->outlet.num_partitions * SMALL_MESSAGE);
+    progress_t progress = {.guess = faro_min(round_size(self) / ROW_OVERHEAD, MOST_ROWS)};
+    for (faro_rows_t range; progress.sent < length; progress.sent += range.count) {
+        size_t weight;
+        faro_status_t status = choose_round(self, batch, &progress, &range, &weight);
+        if (status != FARO_OK) {
+            return status;
+        }
+        if (range.count == length && weight < small) {
+            return stage(self, batch, supplied);
+        }
+        status = faro_sender_flush(self);
+        if (status == FARO_OK) {
+            status = find_partitions(self, batch, range, supplied);
+        }
+        if (status == FARO_OK) {
+            status = send_round(self, batch, range);
+        }
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
+    return FARO_OK;
+}
+
+static faro_status_t adopt_dictionaries(faro_sender_t *self, struct ArrowArray *batch)
+{
+    bool differ;
+    faro_status_t status = faro_dictionaries_examine(self->dictionaries, batch, &differ);
+    if (status == FARO_OK && differ) {
+        status = faro_sender_flush(self);
+    }
+    if (status == FARO_OK) {
+        faro_dictionaries_adopt(self->dictionaries, batch);
+    }
+    return status;
+}
+
+faro_status_t faro_sender_insert(faro_sender_t *sender, struct ArrowArray *batch,
+                                 const uint32_t *supplied)
+{
+    faro_status_t status = faro_batch_check_shape(sender->outlet.schema, batch);
+    if (status != FARO_OK || batch->length == 0) {
+        return status;
+    }
+    if (sender->dictionaries != NULL) {
+        status = adopt_dictionaries(sender, batch);
+    }
+    if (status == FARO_OK) {
+        status = insert_rows(sender, batch, supplied);
+    }
+    return status == FARO_OK ? count_memory(sender) : status;
+}
