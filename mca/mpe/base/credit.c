@@ -46,9 +46,9 @@ static void grant(faro_channel_t *channel, faro_mpe_peer_t *peer)
 void faro_channel_grant_first_credits(faro_channel_t *channel)
 {
     const faro_mpe_t *mpe = channel->mpe;
-    for (unsigned step = 0; step < faro_min(mpe->num_steps, FARO_MPE_STEPS_PER_ROUND); step++) {
+    for (unsigned step = 0; step < faro_mpe_round_end(&mpe->ring, 0); step++) {
         faro_mpe_peer_t *neighbour =
-            faro_channel_need_peer(channel, faro_mpe_partner_after(mpe->rank, step, mpe->size));
+            faro_channel_need_peer(channel, faro_mpe_partner_after(&mpe->ring, step));
         if (neighbour != NULL) {
             neighbour->has_asked = true;
         }
@@ -62,10 +62,7 @@ void faro_channel_grant_first_credits(faro_channel_t *channel)
 
 void faro_channel_ask(faro_channel_t *channel, faro_mpe_peer_t *peer)
 {
-    const faro_mpe_t *mpe = channel->mpe;
-    const bool grants_unasked =
-        faro_mpe_distance(peer->rank, mpe->rank, mpe->size) < FARO_MPE_RADIX;
-    if (!peer->was_asked && !grants_unasked) {
+    if (!peer->was_asked && !faro_mpe_is_neighbour_before(&channel->mpe->ring, peer->rank)) {
         peer->was_asked = true;
         post(channel, peer->rank, FARO_MPE_ASK, 0);
     }

@@ -37,13 +37,15 @@ static const char *awaited_for(const faro_mpe_peer_t *peer)
 static void add_step(description_t *description, const faro_channel_t *channel, unsigned step)
 {
     const faro_mpe_t *mpe = channel->mpe;
-    const int rank = faro_mpe_partner_before(mpe->rank, step, mpe->size);
+    const int rank = faro_mpe_partner_before(&mpe->ring, step);
     const faro_mpe_peer_t *peer = faro_channel_find_peer(channel, rank);
-    const uint64_t others = faro_mpe_stride(step) - 1;
+    /* The step speaks for the ranks before its sender, as far round the ring as this rank. */
+    const uint64_t others =
+        faro_min(faro_mpe_stride(&mpe->ring, step), faro_mpe_distance(&mpe->ring, rank)) - 1;
     if (peer != NULL && awaited_for(peer) != NULL) {
         return; /* it has been named */
     }
-    if (others == 0 && (peer == NULL || !peer->has_granted)) {
+    if (faro_mpe_is_neighbour_before(&mpe->ring, rank) && (peer == NULL || !peer->has_granted)) {
         add_rank(description, rank, "to create its shuffler");
     } else if (add_rank(description, rank, "to finish inserting and sending") && others > 0) {
         faro_text_append(description->text, description->size,
@@ -56,9 +58,7 @@ static void add_steps(description_t *description, const faro_channel_t *channel)
 {
     const uint64_t heard = channel->finish.steps_heard;
     const unsigned first = (unsigned)__builtin_ctzll(~heard);
-    const size_t end = faro_min(faro_mpe_first_step_of_round(first) + FARO_MPE_STEPS_PER_ROUND,
-                                channel->mpe->num_steps);
-    for (unsigned step = (unsigned)end; step > first; step--) {
+    for (unsigned step = faro_mpe_round_end(&channel->mpe->ring, first); step > first; step--) {
         if ((heard >> (step - 1) & 1) == 0) {
             add_step(description, channel, step - 1);
         }

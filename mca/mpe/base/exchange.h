@@ -137,7 +137,7 @@ struct faro_mpe {
     faro_tag_t tag;
     int rank;
     int size;
-    unsigned num_steps; /* see partners.h */
+    faro_mpe_ring_t ring;
 
     faro_mpe_base_t *carriers;
     size_t num_carriers;

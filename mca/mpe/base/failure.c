@@ -39,25 +39,16 @@ void faro_channel_tell_failure(faro_channel_t *channel, int rank)
     send_cancel(channel->mpe, rank, channel->key, &channel->failure);
 }
 
-static bool is_partner(const faro_mpe_t *mpe, int rank)
-{
-    uint64_t distance = faro_mpe_distance(mpe->rank, rank, mpe->size);
-    while (distance >= FARO_MPE_RADIX && distance % FARO_MPE_RADIX == 0) {
-        distance /= FARO_MPE_RADIX;
-    }
-    return distance < FARO_MPE_RADIX;
-}
-
 static void spread_failure(faro_channel_t *channel, faro_status_t status, bool arose_here)
 {
     const faro_mpe_t *mpe = channel->mpe;
     faro_failure_keep_first(&channel->failure, status);
-    for (unsigned step = 0; step < mpe->num_steps; step++) {
-        faro_channel_tell_failure(channel, faro_mpe_partner_after(mpe->rank, step, mpe->size));
+    for (unsigned step = 0; step < mpe->ring.num_steps; step++) {
+        faro_channel_tell_failure(channel, faro_mpe_partner_after(&mpe->ring, step));
     }
     FARO_LIST_FOR_EACH (link, &channel->peers) {
         const int rank = faro_mpe_peer_at(link)->rank;
-        if (arose_here && !is_partner(mpe, rank)) {
+        if (arose_here && !faro_mpe_is_partner_after(&mpe->ring, rank)) {
             faro_channel_tell_failure(channel, rank);
         }
     }

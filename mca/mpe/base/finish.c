@@ -30,7 +30,7 @@ static bool has_heard_steps_before(const faro_channel_t *channel, unsigned step)
 
 bool faro_channel_knows_count(const faro_channel_t *channel)
 {
-    return has_heard_steps_before(channel, channel->mpe->num_steps);
+    return has_heard_steps_before(channel, channel->mpe->ring.num_steps);
 }
 
 bool faro_channel_has_all_chunks(const faro_channel_t *channel)
@@ -84,10 +84,10 @@ static void merge_counts(faro_mpe_finish_t *finish)
 }
 
 /* Moves the counts that go with this step behind the others, and returns how many they are. */
-static size_t take_counts(faro_mpe_finish_t *finish, unsigned step)
+static size_t take_counts(faro_mpe_finish_t *finish, const faro_mpe_ring_t *ring, unsigned step)
 {
-    const uint64_t distance = faro_mpe_step_distance(step);
-    const uint64_t next_stride = faro_mpe_stride(step) * FARO_MPE_RADIX;
+    const uint64_t distance = faro_mpe_step_distance(ring, step);
+    const uint64_t next_stride = faro_mpe_stride(ring, step) * ring->radix;
     const size_t before = finish->num_counts;
     for (size_t i = before; i > 0; i--) {
         faro_mpe_count_t count = finish->counts[i - 1];
@@ -121,7 +121,7 @@ static faro_status_t send_step(faro_channel_t *channel, unsigned number)
 {
     faro_mpe_t *mpe = channel->mpe;
     faro_mpe_finish_t *finish = &channel->finish;
-    const size_t size = take_counts(finish, number) * sizeof finish->counts[0];
+    const size_t size = take_counts(finish, &mpe->ring, number) * sizeof finish->counts[0];
     outgoing_step_t *step = malloc(sizeof *step + size);
     if (step == NULL) {
         return faro_fail_no_memory("a channel's counts of chunks");
@@ -133,7 +133,7 @@ static faro_status_t send_step(faro_channel_t *channel, unsigned number)
     control.number = number;
     control.data_checksum = faro_mpe_checksum(step->counts, size);
     const faro_status_t status =
-        faro_mpe_send_control(mpe, faro_mpe_partner_after(mpe->rank, number, mpe->size), &control,
+        faro_mpe_send_control(mpe, faro_mpe_partner_after(&mpe->ring, number), &control,
                               step->counts, size, on_step_sent, step);
     if (status != FARO_OK) {
         free(step);
@@ -147,10 +147,14 @@ static faro_status_t send_step(faro_channel_t *channel, unsigned number)
 static void send_due_steps(faro_channel_t *channel)
 {
     faro_mpe_finish_t *finish = &channel->finish;
-    while (finish->has_begun && finish->steps_sent < channel->mpe->num_steps &&
-           has_heard_steps_before(channel, faro_mpe_first_step_of_round(finish->steps_sent)) &&
+    const faro_mpe_ring_t *ring = &channel->mpe->ring;
+    while (finish->has_begun && finish->steps_sent < ring->num_steps &&
            !faro_channel_has_failed(channel)) {
-        if (finish->steps_sent % FARO_MPE_STEPS_PER_ROUND == 0) {
+        const unsigned first = faro_mpe_round_first(ring, finish->steps_sent);
+        if (!has_heard_steps_before(channel, first)) {
+            return;
+        }
+        if (finish->steps_sent == first) {
             merge_counts(finish);
         }
         const faro_status_t status = send_step(channel, finish->steps_sent++);
@@ -176,7 +180,7 @@ void faro_channel_begin_finish(faro_channel_t *channel)
         const faro_mpe_peer_t *peer = faro_mpe_peer_at(link);
         if (peer->sent > 0) {
             finish->counts[finish->num_counts++] =
-                (faro_mpe_count_t){faro_mpe_distance(mpe->rank, peer->rank, mpe->size), peer->sent};
+                (faro_mpe_count_t){faro_mpe_distance(&mpe->ring, peer->rank), peer->sent};
         }
     }
     send_due_steps(channel);
@@ -186,8 +190,8 @@ static bool is_sound_step(const faro_channel_t *channel, const faro_mpe_control_
                           const faro_am_t *message)
 {
     const faro_mpe_t *mpe = channel->mpe;
-    return control->number < mpe->num_steps &&
-           message->source == faro_mpe_partner_before(mpe->rank, control->number, mpe->size) &&
+    return control->number < mpe->ring.num_steps &&
+           message->source == faro_mpe_partner_before(&mpe->ring, control->number) &&
            (channel->finish.steps_heard >> control->number & 1) == 0 &&
            message->data_size % sizeof(faro_mpe_count_t) == 0 &&
            control->data_checksum == faro_mpe_checksum(message->data, message->data_size);

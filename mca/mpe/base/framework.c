@@ -140,7 +140,7 @@ faro_status_t faro_mpe_create(faro_mca_t *mca, comm_engine_t *engine, faro_excha
                         .engine = faro_comm_internal(engine),
                         .rank = engine->rank(engine),
                         .size = engine->size(engine),
-                        .num_steps = faro_mpe_num_steps(engine->size(engine)),
+                        .ring = faro_mpe_ring(engine->rank(engine), engine->size(engine)),
                         .credits = (uint32_t)config->credits};
     faro_mpe_init_windows(mpe, config->window);
     faro_channel_fill_table(&mpe->table);

@@ -2,6 +2,8 @@
 #include "tests/mca/comm/chaos/run.h"
 #include "tests/mca/mpe/support.h"
 
+#include <stdio.h>
+
 /* Three rounds of partners, the last with one step; and four, the last with three. */
 #define MANY_RANKS .engines = "self", .ranks = "17 200"
 #define QUIET SETTING_LIST({"progress_thread", "0"}, {"mpe", "tag"})
@@ -105,9 +107,59 @@ static void shuffle_sparsely_and_densely(faro_context_t *ctx, void *arg)
 }
 
 JOB_TEST_AS(every_count_reaches_its_rank_whatever_the_order_of_packets, .engines = "self",
-            .ranks = "7 23")
+            .ranks = "9 23")
 {
     test_run_chaos(SETTING_LIST({"comm_chaos_delay", "500"}, {"shuffler_block_size", "16K"},
                                 {"mpe_base_credits", "2"}),
                    shuffle_sparsely_and_densely, NULL);
+}
+
+static void shuffle_in_harms_way(faro_context_t *ctx, void *arg)
+{
+    (void)arg;
+    const workload_t workload = {
+        .partitions = (uint32_t)faro_size(ctx), .messages = 5, .max_payload = 100};
+    const faro_status_t status = workload_run(ctx, &workload);
+    ASSERT(status == FARO_OK || status == FARO_ERR_CANCELLED || test_is_harm(status));
+    (void)faro_finalize(ctx);
+}
+
+JOB_TEST_AS(damaged_counts_and_failed_sends_give_the_right_data_or_an_error_and_no_hang,
+            .engines = "self", .ranks = "19")
+{
+    for (uint64_t round = 0; round < 12; round++) {
+        char seed[24];
+        snprintf(seed, sizeof seed, "%u", (unsigned)(test_seed() + round));
+        test_note("round %u", (unsigned)round);
+        test_run_finalizing_chaos(
+            SETTING_LIST({"comm_chaos_seed", seed}, {"comm_chaos_after", "16"}, {"checksum", "1"},
+                         {round % 2 ? "comm_chaos_fail" : "comm_chaos_corrupt_data", "10"}),
+            shuffle_in_harms_way, NULL);
+    }
+}
+
+RANK_TEST_AS(a_timeout_names_the_slow_rank_or_a_range_that_holds_it, .engines = "self",
+             .ranks = "17")
+{
+    enum { SLOW = 6 };
+    const workload_t workload = {.partitions = 1};
+    faro_shuffler_t *shuffler = workload_create(ctx, &workload);
+    if (faro_rank(ctx) != SLOW) {
+        ASSERT_OK(faro_shuffler_insert_finished(shuffler));
+    }
+    const char *expected =
+        faro_rank(ctx) == SLOW + 1 ? "awaiting rank 6 to finish inserting and sending"
+        : faro_rank(ctx) == 12
+            ? "awaiting rank 8 to finish inserting and sending (or one of the 3 ranks before it)"
+            : "";
+    for (char text[256] = "?"; *expected != '\0' && strcmp(text, expected) != 0;) {
+        ASSERT_STATUS(FARO_ERR_TIMEOUT, faro_shuffler_wait(shuffler, 10));
+        snprintf(text, sizeof text, "%s", strstr(faro_error_message(), "awaiting"));
+    }
+    ASSERT_OK(faro_barrier(ctx));
+    if (faro_rank(ctx) == SLOW) {
+        ASSERT_OK(faro_shuffler_insert_finished(shuffler));
+    }
+    ASSERT_OK(faro_shuffler_wait(shuffler, FARO_FOREVER));
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
 }
