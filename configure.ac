@@ -34,7 +34,11 @@ FARO_OPTIONAL([check], [CHECK], [check], [make check])
 FARO_OPTIONAL([mpi], [MPI], [ompi-c mpich mpi], [comm/mpi])
 FARO_OPTIONAL([mpich], [MPICH], [mpich], [tests on MPICH])
 
-FARO_OPTIONAL([pmix], [PMIX], [pmix], [bootstrap/pmix])
+FARO_OPTIONAL([pmix], [PMIX], [pmix], [bootstrap/pmix], [AC_LANG_PROGRAM([[#include <pmix.h>]], [[
+    /* The newest of what the component uses: PMIx 4.2.2 has them all. */
+    const pmix_status_t codes[] = {PMIX_ERR_PROC_ABORTED_BY_SIG, PMIX_ERR_PROC_TERM_WO_SYNC,
+                                   PMIX_ERR_PROC_KILLED_BY_CMD, PMIX_ERR_EXIT_NONZERO_TERM};
+    return codes[0];]])])
 FARO_OPTIONAL([ucx], [UCX], [ucx], [comm/ucx])
 FARO_CUDA
 

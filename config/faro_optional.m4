@@ -1,9 +1,9 @@
 # Optional libraries, and the summary that tells which were found.
 
-# FARO_OPTIONAL(option, PREFIX, pkg-config names, what it enables)
+# FARO_OPTIONAL(option, PREFIX, pkg-config names, what it enables, [program])
 # Adds --with-option, and sets PREFIX_CFLAGS, PREFIX_LIBS and the conditional HAVE_PREFIX from the
 # first name that pkg-config knows. --with-option=NAME picks the name, and --with-option=/DIR looks
-# under that prefix first.
+# under that prefix first. With a program, a version that cannot compile it counts as missing.
 AC_DEFUN([FARO_OPTIONAL], [
     AC_ARG_WITH([$1],
         [AS_HELP_STRING([--with-$1@<:@=DIR|PACKAGE@:>@], [require $1, for $4])],
@@ -27,12 +27,20 @@ AC_DEFUN([FARO_OPTIONAL], [
             $2_LIBS=`PKG_CONFIG_PATH=$faro_path $PKG_CONFIG --libs $faro_name`
             break])
     done
+    faro_reason="pkg-config knows none of: $faro_names"
+    m4_ifval([$5], [AS_IF([test "$faro_found" != no], [
+        faro_saved_CPPFLAGS=$CPPFLAGS
+        CPPFLAGS="$CPPFLAGS -D_GNU_SOURCE $$2_CFLAGS"
+        AC_COMPILE_IFELSE([$5], [], [
+            faro_reason="the headers of $faro_found are missing or too old; see config.log"
+            faro_found=no])
+        CPPFLAGS=$faro_saved_CPPFLAGS])])
     AC_MSG_RESULT([$faro_found])
 
     AS_CASE([$faro_found,$with_$1],
         [no,no], [FARO_SUMMARY_ADD([$4], [no (--without-$1)])],
-        [no,auto], [FARO_SUMMARY_ADD([$4], [no (pkg-config knows none of: $faro_names)])],
-        [no,*], [AC_MSG_ERROR([--with-$1 was given, but pkg-config knows none of: $faro_names])],
+        [no,auto], [FARO_SUMMARY_ADD([$4], [no ($faro_reason)])],
+        [no,*], [AC_MSG_ERROR([--with-$1 was given, but $faro_reason])],
         [FARO_SUMMARY_ADD([$4], [yes ($faro_found)])])
     AC_SUBST([$2_CFLAGS])
     AC_SUBST([$2_LIBS])

@@ -32,7 +32,8 @@ typedef struct faro_adopt_mpi {
 /* As faro_init, but the job is the ranks of the intracommunicator `comm`, numbered as they are
  * there. It is collective over them alone. Faro talks on a duplicate, so no receive of the
  * program's can match its messages, and `comm` may be freed at once. Call faro_finalize before
- * MPI_Finalize. */
+ * MPI_Finalize. `comm` may also come from an MPI session; unless MPI_Init_thread has been called
+ * too, the context then runs as at MPI_THREAD_FUNNELED. */
 static inline faro_status_t faro_init_mpi(MPI_Comm comm, const faro_options_t *options,
                                           faro_context_t **ctx)
 {

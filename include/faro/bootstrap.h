@@ -30,9 +30,15 @@ typedef struct faro_launcher {
     int reserved[8];
 } faro_launcher_t;
 
-/* Whether a launcher started this process. It only reads the environment, so a `query` may call it.
- * `launcher` may be NULL. */
+/* Whether this process is a rank of a launcher's job. It starts no library, so a `query` may call
+ * it. `launcher` may be NULL. */
 FARO_API bool faro_launcher_detect(faro_launcher_t *launcher);
+
+/* Whether the environment has a launcher's variables, and yet this process is a job of its own: it
+ * is the only task of a Slurm step without PMIx, or the variables are inherited. */
+FARO_API bool faro_launcher_is_overruled(void);
+/* Whether they describe a rank that has started this process. */
+FARO_API bool faro_launcher_is_inherited(void);
 
 /* Why this context is meant to be one rank among other processes: "a ticket", the launcher's name,
  * or "a named bootstrap". NULL if it is not. This and the next two are for a `query` or an `init`.
@@ -86,7 +92,10 @@ FARO_API faro_status_t faro_bootstrap_get(faro_bootstrap_t *bootstrap, int peer,
  * `bootstrap_base_timeout`. */
 FARO_API faro_status_t faro_bootstrap_fence_start(faro_bootstrap_t *bootstrap);
 FARO_API faro_status_t faro_bootstrap_fence_test(faro_bootstrap_t *bootstrap);
-/* Starts one, and sleeps until it completes or fails. */
+/* Starts a fence that need bring no keys, which is cheaper. Use it before closing. All ranks must
+ * start the same kind. */
+FARO_API faro_status_t faro_bootstrap_barrier_start(faro_bootstrap_t *bootstrap);
+/* Starts a fence, and sleeps until it completes or fails. */
 FARO_API faro_status_t faro_bootstrap_fence(faro_bootstrap_t *bootstrap);
 
 /* Job events: takes the next rank that is reported dead, if there is one. It is cheap enough for

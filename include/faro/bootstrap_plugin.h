@@ -64,6 +64,9 @@ typedef struct faro_bootstrap_ops {
     faro_status_t (*ticket_create)(faro_plugin_t *plugin, const char *host, int size, void **ticket,
                                    const char **text);
     void (*ticket_destroy)(void *ticket);
+
+    /* As `fence_start`, but it need not bring the keys that were put since the last fence. */
+    faro_status_t (*barrier_start)(void *module);
 } faro_bootstrap_ops_t;
 
 /* Says that `peer` has died. From any thread, from the call of `init` to the return of

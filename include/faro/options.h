@@ -28,7 +28,8 @@ typedef struct faro_options {
 
     /* Asked ten to twenty times a second, on the calling thread, while the call waits for the other
      * ranks to join through a ticket or a launcher. Once it returns true the call fails with
-     * FARO_ERR_CANCELLED. A language binding looks for Ctrl-C here. May be NULL. */
+     * FARO_ERR_CANCELLED. A language binding looks for Ctrl-C here. It cannot end MPI_Init. May be
+     * NULL. */
     bool (*is_cancelled)(void *arg);
     void *cancel_arg;
 } faro_options_t;

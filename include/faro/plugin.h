@@ -11,7 +11,8 @@
  * The ABI. Every table starts with its size, and the loader checks sizes, versions and names before
  * it calls anything. Within a major version fields are only appended, and zero means the old
  * behaviour, so a table may be shorter or longer than the library's. Whoever allocates, frees.
- * A component never exits, and never prints to standard output.
+ * A component never exits (comm/mpi's watchdog on MPI_Init is the one exception), and never prints
+ * to standard output.
  */
 #ifndef FARO_PLUGIN_H
 #define FARO_PLUGIN_H

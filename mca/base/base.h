@@ -57,6 +57,8 @@ void faro_mca_visit_warnings(faro_mca_t *mca, faro_warn_fn on_warning, void *arg
 void faro_mca_print_warnings(faro_mca_t *mca);
 /* Adds to this thread's message a line for each of the framework's plugins that was skipped. */
 void faro_mca_mention_skipped(const faro_mca_t *mca, const faro_framework_t *framework);
+/* The same for each that has declined, with its reason. */
+void faro_mca_mention_declined(const faro_mca_t *mca, const faro_framework_t *framework);
 
 /* Loads, opens and queries, the first time, what the framework's filter allows. Gives those that
  * accept, highest priority first, in an array that is the mca's. FARO_ERR_NOT_FOUND if there are

@@ -50,7 +50,8 @@ static const faro_param_t framework_params[] = {
 static faro_status_t read_sources(faro_mca_t *mca, const faro_options_t *options)
 {
     faro_sources_t *sources = &mca->registry.sources;
-    faro_status_t status = faro_sources_init(sources, &mca->arena, options);
+    faro_status_t status =
+        faro_sources_init(sources, &mca->arena, options, mca->services->ignores_launcher);
     if (status != FARO_OK) {
         return status;
     }

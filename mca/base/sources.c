@@ -70,9 +70,11 @@ static faro_status_t read_environment(faro_sources_t *sources, const char *prefi
 }
 
 faro_status_t faro_sources_init(faro_sources_t *sources, faro_arena_t *arena,
-                                const faro_options_t *options)
+                                const faro_options_t *options, bool ignores_launcher)
 {
+    /* All but the first are the launchers'. */
     static const char *const prefixes[] = {"FARO_MCA_", "OMPI_MCA_faro_", "PMIX_MCA_faro_"};
+    const size_t num_prefixes = ignores_launcher ? 1 : FARO_ARRAY_SIZE(prefixes);
     sources->arena = arena;
     faro_list_init(&sources->assignments);
 
@@ -80,7 +82,7 @@ faro_status_t faro_sources_init(faro_sources_t *sources, faro_arena_t *arena,
     if (getauxval(AT_SECURE) != 0) {
         return status; /* a set-user-ID program must not let its caller choose plugins */
     }
-    for (size_t i = 0; status == FARO_OK && i < FARO_ARRAY_SIZE(prefixes); i++) {
+    for (size_t i = 0; status == FARO_OK && i < num_prefixes; i++) {
         status = read_environment(sources, prefixes[i]);
     }
     return status;

@@ -21,9 +21,10 @@ typedef struct faro_sources {
     faro_link_t assignments;
 } faro_sources_t;
 
-/* Reads the options, which may be NULL, and the environment. */
+/* Reads the options, which may be NULL, and the environment, with or without what a launcher
+ * has passed in it. */
 faro_status_t faro_sources_init(faro_sources_t *sources, faro_arena_t *arena,
-                                const faro_options_t *options);
+                                const faro_options_t *options, bool ignores_launcher);
 /* Adds the files of a path list, below all that was read before. */
 faro_status_t faro_sources_read_files(faro_sources_t *sources, const char *list);
 

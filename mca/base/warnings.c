@@ -135,3 +135,14 @@ void faro_mca_mention_skipped(const faro_mca_t *mca, const faro_framework_t *fra
         }
     }
 }
+
+void faro_mca_mention_declined(const faro_mca_t *mca, const faro_framework_t *framework)
+{
+    FARO_LIST_FOR_EACH (link, &mca->frameworks[faro_mca_index(mca, framework)].plugins) {
+        const faro_plugin_t *plugin = faro_plugin_at(link);
+        if (plugin->stage == FARO_PLUGIN_DECLINED) {
+            faro_error_set("%s\n  %s declines: %s", faro_error_message(), plugin->full_name,
+                           plugin->reason);
+        }
+    }
+}

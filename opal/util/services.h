@@ -31,6 +31,9 @@ typedef struct faro_services {
     const char *adopt_kind;
     const void *adopt;
     bool adopt_optional;
+    /* The parameters that a launcher has passed in the environment are meant for another process.
+     */
+    bool ignores_launcher;
     /* How the rank finds the others. NULL once there is an engine. */
     struct faro_joining *joining;
 } faro_services_t;

@@ -8,6 +8,8 @@
 #include "opal/topology/placement.h"
 #include "opal/util/util.h"
 
+#include <faro/bootstrap.h>
+
 #define SMALLEST_MEMORY_LIMIT (64 * FARO_KIB)
 
 const faro_framework_t *const faro_frameworks[] = {&faro_accelerator_framework,
@@ -127,6 +129,7 @@ faro_status_t faro_config_load(faro_services_t *services, const faro_options_t *
                                faro_config_t *config, faro_mca_t **mca)
 {
     faro_mca_t *self;
+    services->ignores_launcher = faro_launcher_is_inherited();
     faro_status_t status = faro_mca_create(services, options, faro_frameworks, &self);
     if (status != FARO_OK) {
         return status;

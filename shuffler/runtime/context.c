@@ -172,6 +172,10 @@ faro_status_t faro_context_create(const faro_options_t *options, const faro_orig
     if (options != NULL) {
         faro_copy_sized(&given, sizeof given, options);
     }
+    const faro_status_t taken = faro_launcher_take_rank();
+    if (taken != FARO_OK) {
+        return taken;
+    }
     faro_context_t *self = malloc(sizeof *self);
     if (self == NULL) {
         return faro_fail_no_memory("a context");

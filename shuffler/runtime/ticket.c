@@ -46,7 +46,9 @@ faro_status_t faro_ticket_create(const char *host, int size, faro_ticket_t **tic
         return faro_fail_no_memory("a ticket");
     }
     *self = (faro_ticket_t){.joining = {.ticket = "", .rank = -1},
-                            .services = {.rank = -1, .joining = &self->joining}};
+                            .services = {.rank = -1,
+                                         .ignores_launcher = faro_launcher_is_inherited(),
+                                         .joining = &self->joining}};
     faro_status_t status = faro_mca_create(&self->services, NULL, frameworks, &self->mca);
     if (status != FARO_OK) {
         goto free_ticket;

@@ -81,6 +81,22 @@ def params() -> list[bytes]:
     ]
 
 
+def ticket() -> list[bytes]:
+    """The frames are those of mca/bootstrap/tcp/wire.h."""
+
+    def frame(number: int, body: bytes) -> bytes:
+        return struct.pack("2I", 0x46520000 + number, len(body)) + body
+
+    hello = frame(1, struct.pack("16s32s3i16s2H", b"0123456789abcdef", b"0.1.0", 1, 4, 9, b"", 80, 0))
+    entry = struct.pack("3I", 2, 3, 5) + b"keyvalue"
+    return [
+        b"faro/127.0.0.1/40123/4/" + b"0f" * 16,
+        b" faro/2001:db8::1/65535/2147483647/" + b"a9" * 16 + b"\r\n",
+        hello + frame(3, b"") + frame(6, 2 * entry),
+        frame(2, bytes(20)) + frame(5, struct.pack("i", -9) + b"late") + frame(8, bytes(4)),
+    ]
+
+
 def csv() -> list[bytes]:
     texts = [
         b'a,b,c\r\n1,"x,""y""\n2,3",z\r\n\r\n4,5,6',
@@ -95,7 +111,8 @@ def csv() -> list[bytes]:
 def main() -> None:
     target, folder = sys.argv[1:]
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate({"csv": csv, "params": params, "wire": wire}[target]()):
+    makers = {"csv": csv, "params": params, "ticket": ticket, "wire": wire}
+    for number, seed in enumerate(makers[target]()):
         Path(folder, f"seed-{number}").write_bytes(seed)
 
 

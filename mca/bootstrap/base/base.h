@@ -30,6 +30,9 @@ typedef struct faro_joining {
     bool has_joined; /* an engine has opened a bootstrap */
 } faro_joining_t;
 
+/* If a launcher started this process, its children are from now on no ranks of that job. */
+faro_status_t faro_launcher_take_rank(void);
+
 /* The best component that serves tickets if there is a ticket, and else the best that accepts. */
 faro_status_t faro_bootstrap_select(faro_mca_t *mca, faro_plugin_t **provider);
 

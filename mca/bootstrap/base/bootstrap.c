@@ -192,15 +192,27 @@ faro_status_t faro_bootstrap_get(faro_bootstrap_t *bootstrap, int peer, const ch
                      faro_plugin_name(bootstrap->user), peer, key);
 }
 
-faro_status_t faro_bootstrap_fence_start(faro_bootstrap_t *bootstrap)
+static faro_status_t start_fence(faro_bootstrap_t *bootstrap, faro_status_t (*start)(void *module))
 {
     if (bootstrap->is_fencing) {
         return faro_fail(FARO_ERR_STATE, "the last fence has not completed");
     }
-    const faro_status_t status = bootstrap->ops->fence_start(bootstrap->module);
+    const faro_status_t status = start(bootstrap->module);
     bootstrap->is_fencing = status == FARO_OK;
     bootstrap->fence_deadline_ns = faro_deadline_ns(bootstrap->timeout_s * 1000);
     return status;
+}
+
+faro_status_t faro_bootstrap_fence_start(faro_bootstrap_t *bootstrap)
+{
+    return start_fence(bootstrap, bootstrap->ops->fence_start);
+}
+
+faro_status_t faro_bootstrap_barrier_start(faro_bootstrap_t *bootstrap)
+{
+    const faro_bootstrap_ops_t *ops = bootstrap->ops;
+    return start_fence(bootstrap,
+                       ops->barrier_start != NULL ? ops->barrier_start : ops->fence_start);
 }
 
 static faro_status_t describe_timeout(const faro_bootstrap_t *bootstrap)

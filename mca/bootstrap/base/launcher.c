@@ -1,4 +1,6 @@
 /* Telling from the environment which launcher, if any, started this process. */
+#include "mca/bootstrap/base/base.h"
+#include "mca/bootstrap/base/inherited.h"
 #include "opal/util/util.h"
 
 #include <faro/bootstrap.h>
@@ -53,24 +55,52 @@ static bool is_mpi_singleton(void)
     return environment != NULL && strcmp(environment, "singleton") == 0;
 }
 
+/* Such a step is how Slurm runs any plain program. It has no peers, and Open MPI aborts in it. */
+static bool is_lone_slurm_task(const signature_t *signature)
+{
+    return strcmp(signature->mark, "SLURM_STEP_ID") == 0 && count_in(signature->size) == 1 &&
+           count_in("PMIX_RANK") < 0 && count_in("PMI_SIZE") <= 1;
+}
+
+/* NULL if the environment has none. */
+static const signature_t *find_signature(void)
+{
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(signatures); i++) {
+        if (count_in(signatures[i].mark) >= 0 && count_in(signatures[i].rank) >= 0) {
+            return &signatures[i];
+        }
+    }
+    return NULL;
+}
+
 bool faro_launcher_detect(faro_launcher_t *launcher)
 {
-    if (is_mpi_singleton()) {
+    const signature_t *signature = find_signature();
+    if (signature == NULL || is_mpi_singleton() || is_lone_slurm_task(signature) ||
+        faro_rank_is_taken_by_another()) {
         return false;
     }
-    for (size_t i = 0; i < FARO_ARRAY_SIZE(signatures); i++) {
-        const signature_t *signature = &signatures[i];
-        if (count_in(signature->mark) < 0 || count_in(signature->rank) < 0) {
-            continue;
-        }
-        if (launcher != NULL) {
-            *launcher = (faro_launcher_t){.name = signature->name,
-                                          .rank = count_in(signature->rank),
-                                          .size = count_in(signature->size),
-                                          .local_size = count_in(signature->local_size),
-                                          .local_rank = count_in(signature->local_rank)};
-        }
-        return true;
+    if (launcher != NULL) {
+        *launcher = (faro_launcher_t){.name = signature->name,
+                                      .rank = count_in(signature->rank),
+                                      .size = count_in(signature->size),
+                                      .local_size = count_in(signature->local_size),
+                                      .local_rank = count_in(signature->local_rank)};
     }
-    return false;
+    return true;
+}
+
+bool faro_launcher_is_inherited(void)
+{
+    return find_signature() != NULL && faro_rank_is_taken_by_another();
+}
+
+bool faro_launcher_is_overruled(void)
+{
+    return find_signature() != NULL && !faro_launcher_detect(NULL);
+}
+
+faro_status_t faro_launcher_take_rank(void)
+{
+    return faro_launcher_detect(NULL) ? faro_rank_take() : FARO_OK;
 }

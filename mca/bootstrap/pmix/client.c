@@ -1,6 +1,7 @@
 /* Starting and ending PMIx, its job events, and taking turns at its fence. */
 #include "client.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -118,10 +119,31 @@ static faro_status_t start_client(void)
     return status;
 }
 
+/* An MPI was a client of the same server. It is found by its file, since the program or comm/mpi
+ * may have loaded it privately. */
+static bool has_mpi_ended(void)
+{
+    static const char *const libraries[] = {"libmpi.so.40", "libmpi.so.12", "libmpich.so.12"};
+    int has_ended = 0;
+    for (size_t i = 0; i < sizeof libraries / sizeof libraries[0] && !has_ended; i++) {
+        void *library = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD);
+        if (library == NULL) {
+            continue;
+        }
+        int (*finalized)(int *flag);
+        *(void **)&finalized = dlsym(library, "MPI_Finalized");
+        if (finalized != NULL) {
+            (void)finalized(&has_ended); /* it may be called at any time */
+        }
+        (void)dlclose(library);
+    }
+    return has_ended != 0;
+}
+
 static void add_member(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
 {
+    const bool is_restart = life.members == 0 && (life.next_serial > 0 || has_mpi_ended());
     (void)pthread_mutex_lock(&shared_lock);
-    const bool is_restart = life.members == 0 && life.next_serial > 0;
     shared.has_restarted |= is_restart;
     *member = (faro_pmix_member_t){.self = shared.self,
                                    .size = shared.size,
@@ -233,7 +255,8 @@ static pmix_status_t start_fence(const faro_pmix_member_t *member, bool lists_ra
         ranks[i] = member->self;
         ranks[i].rank = (pmix_rank_t)i;
     }
-    const pmix_status_t code = PMIx_Fence_nb(ranks, count, &collect, 1, end_fence, NULL);
+    const pmix_status_t code = PMIx_Fence_nb(ranks, count, member->fence_collects ? &collect : NULL,
+                                             member->fence_collects ? 1 : 0, end_fence, NULL);
     free(ranks); /* the call has packed them */
     return code;
 }
@@ -258,10 +281,11 @@ static void fence_if_free(faro_pmix_member_t *member)
     }
 }
 
-void faro_pmix_fence_start(faro_pmix_member_t *member)
+void faro_pmix_fence_start(faro_pmix_member_t *member, bool collects)
 {
     (void)pthread_mutex_lock(&shared_lock);
     member->fence_state = FARO_PMIX_FENCE_WAITING;
+    member->fence_collects = collects;
     (void)pthread_mutex_unlock(&shared_lock);
     fence_if_free(member);
 }

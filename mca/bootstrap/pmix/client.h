@@ -18,12 +18,13 @@ typedef struct faro_pmix_member {
     pmix_proc_t self;
     int size;
     unsigned serial; /* how many joined before it in this process */
-    bool is_restart; /* it has started PMIx, which an earlier member had ended */
+    bool is_restart; /* it has started PMIx, which an earlier member or an MPI had ended */
 
     /* The client's own, under its lock. */
     struct faro_pmix_member *next;
     faro_bootstrap_t *bootstrap;
     faro_pmix_fence_state_t fence_state;
+    bool fence_collects;
     pmix_status_t fence_status;
 } faro_pmix_member_t;
 
@@ -32,8 +33,8 @@ typedef struct faro_pmix_member {
 faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap);
 void faro_pmix_leave(faro_pmix_member_t *member);
 
-/* As the slots of <faro/bootstrap_plugin.h>. */
-void faro_pmix_fence_start(faro_pmix_member_t *member);
+/* As the slots of <faro/bootstrap_plugin.h>. A fence that `collects` brings all keys again. */
+void faro_pmix_fence_start(faro_pmix_member_t *member, bool collects);
 faro_status_t faro_pmix_fence_test(faro_pmix_member_t *member);
 
 #define faro_pmix_fail(code, call)                                                                 \

@@ -183,8 +183,18 @@ static faro_status_t module_fence_start(void *arg)
     module->is_fence_held = module->member.is_restart && !module->has_collected;
     module->has_collected = false;
     if (!module->is_fence_held) {
-        faro_pmix_fence_start(&module->member);
+        faro_pmix_fence_start(&module->member, true);
     }
+    return FARO_OK;
+}
+
+static faro_status_t module_barrier_start(void *arg)
+{
+    module_t *module = arg;
+    if (!module->has_collected) {
+        return module_fence_start(module);
+    }
+    faro_pmix_fence_start(&module->member, false);
     return FARO_OK;
 }
 
@@ -196,7 +206,7 @@ static faro_status_t module_fence_test(void *arg)
             return FARO_ERR_AGAIN;
         }
         module->is_fence_held = false;
-        faro_pmix_fence_start(&module->member);
+        faro_pmix_fence_start(&module->member, true);
     }
     const faro_status_t status = faro_pmix_fence_test(&module->member);
     module->has_collected = status == FARO_OK;
@@ -235,6 +245,7 @@ static const faro_bootstrap_ops_t ops = {
     .fence_start = module_fence_start,
     .fence_test = module_fence_test,
     .abort = module_abort,
+    .barrier_start = module_barrier_start,
 };
 
 FARO_API const faro_component_t faro_mca_bootstrap_pmix_component = {

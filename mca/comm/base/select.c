@@ -132,8 +132,11 @@ static faro_status_t choose(faro_mca_t *mca, const faro_plugin_t *front, faro_pl
         return faro_fail(FARO_ERR_NOT_FOUND, "it stands in front of another comm component, and "
                                              "none of a lower priority is usable");
     }
-    return faro_fail(FARO_ERR_NOT_FOUND, "no usable comm component adopts the program's \"%s\"%s",
-                     faro_mca_services(mca)->adopt_kind, passed_over);
+    faro_error_set("no usable comm component adopts the program's \"%s\"%s",
+                   faro_mca_services(mca)->adopt_kind, passed_over);
+    faro_mca_mention_declined(mca, &faro_comm_framework);
+    faro_mca_mention_skipped(mca, &faro_comm_framework);
+    return FARO_ERR_NOT_FOUND;
 }
 
 faro_status_t faro_comm_next(faro_plugin_t *plugin, faro_plugin_t **next, faro_comm_ops_t *ops)

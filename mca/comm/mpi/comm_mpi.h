@@ -91,6 +91,7 @@ typedef struct faro_mpi {
     size_t eager_size;
     size_t envelope_size;
     int max_envelopes;
+    bool yields; /* see yield.c */
     bool is_broken;
     bool keeps_bytes; /* MPI may still touch those of an operation that we have given up */
 
@@ -112,9 +113,6 @@ typedef struct faro_mpi {
 
 /* library.c: the MPI library, of which a process has one. */
 
-/* "single" to "multiple", ending with NULL. */
-extern const char *const faro_mpi_thread_levels[];
-
 /* Describes an MPI error code. */
 faro_status_t faro_mpi_fail(int error, const char *call);
 
@@ -131,17 +129,34 @@ faro_status_t faro_mpi_library_check(void);
  */
 faro_status_t faro_mpi_library_check_launcher(const faro_launcher_t *launcher, bool is_initialized);
 bool faro_mpi_library_reads_devices(void);
-/* Counts a user, and initialises MPI if nobody has. */
-faro_status_t faro_mpi_library_acquire(int thread_level);
+bool faro_mpi_library_has_sessions(void);
+
+/* lifetime.c */
+
+/* "single" to "multiple", ending with NULL. */
+extern const char *const faro_mpi_thread_levels[];
+
+/* Fails once MPI is finalized. */
+faro_status_t faro_mpi_library_state(bool *is_initialized);
+/* Counts a user, and initialises MPI if nobody has and no communicator is adopted. */
+faro_status_t faro_mpi_library_acquire(const faro_plugin_t *plugin, int thread_level);
 /* The last user finalizes MPI, if Faro initialised it and `may_block`. */
 faro_status_t faro_mpi_library_release(bool may_block);
+
+/* yield.c */
+
+/* Whether a test that finds nothing gives up the core. Only then may the other two be called, which
+ * nest. */
+bool faro_mpi_library_yields(void);
+void faro_mpi_suspend_yielding(void);
+void faro_mpi_resume_yielding(void);
 
 /* join.c: the steps of init that are collective. */
 
 /* Makes mpi->comm, and learns the rank and the size. `adopted` and `launcher` may be NULL. */
 faro_status_t faro_mpi_join(faro_mpi_t *mpi, const faro_adopt_mpi_t *adopted,
                             const faro_launcher_t *launcher);
-/* Lowers the sizes in `config` to what every rank can receive. */
+/* Lowers `config` to what every rank can receive. */
 faro_status_t faro_mpi_agree_on_config(const faro_mpi_t *mpi, faro_mpi_config_t *config);
 /* Returns `status` if that is a failure, and otherwise fails if another rank's is. */
 faro_status_t faro_mpi_agree_on_status(const faro_mpi_t *mpi, faro_status_t status);
@@ -154,8 +169,8 @@ extern const faro_comm_ops_t faro_mpi_ops;
 
 faro_status_t faro_mpi_packets_open(faro_mpi_t *mpi, const faro_mpi_config_t *config, int max_tag);
 faro_status_t faro_mpi_packets_close(faro_mpi_t *mpi, bool orderly);
-faro_status_t faro_mpi_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op);
-unsigned faro_mpi_progress(void *module);
+faro_status_t faro_mpi_send(faro_mpi_t *mpi, const faro_packet_t *packet, faro_comm_op_t *op);
+unsigned faro_mpi_progress(faro_mpi_t *mpi);
 bool faro_mpi_is_busy(void *module);
 /* The packet's header, and its data unless that has a tag. Room for a request must be reserved. */
 faro_status_t faro_mpi_send_envelope(faro_mpi_t *mpi, const faro_packet_t *packet, int data_tag,
@@ -164,9 +179,10 @@ faro_status_t faro_mpi_send_envelope(faro_mpi_t *mpi, const faro_packet_t *packe
 /* disconnect.c */
 
 bool faro_mpi_halt(void *module);
-/* After the halt, and once the ring is closed. A farewell is an envelope with no header. */
-void faro_mpi_say_farewell(faro_mpi_t *mpi);
-void faro_mpi_hear_farewell(faro_mpi_t *mpi, int rank, const void *parity);
+/* After the halt, and once the ring is closed. A disconnect notice is an envelope with no header.
+ */
+void faro_mpi_send_disconnects(faro_mpi_t *mpi);
+void faro_mpi_receive_disconnect(faro_mpi_t *mpi, int rank, const void *parity);
 /* Once the last message to `rank` has left: marks the sends that it will never receive. */
 void faro_mpi_give_up_unmatched(faro_mpi_t *mpi, int rank);
 
@@ -215,9 +231,5 @@ faro_status_t faro_mpi_mem_unpack(void *module, int peer, const void *key, size_
 void faro_mpi_remote_release(void *module, void *remote_key);
 faro_status_t faro_mpi_get(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
 faro_status_t faro_mpi_put(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
-
-/* datatype.c */
-
-extern const faro_datatype_ops_t faro_mpi_datatype_ops;
 
 #endif

@@ -46,11 +46,13 @@ static faro_status_t check_adopted(const faro_adopt_mpi_t *adopted, bool is_init
                          "configure Faro --with-mpi set to the program's",
                          adopted->family);
     }
-    if (!is_initialized) {
+    MPI_Comm comm = *(const MPI_Comm *)adopted->comm;
+    const bool may_be_of_a_session =
+        comm != MPI_COMM_WORLD && comm != MPI_COMM_SELF && faro_mpi_library_has_sessions();
+    if (!is_initialized && !may_be_of_a_session) {
         return faro_fail(FARO_ERR_STATE, "the program passed a communicator before MPI_Init, or "
                                          "uses another copy of the MPI library");
     }
-    MPI_Comm comm = *(const MPI_Comm *)adopted->comm;
     if (comm == MPI_COMM_NULL) {
         return faro_fail(FARO_ERR_INVALID, "the program's communicator is MPI_COMM_NULL");
     }
@@ -69,24 +71,11 @@ static faro_status_t query(faro_plugin_t *plugin, int *priority)
     if (faro_bootstrap_ticket(plugin, NULL) != NULL) {
         return faro_fail(FARO_ERR_NOT_SUPPORTED, "it cannot join a ticket's job");
     }
-    int is_initialized = 0;
-    int is_finalized = 0;
+    bool is_initialized = false;
     faro_status_t status = faro_mpi_library_check();
-    if (status == FARO_OK) {
-        status = faro_mpi_check(MPI_Initialized(&is_initialized), "MPI_Initialized");
-    }
-    if (status == FARO_OK) {
-        status = faro_mpi_check(MPI_Finalized(&is_finalized), "MPI_Finalized");
-    }
-    if (status != FARO_OK) {
+    if (status != FARO_OK || (status = faro_mpi_library_state(&is_initialized)) != FARO_OK) {
         return status;
     }
-    if (is_finalized) {
-        return faro_fail(FARO_ERR_NOT_SUPPORTED,
-                         "MPI is finalized, and cannot be initialised again; keep one context "
-                         "alive, or call MPI_Init in the program");
-    }
-
     const faro_adopt_mpi_t *adopted = faro_comm_adopted(plugin, FARO_ADOPT_MPI);
     if (adopted != NULL) {
         return check_adopted(adopted, is_initialized);
@@ -97,6 +86,10 @@ static faro_status_t query(faro_plugin_t *plugin, int *priority)
         (!faro_plugin_is_named(plugin) || faro_bootstrap_has_job(plugin))) {
         return faro_fail(FARO_ERR_NOT_SUPPORTED,
                          "no launcher, and the program has not initialised MPI");
+    }
+    if (is_initialized && faro_launcher_is_inherited()) {
+        return faro_fail(FARO_ERR_NOT_SUPPORTED,
+                         "this process is a child of a rank, and its MPI is that rank's");
     }
     if (!is_initialized && faro_bootstrap_has_started()) {
         return faro_fail(FARO_ERR_NOT_SUPPORTED,

@@ -3,7 +3,7 @@
  * So a rank that goes tells each peer which of its sends are of that kind:
  *
  *     A withdraws its receives
- *     A --- farewell: the parity of each tag ---> B    B loses A
+ *     A --- disconnect: each tag's parity ------> B    B loses A
  *       <-- an empty message, never received ---- B    once that has left, B gives up what A has
  *                                                      not matched; the rest ends as MPI runs
  *
@@ -30,18 +30,18 @@ bool faro_mpi_halt(void *module)
     return !mpi->keeps_bytes;
 }
 
-void faro_mpi_say_farewell(faro_mpi_t *mpi)
+void faro_mpi_send_disconnects(faro_mpi_t *mpi)
 {
     for (int rank = 0; mpi->peers != NULL && rank < mpi->size; rank++) {
         const faro_mpi_peer_t *peer = &mpi->peers[rank];
-        const faro_packet_t farewell = {.struct_size = sizeof farewell,
-                                        .peer = rank,
-                                        .header = "",
-                                        .data = &peer->received_parity,
-                                        .data_size = sizeof peer->received_parity};
+        const faro_packet_t notice = {.struct_size = sizeof notice,
+                                      .peer = rank,
+                                      .header = "",
+                                      .data = &peer->received_parity,
+                                      .data_size = sizeof peer->received_parity};
         if (rank != mpi->rank && !peer->has_gone &&
             faro_mpi_requests_reserve(&mpi->requests, 1) == FARO_OK) {
-            (void)faro_mpi_send_envelope(mpi, &farewell, 0, NULL); /* there is no other way */
+            (void)faro_mpi_send_envelope(mpi, &notice, 0, NULL); /* there is no other way */
         }
     }
     (void)faro_mpi_halt(mpi);
@@ -57,7 +57,7 @@ static void send_last_message(faro_mpi_t *mpi, int rank)
     }
 }
 
-void faro_mpi_hear_farewell(faro_mpi_t *mpi, int rank, const void *parity)
+void faro_mpi_receive_disconnect(faro_mpi_t *mpi, int rank, const void *parity)
 {
     faro_mpi_peer_t *peer = &mpi->peers[rank];
     uint64_t matched;

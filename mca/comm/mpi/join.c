@@ -13,9 +13,10 @@ static int64_t now_ms(void)
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-/* MPI cannot cancel a barrier, so after FARO_ERR_TIMEOUT it stays pending. */
-static faro_status_t barrier_within(MPI_Comm comm, int64_t timeout_s)
+/* MPI cannot cancel a barrier, so after a wait that is given up it stays pending. */
+static faro_status_t barrier_within(MPI_Comm comm, const faro_plugin_t *plugin)
 {
+    const int64_t timeout_s = faro_bootstrap_timeout_s(plugin);
     const int64_t deadline_ms = now_ms() + timeout_s * 1000;
     MPI_Request request = MPI_REQUEST_NULL;
     int error = MPI_Ibarrier(comm, &request);
@@ -29,6 +30,9 @@ static faro_status_t barrier_within(MPI_Comm comm, int64_t timeout_s)
                              "reached comm/mpi. Most likely faro_init has failed on one, or has "
                              "selected another engine there",
                              (long long)timeout_s);
+        }
+        if (faro_bootstrap_check_cancelled(plugin) != FARO_OK) {
+            return FARO_ERR_CANCELLED;
         }
         (void)nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
     }
@@ -46,8 +50,8 @@ static faro_status_t await_all(const faro_mpi_t *mpi, MPI_Comm parent)
     int all_stay = 0;
     MPI_Request vote = MPI_REQUEST_NULL;
 
-    const faro_status_t status = barrier_within(parent, faro_bootstrap_timeout_s(mpi->plugin));
-    if (status == FARO_ERR_TIMEOUT) {
+    const faro_status_t status = barrier_within(parent, mpi->plugin);
+    if (status == FARO_ERR_TIMEOUT || status == FARO_ERR_CANCELLED) {
         (void)MPI_Iallreduce(&no, &unread, 1, MPI_INT, MPI_LAND, parent, &vote);
     }
     if (status != FARO_OK) {

@@ -1,7 +1,8 @@
-/* The MPI library of this process: which it is, whether it fits the launcher, and who ends it. */
+/* The MPI library of this process: which it is, what it can do, and whether it fits the launcher.
+ */
 #include "comm_mpi.h"
 
-#include <pthread.h>
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,14 +11,6 @@
 enum { VERSION_SIZE = 16384, NAME_SIZE = 64 };
 
 static const char open_mpi_prefix[] = "Open MPI v";
-
-const char *const faro_mpi_thread_levels[] = {"single", "funneled", "serialized", "multiple", NULL};
-
-static struct {
-    pthread_mutex_t lock;
-    unsigned users;
-    bool is_ours; /* Faro initialised it */
-} library = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 faro_status_t faro_mpi_fail(int error, const char *call)
 {
@@ -72,6 +65,11 @@ faro_status_t faro_mpi_library_check(void)
                          name);
     }
     return FARO_OK;
+}
+
+bool faro_mpi_library_has_sessions(void)
+{
+    return dlsym(RTLD_DEFAULT, "MPI_Session_init") != NULL;
 }
 
 static bool is_set(const char *variable)
@@ -175,51 +173,3 @@ bool faro_mpi_library_reads_devices(void)
     return major == 0 || major >= 5 || (&opal_cuda_support != NULL && opal_cuda_support);
 }
 #endif
-
-static faro_status_t ensure_initialized(int thread_level)
-{
-    static const int levels[] = {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED,
-                                 MPI_THREAD_MULTIPLE};
-    int flag = 0;
-    faro_status_t status = faro_mpi_check(MPI_Finalized(&flag), "MPI_Finalized");
-    if (status == FARO_OK && flag) {
-        return faro_fail(FARO_ERR_STATE, "another thread has just finalized MPI");
-    }
-    if (status == FARO_OK) {
-        status = faro_mpi_check(MPI_Initialized(&flag), "MPI_Initialized");
-    }
-    if (status != FARO_OK || flag) {
-        return status;
-    }
-    int provided = 0;
-    const int error = MPI_Init_thread(NULL, NULL, levels[thread_level], &provided);
-    library.is_ours = error == MPI_SUCCESS;
-    return library.is_ours
-               ? FARO_OK
-               : faro_fail(FARO_ERR_TRANSPORT, "MPI_Init_thread failed with MPI error %d", error);
-}
-
-faro_status_t faro_mpi_library_acquire(int thread_level)
-{
-    pthread_mutex_lock(&library.lock);
-    const faro_status_t status = ensure_initialized(thread_level);
-    if (status == FARO_OK) {
-        library.users++;
-    }
-    pthread_mutex_unlock(&library.lock);
-    return status;
-}
-
-faro_status_t faro_mpi_library_release(bool may_block)
-{
-    int error = MPI_SUCCESS;
-    pthread_mutex_lock(&library.lock);
-    if (--library.users == 0 && library.is_ours && may_block) {
-        library.is_ours = false;
-        error = MPI_Finalize();
-    }
-    pthread_mutex_unlock(&library.lock);
-    return error == MPI_SUCCESS
-               ? FARO_OK
-               : faro_fail(FARO_ERR_TRANSPORT, "MPI_Finalize failed with MPI error %d", error);
-}

@@ -9,9 +9,18 @@ enum { LEAST_TAG_BOUND = 32767 };
 
 static faro_status_t describe_threads(faro_mpi_t *mpi, faro_comm_info_t *info)
 {
+    bool is_initialized = false;
+    faro_status_t status = faro_mpi_library_state(&is_initialized);
+    if (status != FARO_OK || !is_initialized) {
+        /* MPI has no call that leads from a communicator to its session. */
+        info->threads = FARO_THREADS_FUNNELED;
+        info->threads_hint = "the thread level of an MPI session is not known to Faro; call "
+                             "MPI_Init_thread with MPI_THREAD_MULTIPLE as well";
+        return status;
+    }
     int level = 0;
     int is_main = 0;
-    faro_status_t status = faro_mpi_check(MPI_Query_thread(&level), "MPI_Query_thread");
+    status = faro_mpi_check(MPI_Query_thread(&level), "MPI_Query_thread");
     if (status == FARO_OK) {
         status = faro_mpi_check(MPI_Is_thread_main(&is_main), "MPI_Is_thread_main");
     }
@@ -35,11 +44,11 @@ static faro_status_t describe_threads(faro_mpi_t *mpi, faro_comm_info_t *info)
     return FARO_OK;
 }
 
-static int highest_tag(const faro_mpi_config_t *config)
+static int highest_tag(const faro_mpi_t *mpi, const faro_mpi_config_t *config)
 {
     const int *bound = NULL;
     int is_found = 0;
-    const int error = MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &bound, &is_found);
+    const int error = MPI_Comm_get_attr(mpi->comm, MPI_TAG_UB, &bound, &is_found);
     const int allowed = error == MPI_SUCCESS && is_found ? *bound : LEAST_TAG_BOUND;
     return config->max_tag < allowed ? (int)config->max_tag : allowed;
 }
@@ -69,7 +78,6 @@ static void describe(faro_mpi_t *mpi, const faro_mpi_config_t *config, faro_comm
     info->capabilities =
         config->device_memory == FARO_DEVICE_MEMORY_YES ? FARO_COMM_CAP_DEVICE_MEMORY : 0;
     info->transports = mpi->library;
-    info->datatype_ops = &faro_mpi_datatype_ops;
 }
 
 static faro_status_t module_init(faro_plugin_t *plugin, faro_comm_base_t *base,
@@ -85,7 +93,7 @@ static faro_status_t module_init(faro_plugin_t *plugin, faro_comm_base_t *base,
     /* Now, because an MPI that starts alone rewrites the environment. */
     faro_launcher_t launcher;
     const bool is_launched = faro_launcher_detect(&launcher);
-    faro_status_t status = faro_mpi_library_acquire(config.thread_level);
+    faro_status_t status = faro_mpi_library_acquire(plugin, config.thread_level);
     if (status != FARO_OK) {
         free(mpi);
         return status;
@@ -101,13 +109,14 @@ static faro_status_t module_init(faro_plugin_t *plugin, faro_comm_base_t *base,
     }
     if (status == FARO_OK) {
         status = faro_mpi_agree_on_status(
-            mpi, faro_mpi_packets_open(mpi, &config, highest_tag(&config)));
+            mpi, faro_mpi_packets_open(mpi, &config, highest_tag(mpi, &config)));
     }
     if (status != FARO_OK) {
         (void)module_finalize(mpi, false); /* the first failure is the one to report */
         return status;
     }
     describe(mpi, &config, info);
+    mpi->yields = faro_mpi_library_yields();
     mpi->may_share = config.shared_size > 0;
     mpi->shared_room = config.shared_size;
     faro_plugin_log(plugin, FARO_LOG_STEP, "rank %d of %d on %s", mpi->rank, mpi->size,
@@ -123,12 +132,36 @@ static void module_abort(void *module, int exit_code, const char *reason)
     (void)MPI_Abort(mpi->comm, exit_code); /* if it returns, so do we */
 }
 
+static faro_status_t module_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op)
+{
+    faro_mpi_t *mpi = module;
+    if (!mpi->yields) {
+        return faro_mpi_send(mpi, packet, op);
+    }
+    faro_mpi_suspend_yielding();
+    const faro_status_t status = faro_mpi_send(mpi, packet, op);
+    faro_mpi_resume_yielding();
+    return status;
+}
+
+static unsigned module_progress(void *module)
+{
+    faro_mpi_t *mpi = module;
+    if (!mpi->yields) {
+        return faro_mpi_progress(mpi);
+    }
+    faro_mpi_suspend_yielding();
+    const unsigned events = faro_mpi_progress(mpi);
+    faro_mpi_resume_yielding();
+    return events;
+}
+
 const faro_comm_ops_t faro_mpi_ops = {
     .struct_size = sizeof(faro_comm_ops_t),
     .init = module_init,
     .finalize = module_finalize,
-    .send = faro_mpi_send,
-    .progress = faro_mpi_progress,
+    .send = module_send,
+    .progress = module_progress,
     .is_busy = faro_mpi_is_busy,
     .abort = module_abort,
     .adopts = FARO_ADOPT_MPI,

@@ -79,7 +79,7 @@ faro_status_t faro_mpi_packets_close(faro_mpi_t *mpi, bool orderly)
     }
     const faro_status_t withdrawn = faro_mpi_ring_close(&mpi->ring, orderly);
     if (!orderly) {
-        faro_mpi_say_farewell(mpi);
+        faro_mpi_send_disconnects(mpi);
     }
     const faro_status_t sent = faro_mpi_requests_close(&mpi->requests);
     while (mpi->spares != NULL) {
@@ -157,9 +157,8 @@ static faro_status_t send_large(faro_mpi_t *mpi, const faro_packet_t *packet, fa
     return FARO_OK;
 }
 
-faro_status_t faro_mpi_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op)
+faro_status_t faro_mpi_send(faro_mpi_t *mpi, const faro_packet_t *packet, faro_comm_op_t *op)
 {
-    faro_mpi_t *mpi = module;
     if (mpi->peers[packet->peer].envelopes == mpi->max_envelopes) {
         return FARO_ERR_AGAIN;
     }
@@ -235,7 +234,7 @@ static void open_envelope(faro_mpi_t *mpi, int source, const char *envelope)
     if (prefix.data_tag != 0) {
         receive_data(mpi, source, &prefix, header);
     } else if (prefix.header_size == 0) {
-        faro_mpi_hear_farewell(mpi, source, header);
+        faro_mpi_receive_disconnect(mpi, source, header);
     } else {
         faro_comm_deliver(mpi->base, source, header, prefix.header_size,
                           header + prefix.header_size, prefix.data_size);
@@ -312,9 +311,8 @@ static unsigned poll_requests(faro_mpi_t *mpi)
     return ended > 0 ? finish_marked(mpi) : 0;
 }
 
-unsigned faro_mpi_progress(void *module)
+unsigned faro_mpi_progress(faro_mpi_t *mpi)
 {
-    faro_mpi_t *mpi = module;
     /* A caller that spins will be back at once: it gets a lone small message without the cost of
      * looking for more. Any other may be long away, so all that can be done is done now. */
     const bool is_spinning = mpi->ring.misses >= SPINNING_MISSES && mpi->requests.count == 0;

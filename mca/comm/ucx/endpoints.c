@@ -182,7 +182,7 @@ static bool progress_or_nap(faro_ucx_t *ucx)
 
 static faro_status_t fence_with_progress(faro_ucx_t *ucx)
 {
-    faro_status_t status = faro_bootstrap_fence_start(ucx->bootstrap);
+    faro_status_t status = faro_bootstrap_barrier_start(ucx->bootstrap);
     if (status != FARO_OK) {
         return status;
     }

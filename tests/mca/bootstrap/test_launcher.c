@@ -1,9 +1,12 @@
 /* Recognising a launcher by the variables that it really sets. */
+#include "mca/bootstrap/base/base.h"
 #include "tests/support/harness.h"
 
 #include <faro/bootstrap.h>
 
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define USE_ENVIRONMENT(...) use_environment(SETTING_LIST(__VA_ARGS__))
 
@@ -24,6 +27,17 @@ static void expect_launcher(const char *name, int rank, int size, int local_size
     ck_assert_int_eq(launcher.rank, rank);
     ck_assert_int_eq(launcher.size, size);
     ck_assert_int_eq(launcher.local_size, local_size);
+}
+
+static bool is_rank_in_child(void)
+{
+    const pid_t child = fork();
+    if (child == 0) {
+        _exit(faro_launcher_detect(NULL));
+    }
+    int status;
+    ASSERT(child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status));
+    return WEXITSTATUS(status) != 0;
 }
 
 SERIAL_TEST(both_generations_of_mpirun_give_rank_and_sizes)
@@ -77,4 +91,26 @@ SERIAL_TEST(a_variable_that_holds_no_count_is_ignored)
         USE_ENVIRONMENT({"PMIX_RANK", values[i]});
         ASSERT_MSG(!faro_launcher_detect(NULL), "'%s' was taken for a rank", values[i]);
     }
+}
+
+SERIAL_TEST(a_step_of_one_task_is_a_launcher_only_with_pmix)
+{
+    USE_ENVIRONMENT({"SLURM_STEP_ID", "0"}, {"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "1"},
+                    {"PMI_RANK", "0"}, {"PMI_SIZE", "1"});
+    ASSERT(!faro_launcher_detect(NULL) && faro_launcher_is_overruled());
+    ASSERT(setenv("PMIX_RANK", "0", 1) == 0);
+    expect_launcher("srun", 0, 1, -1);
+}
+
+SERIAL_TEST(a_forked_child_is_the_rank_only_until_its_parent_has_taken_it)
+{
+    USE_ENVIRONMENT({"PRTE_LAUNCHED", "1"}, {"PMIX_NAMESPACE", "outer"}, {"PMIX_RANK", "2"});
+    ASSERT(is_rank_in_child());
+    ASSERT_OK(faro_launcher_take_rank());
+    ASSERT(!is_rank_in_child());
+    expect_launcher("prterun", 2, -1, -1);
+
+    /* As in a job that the rank launches. */
+    ASSERT(setenv("PMIX_NAMESPACE", "inner", 1) == 0);
+    ASSERT(is_rank_in_child());
 }

@@ -1,12 +1,16 @@
 /* The MPI calls that the spy stands in for. The program exports them, so the plugin binds here. */
 #include "tests/mca/comm/mpi/spy.h"
 
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 spy_t spy;
+_Thread_local int spy_yields;
 bool opal_cuda_support;
 
 void spy_reset(void)
 {
-    spy.packs = 0;
     spy.highest_data_tag = 0;
     spy.largest_data = 0;
     spy.tag_bound = 0;
@@ -21,6 +25,12 @@ static void raise_to(atomic_int *highest, int value)
     }
 }
 
+FARO_API int sched_yield(void)
+{
+    spy_yields++;
+    return (int)syscall(SYS_sched_yield);
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): each MPI has its own. */
 
 FARO_API int MPI_Issend(const void *data, int count, MPI_Datatype type, int peer, int tag,
@@ -30,13 +40,6 @@ FARO_API int MPI_Issend(const void *data, int count, MPI_Datatype type, int peer
     raise_to(&spy.largest_data, count);
     return spy.fails_data_sends ? MPI_ERR_INTERN
                                 : PMPI_Issend(data, count, type, peer, tag, comm, request);
-}
-
-FARO_API int MPI_Pack(const void *source, int count, MPI_Datatype type, void *packed, int size,
-                      int *position, MPI_Comm comm)
-{
-    spy.packs++;
-    return PMPI_Pack(source, count, type, packed, size, position, comm);
 }
 
 FARO_API int MPI_Comm_get_attr(MPI_Comm comm, int key, void *value, int *is_found)

@@ -8,7 +8,6 @@
 
 typedef struct spy {
     /* Seen. */
-    atomic_int packs;
     atomic_int highest_data_tag;
     atomic_int largest_data;
 
@@ -19,6 +18,8 @@ typedef struct spy {
 } spy_t;
 
 extern spy_t spy;
+/* This thread's calls of sched_yield. */
+extern _Thread_local int spy_yields;
 /* Open MPI keeps its parameter of this name here. */
 FARO_API extern bool opal_cuda_support;
 

@@ -1,15 +1,15 @@
-/* Random nested types, made both in Faro and in MPI: the two modules must agree with MPI_Pack. */
+/* Random nested types, made both in Faro and in MPI: Faro must agree with MPI_Pack. */
 #include "mca/comm/base/datatype/datatype.h"
 #include "tests/mca/comm/datatype/types.h"
-#include "tests/mca/comm/mpi/spy.h"
+
+#include <faro/adopt_mpi.h>
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { ROUNDS = 3000, MAX_DEPTH = 4, MAX_BLOCKS = 4, MAX_COUNT = 3, RANGES = 4, ALIGNMENT = 8 };
 
-/* MPICH 4.0's MPI_Pack divides by zero on some types with empty parts. The module passes it none.
- */
+/* MPICH 4.0's MPI_Pack divides by zero on some types with empty parts. */
 #ifdef MPICH_VERSION
 enum { LEAST_COUNT = 1 };
 #else
@@ -215,8 +215,8 @@ static sample_t draw_sample(test_random_t *random, twins_t *twins)
     test_random_fill(random, s.memory, s.span);
 
     int positions[2] = {0, 0};
-    PMPI_Pack(s.memory + s.origin, count, twins->mpi, s.expected, size * count, &positions[0],
-              MPI_COMM_SELF);
+    MPI_Pack(s.memory + s.origin, count, twins->mpi, s.expected, size * count, &positions[0],
+             MPI_COMM_SELF);
     MPI_Unpack(s.expected, size * count, &positions[1], s.unpacked + s.origin, count, twins->mpi,
                MPI_COMM_SELF);
     return s;
@@ -265,16 +265,12 @@ static void pack_and_unpack(comm_engine_t *engine, test_random_t *random, const 
                    s->type));
 }
 
-RANK_TEST_AS(the_generic_module_agrees_with_mpi_pack, .engines = "mpi", .ranks = "1")
+RANK_TEST_AS(any_range_of_a_type_agrees_with_mpi_pack, .engines = "mpi", .ranks = "1")
 {
-    spy_reset();
     hold_to_mpi(ctx, copy_in_random_ranges);
-    ck_assert_int_eq(spy.packs, 0);
 }
 
-RANK_TEST_AS(the_mpi_module_agrees_with_mpi_pack, .engines = "mpi", .ranks = "1")
+RANK_TEST_AS(pack_and_unpack_agree_with_mpi_pack, .engines = "mpi", .ranks = "1")
 {
-    spy_reset();
     hold_to_mpi(ctx, pack_and_unpack);
-    ck_assert_int_gt(spy.packs, ROUNDS / 4);
 }

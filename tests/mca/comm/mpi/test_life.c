@@ -1,7 +1,8 @@
 /* Who initialises and finalizes MPI, and Faro at each thread level. Each test is a launch. */
+#include "tests/mca/comm/mpi/spy.h"
 #include "tests/mca/comm/mpi/workload.h"
 
-#include <faro/adopt_mpi.h>
+#include <stdlib.h>
 
 #define LIFE_TEST(sentence, count)                                                                 \
     JOB_TEST_AS(sentence, .engines = "mpi", .ranks = #count, .alone = true)
@@ -183,5 +184,35 @@ LIFE_TEST(a_rank_that_fails_after_it_has_an_engine_tells_the_others, 2)
     const faro_options_t options = test_options(SETTING_LIST({"mpe", rank == 1 ? "none" : "tag"}));
     ASSERT_FAILS(FARO_ERR_PLUGIN, faro_init(&options, &ctx), "mpe/none", rank == 1 ? "" : "rank 1");
     assert_mpi_is_as_the_program_left_it();
+    MPI_Finalize();
+}
+
+static int count_yields_of_probes(void)
+{
+    spy_yields = 0;
+    for (int i = 0, is_found; i < 20; i++) {
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &is_found, MPI_STATUS_IGNORE);
+    }
+    return spy_yields;
+}
+
+/* On a busy host, each would cost a time slice. */
+LIFE_TEST(an_mpi_that_yields_when_idle_does_so_in_the_programs_calls_but_not_in_faros, 2)
+{
+    ASSERT(setenv("OMPI_MCA_mpi_yield_when_idle", "1", 1) == 0);
+    start_mpi(MPI_THREAD_SINGLE);
+    if (count_yields_of_probes() == 0) {
+        MPI_Finalize();
+        SKIP("this MPI does not yield");
+    }
+    faro_context_t *ctx = NULL;
+    ASSERT_OK(faro_init(NULL, &ctx));
+    spy_yields = 0;
+    for (int i = 0; i < 200; i++) {
+        (void)faro_progress(ctx);
+    }
+    ck_assert_int_eq(spy_yields, 0);
+    ck_assert_int_gt(count_yields_of_probes(), 0);
+    ASSERT_OK(faro_finalize(ctx));
     MPI_Finalize();
 }
