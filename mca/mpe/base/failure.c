@@ -82,8 +82,8 @@ void faro_channel_on_cancel(faro_channel_t *channel, faro_status_t status, const
 void faro_channel_check_exchange(faro_channel_t *channel)
 {
     const faro_failure_t *failure = &channel->mpe->failure;
-    /* Chunks that are being sent to a lost peer fail by themselves. */
-    const bool needs_others = !channel->finish.has_begun || !faro_channel_has_all_chunks(channel);
+    const bool needs_others =
+        !channel->finish.has_begun || !faro_channel_has_all_chunks(channel) || channel->pending > 0;
     if (failure->status != FARO_OK && needs_others && !faro_channel_has_failed(channel)) {
         faro_channel_fail(channel, faro_failure_raise(failure));
     }
