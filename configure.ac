@@ -43,7 +43,7 @@ FARO_OPTIONAL([ucx], [UCX], [ucx], [comm/ucx])
 FARO_CUDA
 
 FARO_OPTIONAL([zlib], [ZLIB], [zlib], [gzip input])
-FARO_OPTIONAL([zstd], [ZSTD], [libzstd], [zstd input])
+FARO_OPTIONAL([libarchive], [LIBARCHIVE], [libarchive], [other compression])
 
 FARO_NVTX
 

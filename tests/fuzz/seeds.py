@@ -104,8 +104,11 @@ def csv() -> list[bytes]:
         b'sep=;\ra;b\r1;2\r3;"open',
         b'a,b,c\r\n1,2,5" wide\r\n2,"closed"more,\xff\r  \n',
         b"A title\n\n A , B \n1,2\n3\n",
+        b'##c\n#a\tb\n1\t"\n2\t"\n',
+        b'a, b\n1, "x\\", y",\n\xef\xbb\xbfa, b\n',
     ]
-    return [bytes([options, 128]) + text for text in texts for options in (0, 4, 35, 57, 96)]
+    choices = (0x80, 4, 0x223, 0x139, 0x260, 0x7121)
+    return [struct.pack("<HB", choice, 128) + text for text in texts for choice in choices]
 
 
 def main() -> None:

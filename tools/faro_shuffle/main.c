@@ -1,6 +1,6 @@
 /* faro_shuffle: repartitions files by key. This file has what belongs to the process. */
-#include "job.h"
-#include "signals.h"
+#include "tools/faro_shuffle/plan/job.h"
+#include "tools/faro_shuffle/runtime/signals.h"
 
 #include <locale.h>
 #include <stdatomic.h>

@@ -23,6 +23,7 @@ _xxhash = ctypes.CDLL("libxxhash.so.0")
 _xxhash.XXH3_64bits.restype = ctypes.c_uint64
 _xxhash.XXH3_64bits.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
 csv.field_size_limit(1 << 30)
+COMPRESSORS = ["gzip", "zstd", "xz", "bzip2", "lz4"]
 
 
 def partition_of(key: bytes, partitions: int) -> int:
@@ -64,6 +65,18 @@ def table(rows: int, first: int = 0) -> bytes:
     """A clean file, whose key is `city`, column 2."""
     body = (f'{n},city {n * 7 % 101},"note, {n}"\n' for n in range(first, first + rows))
     return ("id,city,note\n" + "".join(body)).encode()
+
+
+def compress(program: str, data: bytes) -> bytes:
+    if not shutil.which(program):
+        raise tap.Skip(f"the {program} program is missing")
+    return subprocess.run([program, "-c"], input=data, capture_output=True, check=True).stdout
+
+
+def unless_unbuilt(done: subprocess.CompletedProcess[str]) -> subprocess.CompletedProcess[str]:
+    if "was built without" in done.stderr:
+        raise tap.Skip(done.stderr.strip())
+    return done
 
 
 def rows_of(data: bytes) -> bytes:

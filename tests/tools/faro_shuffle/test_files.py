@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import gzip
 import os
 import random
-import shutil
-import subprocess
 from typing import Callable
 
 import tap
-from shuffling import (LAUNCHED_ENGINES, assert_refused, expected_parts, notes_of, partition_of,
-                       rows_of, run, run_in_shell, table, take_parts, write)
+from shuffling import (COMPRESSORS, LAUNCHED_ENGINES, assert_refused, compress, expected_parts,
+                       notes_of, partition_of, rows_of, run, run_in_shell, table, take_parts,
+                       unless_unbuilt, write)
 
 # More than one buffer.
 CLEAN = table(6000) + "1,Zürich,𝄞\n".encode()
@@ -19,14 +19,10 @@ PARTS = expected_parts(CLEAN, [2], 4)
 BY_CITY = ("-j", 3, "-k", "city", "-p", 4)
 
 
-def zstd(data: bytes) -> bytes:
-    if not shutil.which("zstd"):
-        raise tap.Skip("the zstd program is missing")
-    return subprocess.run(["zstd", "-c"], input=data, capture_output=True, check=True).stdout
-
-
-def in_members(compress: Callable[[bytes], bytes]) -> bytes:
-    return compress(CLEAN[:1001]) + compress(b"") + compress(CLEAN[1001:])
+def in_members(program: str) -> bytes:
+    """libarchive cannot read on after an empty lz4 frame."""
+    empty = compress(program, b"") if program != "lz4" else b""
+    return compress(program, CLEAN[:1001]) + empty + compress(program, CLEAN[1001:])
 
 
 SPELLINGS: dict[str, Callable[[], bytes]] = {
@@ -38,33 +34,38 @@ SPELLINGS: dict[str, Callable[[], bytes]] = {
     "UTF-16LE": lambda: ("\ufeff" + CLEAN.decode()).encode("utf-16-le"),
     "UTF-16BE": lambda: ("\ufeff" + CLEAN.decode()).encode("utf-16-be"),
     "UTF-32": lambda: CLEAN.decode().encode("utf-32"),
-    "gzip members": lambda: in_members(gzip.compress),
+    **{f"{name} members": functools.partial(in_members, name) for name in COMPRESSORS},
     "gzip padded": lambda: gzip.compress(CLEAN) + bytes(512),
     "gzip of UTF-16": lambda: gzip.compress(CLEAN.decode().encode("utf-16")),
-    "zstd frames": lambda: in_members(zstd),
-    "zstd skippable": lambda: b"\x50\x2a\x4d\x18\1\0\0\0x" + zstd(CLEAN),
+    "zstd skippable": lambda: b"\x50\x2a\x4d\x18\1\0\0\0x" + compress("zstd", CLEAN),
 }
-
-
-def parts_unless_unbuilt(done: subprocess.CompletedProcess[str]) -> list[bytes]:
-    if "was built without" in done.stderr:
-        raise tap.Skip(done.stderr.strip())
-    return take_parts(done)
 
 
 @tap.test_each(SPELLINGS)
 def another_spelling_gives_the_same_bytes(spelling: str) -> None:
     name = write("in", SPELLINGS[spelling]())
-    assert parts_unless_unbuilt(run(*BY_CITY, name)) == PARTS
+    assert take_parts(unless_unbuilt(run(*BY_CITY, name))) == PARTS
     # A pipe may deal out its bytes in any pieces.
     trickle = '(dd bs=1 count=40; cat) <in 2>/dev/null | "$@"'
     assert take_parts(run_in_shell(trickle, *BY_CITY, "-")) == PARTS
 
 
-@tap.test
-def zstd_data_that_is_cut_short_is_refused() -> None:
-    parts_unless_unbuilt(run(*BY_CITY, write("in.zst", zstd(CLEAN))))
-    assert_refused(run(*BY_CITY, write("in.zst", zstd(CLEAN)[:-1])), "in.zst: ", "cut short")
+@tap.test_each(COMPRESSORS)
+def compressed_data_may_be_large_or_empty(program: str) -> None:
+    chance = random.Random(tap.SEED)
+    data = table(0) + b"".join(b"1,%s,\n" % chance.randbytes(500).hex().encode() for _ in range(900))
+    done = run(*BY_CITY, write("a", compress(program, b"")), write("b", compress(program, data)))
+    assert take_parts(unless_unbuilt(done)) == expected_parts(data, [2], 4)
+
+
+@tap.test_each([("latin1", "Zürich"), ("cp1252", "5 €"), ("shift_jis", "表示"), ("utf-16le", "𝄞"),
+                ("cp1255", "שלום")])
+def an_encoding_is_converted_before_the_rows_are_read(encoding: str, city: str) -> None:
+    """Shift JIS has a backslash inside a letter, and iconv holds back the last letter of Hebrew."""
+    text = "id,city\n" + f"1,{city}\n" * 30000 + f"2,{city}"
+    names = [write("a", text.encode(encoding)), write("b", text.encode("utf-8-sig"))]
+    done = run(*BY_CITY, "--encoding", encoding, "--escape=\\", *names)
+    assert take_parts(done) == expected_parts(text.encode() + b"\n" + rows_of(text.encode()), [2], 4)
 
 
 @tap.test_each([("semicolon", "CRLF"), ("tab", "CR"), ("bar", "LF")])
@@ -93,36 +94,12 @@ def skip_drops_lines_that_do_not_look_like_titles() -> None:
 
 
 @tap.test
-def a_header_that_may_lie_below_a_full_row_is_pointed_out() -> None:
-    assert_refused(run("-k2", "-p4", write("in.csv", b"x,y,z\n" + CLEAN)), "in.csv:1: ", "--skip 1")
-    assert_refused(run(*BY_CITY, write("in.csv", b"x,y\nname,city\nAnn,Oslo\n")), "--skip 1")
-
-
-@tap.test_each([("-j1",), ("-j5",), ("-j3", "--round=9K")])
-def the_first_lost_quote_and_repeated_header_get_a_note(*sharing: str) -> None:
-    doubtful = b'1,"Oslo,a\n2,Rome,"b"\n' + b"\xef\xbb\xbf" * len(sharing[1:]) + table(900)
-    data = table(2000) + doubtful * 2
-    done = run(*sharing, "-kcity", "-p4", write("a.csv", table(9)), write("b.csv", data))
-    assert take_parts(done) == expected_parts(table(9) + rows_of(data), [2], 4)
-    quote, header = notes_of(done)
-    assert quote.startswith("b.csv:2002: ") and "closing quote" in quote, done
-    assert header.startswith("b.csv:2004: ") and "repeats the header" in header, done
-
-
-@tap.test
-def a_lost_quote_is_noted_before_the_fault_that_it_causes() -> None:
-    done = run(*BY_CITY, write("in.csv", CLEAN + b'1,"Oslo\n2,Rome,"two\nlines"\n'))
-    assert_refused(done, "in.csv:6005: ", "too short")
-    assert [note.split()[0] for note in notes_of(done)] == ["in.csv:6003:"], done
-
-
-@tap.test_each([(b'city,"note\n1,"a"\n2,b\n', "closing quote"),
-                (b"city,n\nrow 1,Oslo,2\nrow 2,Rome,3\n", "more fields"),
-                (b"city,n\nOslo,2,\nRome,3,\n", ""), (b"city,n\nOslo,2,x\nRome,3\n", "")])
-def a_header_that_does_not_suit_its_rows_gets_a_note(data: bytes, words: str) -> None:
-    done = run(*BY_CITY, write("in.csv", data))
-    assert take_parts(done) == expected_parts(data, [1], 4)
-    assert [words in note for note in notes_of(done)] == ([True] if words else []), done
+def hundreds_of_empty_inputs_get_one_note() -> None:
+    for number in range(300):
+        write(f"in/{number:03}.csv", b"")
+    done = run(*BY_CITY, "in", write("last.csv", CLEAN))
+    assert take_parts(done) == PARTS
+    assert notes_of(done) == ["in/000.csv: it is empty; likewise 299 more inputs"], done
 
 
 @tap.test
@@ -148,7 +125,7 @@ def a_folder_is_its_files_in_order(threads: int) -> None:
     for ignored in ("in/_SUCCESS", "in/.hidden", "in/deeper/f.csv"):
         write(ignored, b"something,else\n")
     done = run("-j", threads, "-k", "city", "-p", 4, "in", write("last.csv", table(9, 5500)))
-    assert parts_unless_unbuilt(done) == expected_parts(table(5509), [2], 4)
+    assert take_parts(unless_unbuilt(done)) == expected_parts(table(5509), [2], 4)
     assert "in/deeper" in done.stderr, done
 
 
@@ -166,6 +143,14 @@ def under_a_launcher_rank_0_reads_standard_input(engine: str) -> None:
     write("in.csv", CLEAN)
     script = '[ "${PMIX_RANK-$PMI_RANK}" != 0 ] || exec <in.csv; exec "$@"'
     assert take_parts(run_in_shell(script, *BY_CITY, "-", engine=engine, ranks=2)) == PARTS
+
+
+@tap.test_each(LAUNCHED_ENGINES[-1:])
+def standard_input_that_goes_to_another_rank_is_an_error(engine: str) -> None:
+    write("in.csv", CLEAN)
+    script = '[ "${PMIX_RANK-$PMI_RANK}" != 1 ] || exec <in.csv; exec "$@"'
+    done = run_in_shell(script, *BY_CITY, "-", engine=engine, ranks=2)
+    assert_refused(done, "standard input is empty on rank 0")
 
 
 @tap.test_each([1, 4])

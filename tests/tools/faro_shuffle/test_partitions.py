@@ -58,7 +58,7 @@ def oui_is_shuffled_under_a_tight_memory_limit() -> None:
 
 @tap.test_each(tap.ENGINES)
 def oui_is_shuffled_in_many_rounds(engine: str) -> None:
-    check_oui("-j", 3, "--round", "100K", engine=engine, ranks=3)
+    check_oui("-j", 3, "--round", "0.1M", engine=engine, ranks=3)
 
 
 @tap.test_each([0, 2, 4])
@@ -85,13 +85,13 @@ def an_awkward_file_may_be_split_at_every_byte() -> None:
     for middle in range(size + 1):
         before, after = b"\n" * (size - 2 * middle), b"\n" * (2 * middle - size)
         name = write("in.csv", AWKWARD_HEADER + before + AWKWARD_ROWS + after)
-        assert take_parts(run("-j", 2, "-k", 2, "-p", 3, name)) == expected, middle
+        assert take_parts(run("-j", 2, "-k", 2, "-p", 3, "--ragged", name)) == expected, middle
 
 
 @tap.test
 def an_awkward_file_may_be_split_at_all_its_bytes_at_once() -> None:
     data = AWKWARD_HEADER + AWKWARD_ROWS + b"6,no line end"
-    done = run("-j", len(data), "-k", "2,id", "-p", 3, write("in.csv", data))
+    done = run("-j", len(data), "-k", "2,id", "-p", 3, "--ragged", write("in.csv", data))
     assert take_parts(done) == expected_parts(data, [2, 1], 3)
 
 
@@ -109,7 +109,7 @@ def random_quoting_reads_as_it_does_serially() -> None:
         texts = [closed(b"".join(chance.choices(pieces, k=chance.randrange(60)))) for _ in "ab"]
         names = [write(f"{n}.csv", b"k,v\n" + text) for n, text in enumerate(texts)]
         sharing = ("-j", chance.randrange(1, 6), "--round", chance.choice([1, 9, 20, 999]))
-        done = run(*sharing, "-k", "k", "-p", 3, "--skip", 0, "-d,", *names)
+        done = run(*sharing, "-k", "k", "-p", 3, "--skip", 0, "-d,", "--ragged", *names)
         assert take_parts(done) == expected_parts(b"k,v\n" + b"".join(texts), [1], 3), texts
 
 

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import bz2
 import gzip
 import io
-import lzma
 import tarfile
 from typing import Callable
 
 import tap
-from shuffling import (LAUNCHED_ENGINES, TOOL, assert_refused, rows_of, run, run_in_shell, table,
-                       write)
+from shuffling import (COMPRESSORS, LAUNCHED_ENGINES, TOOL, assert_refused, compress, rows_of, run,
+                       run_in_shell, table, unless_unbuilt, write)
 
 JOBS = [("self", 1), ("self", 5), *((engine, 3) for engine in LAUNCHED_ENGINES)]
 BY_CITY = ("-k", "city", "-p", 4)
@@ -22,7 +20,7 @@ def the_first_short_row_is_named_by_its_line(engine: str, ranks: int) -> None:
     lines = b'1,a,"two\r\nlines"\r\n\r\n2,b,c\r' * 10000
     name = write("in.csv", table(0) + lines + b"short\n" + lines[:55000] + b"short\n")
     done = run("-j", ranks, *BY_CITY, name, engine=engine, ranks=ranks)
-    assert_refused(done, "in.csv:40002: ", "1 field,", "needs 2")
+    assert_refused(done, "in.csv:40002: ", "1 field,", "table has 3")
 
 
 @tap.test_each([1, 3])
@@ -71,7 +69,7 @@ def lines_are_counted_from_the_top_of_each_file(threads: int) -> None:
 
 @tap.test
 def a_record_may_reach_the_limit_but_not_pass_it() -> None:
-    name = write("in.csv", table(3) + b"1," + b"x" * 1022 + b"\r\n" + b"2," + b"x" * 1023 + b"\n")
+    name = write("in.csv", table(3) + b"1,," + b"x" * 1021 + b"\r\n" + b"2,," + b"x" * 1022 + b"\n")
     assert_refused(run(*BY_CITY, "--max-record", "1K", name), "in.csv:6: ", "1024", "--max-record")
 
 
@@ -102,11 +100,25 @@ def delimiters_must_agree() -> None:
     assert_refused(done, "b: ", "semicolons", "commas")
 
 
-@tap.test_each(["cut", "damaged", "trailing"])
-def bad_gzip_data_is_refused(how: str) -> None:
-    good = gzip.compress(table(50000))
-    bad = {"cut": good[:-3], "damaged": good[:-6] + b"\xff\0" + good[-4:], "trailing": good + b"1,2\n"}
-    assert_refused(run(*BY_CITY, write("in.gz", bad[how])), "in.gz: ", "gzip")
+@tap.test_each(COMPRESSORS)
+def damaged_compressed_data_is_refused(program: str) -> None:
+    first, second = compress(program, table(5000)), compress(program, rows_of(table(99)))
+    assert unless_unbuilt(run(*BY_CITY, "-o", "sound", write("in", first + second))).returncode == 0
+
+    def flipped(data: bytes, at: int) -> bytes:
+        return data[:at] + bytes([data[at] ^ 4]) + data[at + 1:]
+
+    checksum = {"gzip": -6, "xz": -25}.get(program, -2)
+    for bad in (first[:-3], first[:len(first) // 2], first + second[:3], first + b"1,2,3\n",
+                flipped(first, len(first) // 2), flipped(first, checksum), first + flipped(second, 0)):
+        done = run("--format=lines", "-p1", write("in", bad))
+        assert_refused(done, "in: ", f"cannot decompress its {program} data")
+
+
+@tap.test
+def text_that_is_not_in_its_encoding_is_refused() -> None:
+    done = run(*BY_CITY, "--encoding=ascii", write("in.csv", b"id,city\n1,Z\xfcrich\n"))
+    assert_refused(done, "in.csv: ", "not ascii at byte 11")
 
 
 @tap.test_each(["no mark", "odd size", "lone surrogate"])
@@ -114,7 +126,7 @@ def doubtful_utf16_is_refused(how: str) -> None:
     text = table(3).decode().encode("utf-16-le")
     data = {"no mark": text, "odd size": b"\xff\xfe" + text + b"x",
             "lone surrogate": b"\xff\xfe" + text + b"\0\xd8a\0"}
-    assert_refused(run("-k1", "-p2", write("in.csv", data[how])), "in.csv: ", "UTF-16", "--raw")
+    assert_refused(run("-k1", "-p2", write("in.csv", data[how])), "in.csv: ", "UTF-16", "--encoding")
 
 
 def tar_of(data: bytes, flavour: int) -> bytes:
@@ -124,35 +136,45 @@ def tar_of(data: bytes, flavour: int) -> bytes:
     return archive.getvalue()
 
 
-PACKED: dict[str, Callable[[], bytes]] = {
+FOREIGN: dict[str, Callable[[], bytes]] = {
     "zip archive": lambda: b"PK\3\4\x14\0\n1\n",
     "Excel workbook": lambda: b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\n1\n",
     "7z": lambda: b"7z\xbc\xaf\x27\x1c\0\4\n1\n",
-    "lz4": lambda: b"\4\x22\x4d\x18\x64\x40\n1\n",
-    "Parquet": lambda: b"PAR1\x15\4\n1\n",
-    "xz": lambda: lzma.compress(table(3)),
-    "bzip2": lambda: bz2.compress(table(3), 1),
+    "Parquet file; python -m faro": lambda: b"PAR1\x15\4\n1\n",
+    "Arrow file; python -m faro": lambda: b"ARROW1\0\0\xff\xff\xff\xff",
+    "Arrow stream; python -m faro": lambda: b"\xff\xff\xff\xff\x78\0\0\0",
+    "python -m faro repartitions JSON Lines": lambda: b'{"a":1,"b":2}\n{"a":3,"b":4}\n',
+    "is JSON": lambda: b'\xef\xbb\xbf[\n  {\n    "a": 1\n  }\n]\n',
+    "JSON or": lambda: b"[1, 2]\n[3, 4]\n",
+    "XML": lambda: b'<?xml version="1.0"?>\n<a/>\n',
+    "Avro": lambda: b"Obj\1\4\n1\n",
+    "binary data": lambda: b"\x7fELF\2\1\1\0\n1\n",
     "tar archive": lambda: tar_of(table(3), tarfile.PAX_FORMAT),
     "tar": lambda: gzip.compress(tar_of(table(3), tarfile.GNU_FORMAT)),
     "twice": lambda: gzip.compress(gzip.compress(table(3))),
 }
 
 
-@tap.test_each(PACKED)
-def what_is_packed_is_not_read_as_text(what: str) -> None:
-    done = run("-k1", "-p2", write("in", PACKED[what]()))
-    if "was built without" in done.stderr:
-        raise tap.Skip(done.stderr.strip())
-    assert_refused(done, "in: ", what, "--raw")
+@tap.test_each(FOREIGN)
+def what_is_not_delimited_text_is_refused_by_name(what: str) -> None:
+    assert_refused(unless_unbuilt(run("-k1", "-p2", write("in", FOREIGN[what]()))), "in: ", what, "--raw")
 
 
-@tap.test
-def a_file_that_is_still_being_written_is_refused() -> None:
-    """The pipe holds less than is sent, so the file grows after the inputs were listed."""
-    write("start", table(9000))
-    done = run_in_shell('(cat start; echo lo >>in.csv) | "$@"', *BY_CITY, "-",
-                        write("in.csv", b"id,city,note\n1,Os"))
-    assert_refused(done, "in.csv: ", "from 17 to 20 bytes")
+CHANGES = {
+    "from 18 to 22 bytes": "echo 2,, >>in.csv",
+    "was replaced": "sed -i s/Os/Ro/ in.csv",
+    "was changed": "touch -r in.csv then; printf ID | dd of=in.csv conv=notrunc; touch -r then in.csv",
+}
+
+
+@tap.test_each((words, when) for words in CHANGES for when in ("before", "after"))
+def a_file_that_changes_before_or_after_its_rows_are_read_is_refused(words: str, when: str) -> None:
+    """The pipe holds less than is sent, so the change comes while its rows are being read."""
+    write("start", table(30000))
+    names = ["-", write("in.csv", b"id,city,note\n1,Os,")]
+    done = run_in_shell(f'(cat start; {CHANGES[words]}) 2>/dev/null | "$@"', "-j1", *BY_CITY,
+                        *(names if when == "before" else reversed(names)))
+    assert_refused(done, "in.csv: ", words)
 
 
 @tap.test_each([1, 3])
@@ -187,6 +209,11 @@ def ranks_must_be_given_the_same_key(engine: str) -> None:
     ("-k1, -p2 in", "empty item"),
     ("-kid --no-header -p2 in", "column numbers"),
     ("-k1 -p2 -dab in", "-d takes one byte"),
+    ("-k1 -p2 --quote=ab in", "--quote takes one byte"),
+    ("-k1 -p2 -d; --escape=; in", "cannot be the quote or the escape"),
+    ("-k1 -p2 --header --no-header in", "not both"),
+    ("-k1 -p2 --encoding=klingon in", "no encoding 'klingon'"),
+    ("-p2 --format lines --ragged in", "--ragged is only for --format csv"),
     ("-k2 -p2 --format lines in", "whole line"),
     ("-k0-4 -p2 --format fixed:9 in", "within 1-9"),
     ("-k5-10 -p2 --format fixed:9 in", "within 1-9"),
