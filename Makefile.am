@@ -47,6 +47,7 @@ include mca/comm/base/Makefile.include
 include mca/comm/self/Makefile.include
 include mca/comm/mpi/Makefile.include
 include mca/comm/ucx/Makefile.include
+include mca/comm/ofi/Makefile.include
 include mca/mpe/Makefile.include
 include shuffler/Makefile.include
 include tools/common/Makefile.include
@@ -69,6 +70,7 @@ include tests/mca/comm/base/Makefile.include
 include tests/mca/comm/datatype/Makefile.include
 include tests/mca/comm/mpi/Makefile.include
 include tests/mca/comm/ucx/Makefile.include
+include tests/mca/comm/ofi/Makefile.include
 include tests/mca/mpe/Makefile.include
 include tests/shuffler/Makefile.include
 include tests/shuffler/device/Makefile.include

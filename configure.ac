@@ -40,6 +40,8 @@ FARO_OPTIONAL([pmix], [PMIX], [pmix], [bootstrap/pmix], [AC_LANG_PROGRAM([[#incl
                                    PMIX_ERR_PROC_KILLED_BY_CMD, PMIX_ERR_EXIT_NONZERO_TERM};
     return codes[0];]])])
 FARO_OPTIONAL([ucx], [UCX], [ucx], [comm/ucx])
+FARO_OPTIONAL([ofi], [OFI], [libfabric], [comm/ofi])
+AC_SUBST([OFI_LIBDIR], [`PKG_CONFIG_PATH=$faro_path $PKG_CONFIG --variable=libdir $faro_name 2>/dev/null`])
 FARO_CUDA
 
 FARO_OPTIONAL([zlib], [ZLIB], [zlib], [gzip input])

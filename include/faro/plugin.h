@@ -112,6 +112,10 @@ enum {
 FARO_API void faro_plugin_log(const faro_plugin_t *plugin, int level, const char *format, ...)
     FARO_PRINTF(3, 4);
 
+/* dlopen, for a library that is too costly to load unless the component is selected. As with the
+ * component's own file, it is never unloaded, and the program keeps its signal handlers. */
+FARO_API faro_status_t faro_plugin_open_library(const char *name, void **handle);
+
 FARO_API faro_buffer_manager_t *faro_plugin_buffers(const faro_plugin_t *plugin);
 
 FARO_END_DECLS

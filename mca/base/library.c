@@ -3,6 +3,8 @@
 
 #include "opal/util/util.h"
 
+#include <faro/plugin.h>
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -70,6 +72,16 @@ static void *open_keeping_signals(const char *path)
     }
     pthread_mutex_unlock(&lock);
     return handle;
+}
+
+faro_status_t faro_plugin_open_library(const char *name, void **handle)
+{
+    void *opened = open_keeping_signals(name);
+    if (opened == NULL) {
+        return faro_fail(FARO_ERR_NOT_FOUND, "%s", dlerror());
+    }
+    *handle = opened;
+    return FARO_OK;
 }
 
 faro_status_t faro_library_load(const char *path, const char *symbol, const void **object)

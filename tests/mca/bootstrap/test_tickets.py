@@ -21,6 +21,9 @@ SCRIPT = Path(__file__).resolve()
 WORKER = tap.BUILDDIR / "tests" / "mca" / "bootstrap" / "worker"
 TWO_HOSTS = tap.SRCDIR / "tests" / "support" / "two-hosts"
 ENGINES = ("ucx", "ofi")
+# comm/ofi is not among the default engines, and is tested here whenever comm/ucx is.
+HAS_OFI = "ucx" in tap.ENGINES and (tap.BUILDDIR / ".libs" / "faro" / "mca_comm_ofi.so").exists()
+TESTED = [*tap.ENGINES, *(["ofi"] if HAS_OFI else [])]
 TIME_FACTOR = tap.TIMEOUT_S // 120
 NOTICE_S = 10 * TIME_FACTOR
 HELLO, HELLO_SIZE = 0x46520001, 80
@@ -64,7 +67,7 @@ class Worker:
 @contextlib.contextmanager
 def processes(engine=""):
     """Gives a function that starts a worker, and ends them all."""
-    built = [name for name in ENGINES if name in tap.ENGINES and engine in ("", name)]
+    built = [name for name in ENGINES if name in TESTED and engine in ("", name)]
     if not built:
         raise tap.Skip(f"comm/{engine or ' or '.join(ENGINES)} is not among the engines")
     with contextlib.ExitStack() as stack:

@@ -83,14 +83,16 @@ static void check_one_bad_packet(faro_context_t *ctx, void *cause)
 }
 
 /* Not on comm/mpi, which rightly skips MPI_Finalize after a loss: mpirun then fails the job. */
-JOB_TEST_AS(a_damaged_header_fails_every_rank, .ranks = "2 4", .alone = true, .engines = "self ucx")
+JOB_TEST_AS(a_damaged_header_fails_every_rank, .ranks = "2 4", .alone = true,
+            .engines = "self ucx ofi")
 {
     test_run_finalizing_chaos(
         SETTING_LIST({"comm_chaos_corrupt_header", "1000"}, {"comm_chaos_min_data", "777"}),
         check_one_bad_packet, (char[]){"damaged packet"});
 }
 
-JOB_TEST_AS(a_failed_send_fails_every_rank, .ranks = "2 5", .alone = true, .engines = "self ucx")
+JOB_TEST_AS(a_failed_send_fails_every_rank, .ranks = "2 5", .alone = true,
+            .engines = "self ucx ofi")
 {
     test_run_finalizing_chaos(
         SETTING_LIST({"comm_chaos_fail", "1000"}, {"comm_chaos_min_data", "777"}),
@@ -151,7 +153,7 @@ static void run_until_rank_1_leaves(void (*body)(faro_context_t *ctx, void *othe
 }
 
 JOB_TEST_AS(large_sends_to_a_rank_that_has_left_complete, .ranks = "2", .alone = true,
-            .engines = "mpi ucx")
+            .engines = "mpi ucx ofi")
 {
     run_until_rank_1_leaves(send_to_a_rank_that_has_left);
 }

@@ -1,25 +1,11 @@
 /* Collectives of more data than the memory limit. */
 #include "tests/mca/comm/base/support.h"
 
-#include <stdio.h>
-
 #define PART_SIZE (100 * FARO_MIB)
 #define PROMISE ((32 + 64) * FARO_MIB)
 /* Each has a process of its own, so that the peak is its own too. */
 #define PEAK_TEST(sentence)                                                                        \
     RANK_TEST_AS(sentence, .ranks = "2", .alone = true, SETTINGS({"memory_limit", "32M"}))
-
-static size_t resident_peak(void)
-{
-    FILE *file = fopen("/proc/self/status", "r");
-    ASSERT(file != NULL);
-    size_t kib = 0;
-    for (char line[256]; kib == 0 && fgets(line, sizeof line, file) != NULL;) {
-        kib = strncmp(line, "VmHWM:", 6) == 0 ? strtoull(line + 6, NULL, 10) : 0;
-    }
-    ASSERT(fclose(file) == 0 && kib > 0);
-    return kib * FARO_KIB;
-}
 
 static uint64_t *numbers_from(uint64_t first, size_t count)
 {
@@ -34,7 +20,7 @@ static uint64_t *numbers_from(uint64_t first, size_t count)
 static size_t peak_between_barriers(faro_context_t *ctx)
 {
     ASSERT_OK(faro_barrier(ctx));
-    const size_t peak = resident_peak();
+    const size_t peak = test_process_size("VmHWM:");
     ASSERT_OK(faro_barrier(ctx));
     return peak;
 }

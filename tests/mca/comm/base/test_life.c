@@ -97,8 +97,8 @@ JOB_TEST_AS(init_gives_up_on_ranks_that_are_not_heard_from, .engines = "ucx", .r
     ASSERT_OK(faro_finalize(first));
 }
 
-/* Rank 1 hears rank 0, and so completes faro_init, but is not heard. It then leaves that context
- * alone until rank 0 has gone, so a word that needs its answer would never come. */
+/* Rank 1 hears rank 0, and so completes faro_init, but its last packet is dropped. It then leaves
+ * that context alone until rank 0 has gone, so a notice that needs its answer would never come. */
 JOB_TEST_AS(a_rank_learns_that_its_peer_has_given_up_in_init, .engines = "ucx", .ranks = "2",
             .alone = true)
 {
@@ -106,7 +106,8 @@ JOB_TEST_AS(a_rank_learns_that_its_peer_has_given_up_in_init, .engines = "ucx", 
     faro_context_t *first = line_up();
     const faro_options_t options = test_options(SETTING_LIST(
         {"mca_base_component_path", WITH_CHAOS}, {"comm", "chaos,ucx"}, {"comm_chaos_drop", "1000"},
-        {"comm_chaos_rank", "1"}, {"bootstrap_base_timeout", faro_rank(first) == 0 ? "3" : "60"}));
+        {"comm_chaos_rank", "1"}, {"comm_chaos_after", "1"},
+        {"bootstrap_base_timeout", faro_rank(first) == 0 ? "3" : "60"}));
     const faro_status_t status = faro_init(&options, &ctx);
     if (faro_rank(first) == 0) {
         ASSERT_FAILS(FARO_ERR_TIMEOUT, status, "bootstrap_base_timeout");
@@ -120,7 +121,7 @@ JOB_TEST_AS(a_rank_learns_that_its_peer_has_given_up_in_init, .engines = "ucx", 
 }
 
 /* The others offer shared memory at once, to the exchange that could not start. */
-JOB_TEST_AS(an_exchange_that_fails_on_one_rank_fails_init_on_all, .engines = "mpi ucx",
+JOB_TEST_AS(an_exchange_that_fails_on_one_rank_fails_init_on_all, .engines = "mpi ucx ofi",
             .ranks = "3")
 {
     faro_context_t *first = NULL;

@@ -195,7 +195,8 @@ RANK_TEST_AS(a_flood_from_several_threads_arrives_exactly_once, .ranks = "3")
     check_flood(ctx, NULL);
 }
 
-JOB_TEST_AS(sends_from_a_thread_that_may_not_enter_are_queued, .ranks = "2", .engines = "mpi ucx")
+JOB_TEST_AS(sends_from_a_thread_that_may_not_enter_are_queued, .ranks = "2",
+            .engines = "mpi ucx ofi")
 {
     test_run_chaos(SETTING_LIST({"comm_chaos_threads", "funneled"}), check_flood, NULL);
 }
@@ -239,7 +240,7 @@ static void check_serialized(faro_context_t *ctx, void *arg)
 }
 
 JOB_TEST_AS(a_serialized_engine_is_entered_by_any_thread_but_only_in_its_calls, .ranks = "2",
-            .engines = "mpi ucx")
+            .engines = "mpi ucx ofi")
 {
     test_run_chaos(SETTING_LIST({"comm_chaos_threads", "serialized"}), check_serialized, NULL);
 }
