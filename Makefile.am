@@ -56,6 +56,7 @@ include tools/faro_info/Makefile.include
 include tools/faro_shuffle/Makefile.include
 include tools/faro_bench/Makefile.include
 include tools/faro_conform/Makefile.include
+include bindings/python/Makefile.include
 include contrib/Makefile.include
 include contrib/examples/Makefile.include
 include docs/Makefile.include
@@ -78,6 +79,7 @@ include tests/tools/faro_info/Makefile.include
 include tests/tools/faro_shuffle/Makefile.include
 include tests/tools/faro_bench/Makefile.include
 include tests/tools/faro_conform/Makefile.include
+include tests/bindings/python/Makefile.include
 include tests/contrib/Makefile.include
 include tests/fuzz/Makefile.include
 

@@ -47,6 +47,8 @@ FARO_CUDA
 FARO_OPTIONAL([zlib], [ZLIB], [zlib], [gzip input])
 FARO_OPTIONAL([libarchive], [LIBARCHIVE], [libarchive], [other compression])
 
+FARO_OPTIONAL([python], [PYTHON], [python3], [Python package])
+
 FARO_NVTX
 
 AC_CONFIG_FILES([Makefile include/faro/version.h

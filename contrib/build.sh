@@ -39,6 +39,17 @@ build_tree() {
     logged make make -C "$build" -j "$jobs" "$@"
 }
 
+# python_environment: makes venv/ in the build folder, with what the Python package's tests need.
+python_environment() (
+    requirements=$top/bindings/python/requirements-test.txt
+    ! cmp -s "$requirements" "$build/venv/requirements.txt" || exit 0
+    echo "Installing Python packages in $build/venv" >&2
+    mkdir -p "$build"
+    logged venv python3 -m venv "$build/venv" &&
+        logged pip "$build/venv/bin/python" -m pip install -r "$requirements" &&
+        cp "$requirements" "$build/venv/requirements.txt"
+)
+
 # Automake's log has a part, under an underlined title, for each program that failed or skipped.
 show_failures() {
     awk '/^=+$/ && length($0) == length(last) && last ~ /^[A-Z]+: [^ ]+$/ {

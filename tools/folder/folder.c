@@ -213,6 +213,18 @@ bool faro_folder_must_sync(const faro_folder_t *folder)
     return folder->swap.sync;
 }
 
+faro_status_t faro_folder_set_key(faro_folder_t *folder, const char *const *key,
+                                  size_t num_key_columns, const char *rule)
+{
+    const faro_folder_options_t options = {.partitions = folder->partitions,
+                                           .key = key,
+                                           .num_key_columns = num_key_columns,
+                                           .rule = rule};
+    free(folder->success);
+    folder->success = NULL;
+    return describe(&options, &folder->success);
+}
+
 faro_status_t faro_folder_commit(faro_folder_t *folder)
 {
     faro_status_t status = folder->swap.sync ? faro_path_sync(&folder->made) : FARO_OK;

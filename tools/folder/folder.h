@@ -60,6 +60,10 @@ typedef struct faro_part_name {
 /* Such as part-00007.csv, in the hidden folder and afterwards. Any rank may call it. */
 faro_part_name_t faro_folder_part_name(uint32_t partition, const char *extension);
 
+/* Replaces the key and the rule that _SUCCESS will record, once the columns' names are known. */
+faro_status_t faro_folder_set_key(faro_folder_t *folder, const char *const *key,
+                                  size_t num_key_columns, const char *rule);
+
 /* Moves the parts into place, and _SUCCESS last. Every part must exist, even an empty one. A
  * failure puts back what was there. Call it at most once. */
 faro_status_t faro_folder_commit(faro_folder_t *folder);

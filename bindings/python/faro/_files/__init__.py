@@ -1,0 +1,1 @@
+"""Repartitioning files. Everything here needs pyarrow."""
