@@ -79,6 +79,10 @@ FARO_API int faro_bootstrap_size(const faro_bootstrap_t *bootstrap);
  * loss, and never abort. */
 FARO_API bool faro_bootstrap_must_survive(const faro_bootstrap_t *bootstrap);
 
+/* Whether the ranks have found each other over loopback, as with a ticket that names no host. The
+ * engine then needs no other interface, and should listen on none unless the user says so. */
+FARO_API bool faro_bootstrap_is_on_loopback(const faro_bootstrap_t *bootstrap);
+
 /* Publishes a copy of `value`, which peers can get after the next fence. */
 FARO_API faro_status_t faro_bootstrap_put(faro_bootstrap_t *bootstrap, const char *key,
                                           const void *value, size_t size);

@@ -27,6 +27,8 @@ typedef struct faro_bootstrap_info {
     size_t struct_size;
     int rank;
     int size;
+    /* Since 1.1: the answer of faro_bootstrap_is_on_loopback. */
+    bool is_on_loopback;
 } faro_bootstrap_info_t;
 
 typedef struct faro_bootstrap_ops {

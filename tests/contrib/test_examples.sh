@@ -62,6 +62,16 @@ the_examples_build_with_make_and_run() {
     expect_counts ./counting_exchange "$engine"
 }
 
+the_ticket_example_makes_a_job_of_its_four_children() {
+    needs_engine ucx
+    cp -R "$PREFIX/share/faro/examples/." .
+    make ticket
+    run timeout $((60 * ${FARO_TEST_TIME_FACTOR:-1})) ./ticket
+    expect_success
+    printf 'rank %d of 4, with 4 on its host\n' 0 1 2 3 >expected
+    sort stdout | diff expected -
+}
+
 the_cuda_example_builds_and_runs_or_says_why_not() {
     [ -n "$(configured CUDA_LIBS)" ] || skip "there is no CUDA toolkit"
     cp -R "$PREFIX/share/faro/examples/." .
@@ -148,6 +158,7 @@ the_plugin_guide_leads_to_a_passing_faro_conform() {
 }
 
 tap_test the_examples_build_with_make_and_run
+tap_test the_ticket_example_makes_a_job_of_its_four_children
 tap_test the_cuda_example_builds_and_runs_or_says_why_not
 tap_test the_examples_build_with_cmake_and_run
 tap_test getting_started_lists_the_program_that_is_installed

@@ -131,6 +131,11 @@ bool faro_bootstrap_must_survive(const faro_bootstrap_t *bootstrap)
     return bootstrap->has_ticket;
 }
 
+bool faro_bootstrap_is_on_loopback(const faro_bootstrap_t *bootstrap)
+{
+    return bootstrap->info.is_on_loopback;
+}
+
 static faro_status_t check_key(const char *key)
 {
     if (key == NULL || key[0] == '\0' || strlen(key) > FARO_BOOTSTRAP_MAX_KEY) {

@@ -80,6 +80,7 @@ static faro_status_t module_init(faro_plugin_t *plugin, faro_bootstrap_t *bootst
     }
     info->rank = rank;
     info->size = ticket.size;
+    info->is_on_loopback = faro_tcp_address_is_loopback(&ticket.address);
     char address[FARO_TCP_ADDRESS_SIZE];
     faro_plugin_log(plugin, FARO_LOG_STEP, "rank %d of %d, by the ticket at %s", rank, ticket.size,
                     faro_tcp_address_format(&ticket.address, address));

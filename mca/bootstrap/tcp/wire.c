@@ -24,6 +24,12 @@ const char *faro_tcp_address_format(const faro_tcp_address_t *address,
     return text;
 }
 
+bool faro_tcp_address_is_loopback(const faro_tcp_address_t *address)
+{
+    return address->is_ipv6 ? memcmp(address->bytes, &in6addr_loopback, sizeof address->bytes) == 0
+                            : address->bytes[0] == IN_LOOPBACKNET;
+}
+
 void faro_tcp_ticket_format(const faro_tcp_ticket_t *ticket, char text[FARO_TCP_TICKET_SIZE])
 {
     char secret[2 * FARO_TCP_SECRET_SIZE + 1] = "";

@@ -31,6 +31,8 @@ typedef struct faro_tcp_address {
 const char *faro_tcp_address_format(const faro_tcp_address_t *address,
                                     char text[FARO_TCP_ADDRESS_SIZE]);
 
+bool faro_tcp_address_is_loopback(const faro_tcp_address_t *address);
+
 typedef struct faro_tcp_ticket {
     faro_tcp_address_t address;
     int32_t size;

@@ -128,6 +128,8 @@ faro_status_t faro_mpi_library_check(void);
 /* Whether it can join the launcher's job or, once it is initialised, has. `launcher` may be NULL.
  */
 faro_status_t faro_mpi_library_check_launcher(const faro_launcher_t *launcher, bool is_initialized);
+/* Fails for a Slurm step in which Open MPI, as it is mostly built, would abort. */
+faro_status_t faro_mpi_library_check_slurm(const faro_launcher_t *launcher);
 bool faro_mpi_library_reads_devices(void);
 bool faro_mpi_library_has_sessions(void);
 

@@ -96,6 +96,10 @@ static faro_status_t query(faro_plugin_t *plugin, int *priority)
                          "an earlier context has started PMIx, after which MPI cannot be "
                          "initialised; call MPI_Init first");
     }
+    if (!is_initialized && is_launched && !faro_plugin_is_named(plugin) &&
+        (status = faro_mpi_library_check_slurm(&launcher)) != FARO_OK) {
+        return status;
+    }
     return faro_mpi_library_check_launcher(is_launched ? &launcher : NULL, is_initialized);
 }
 

@@ -100,6 +100,18 @@ static const char *known_misfit(void)
     return NULL;
 }
 
+faro_status_t faro_mpi_library_check_slurm(const faro_launcher_t *launcher)
+{
+    char name[NAME_SIZE];
+    faro_mpi_library_name(name, sizeof name);
+    if (strcmp(launcher->name, "srun") != 0 || open_mpi_major(name) == 0 || is_set("PMIX_RANK") ||
+        is_set("PMI_FD") || is_set("PMI_RANK")) {
+        return FARO_OK;
+    }
+    return faro_fail(FARO_ERR_NOT_SUPPORTED,
+                     "%s needs `srun --mpi=pmix`; if it was built for PMI-1, set comm=mpi", name);
+}
+
 static faro_status_t check_world(const faro_launcher_t *launcher)
 {
     int rank = 0;

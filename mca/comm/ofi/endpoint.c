@@ -25,6 +25,21 @@ static void ask_for_abilities(struct fi_info *hints)
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
 }
 
+/* Moves the first provider's entry for loopback, if it has one, to the head of the list. */
+static void prefer_loopback(struct fi_info **list)
+{
+    for (struct fi_info **link = list; *link != NULL; link = &(*link)->next) {
+        struct fi_info *entry = *link;
+        if (entry->domain_attr->name != NULL && strcmp(entry->domain_attr->name, "lo") == 0 &&
+            strcmp(entry->fabric_attr->prov_name, (*list)->fabric_attr->prov_name) == 0) {
+            *link = entry->next;
+            entry->next = *list;
+            *list = entry;
+            return;
+        }
+    }
+}
+
 static faro_status_t choose_provider(faro_ofi_t *ofi)
 {
     const faro_ofi_config_t *config = &ofi->config;
@@ -47,6 +62,9 @@ static faro_status_t choose_provider(faro_ofi_t *ofi)
     }
     if (code != 0) {
         return faro_ofi_fail(ofi, code, "fi_getinfo");
+    }
+    if (faro_bootstrap_is_on_loopback(ofi->bootstrap)) {
+        prefer_loopback(&ofi->info);
     }
     if (ofi->info->ep_attr->max_msg_size < config->packet_size) {
         return faro_fail(FARO_ERR_INVALID,

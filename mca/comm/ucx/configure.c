@@ -258,6 +258,11 @@ faro_status_t faro_ucx_configure(const faro_ucx_t *ucx, ucp_config_t *config)
         .config = config, .transports = "all", .devices = "all", .scheme = "auto"};
     find_values(printed, &settings);
 
+    /* UCX would accept anyone's connections, on every interface. */
+    if (faro_bootstrap_is_on_loopback(ucx->bootstrap) && strcmp(settings.devices, "all") == 0 &&
+        allows(&settings, NAMES("tcp"))) {
+        (void)ucp_config_modify(config, "NET_DEVICES", "lo"); /* every release has it */
+    }
     faro_status_t status = configure_single_copy(ucx, &settings);
     if (status == FARO_OK && ucx->config.survive) {
         status = configure_survival(&settings);

@@ -78,6 +78,13 @@ def a_slurm_step_of_one_task_needs_no_pmix(engine):
 
 
 @tap.test
+def a_slurm_step_of_several_tasks_without_pmix_is_refused_with_the_remedy():
+    need("mpi")
+    done = tap.run(JOB, env={**SLURM_STEP, "SLURM_STEP_NUM_TASKS": "2"})
+    assert done.returncode == 1 and "srun --mpi=pmix" in done.stdout and not done.stderr, done
+
+
+@tap.test
 def a_rank_that_waits_in_mpi_init_for_one_that_never_comes_exits_with_the_cause():
     need("mpi")
     script = f'[ "${{PMIX_RANK-$PMI_RANK}}" = 0 ] || exec sleep 1000; {SHELL_JOB}; echo $? >code; exit 3'

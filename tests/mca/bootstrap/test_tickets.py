@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import random
@@ -20,6 +21,7 @@ import tap
 SCRIPT = Path(__file__).resolve()
 WORKER = tap.BUILDDIR / "tests" / "mca" / "bootstrap" / "worker"
 TWO_HOSTS = tap.SRCDIR / "tests" / "support" / "two-hosts"
+ON_HOST_B = [TWO_HOSTS, "--on-host-b"]
 ENGINES = ("ucx", "ofi")
 # comm/ofi is not among the default engines, and is tested here whenever comm/ucx is.
 HAS_OFI = "ucx" in tap.ENGINES and (tap.BUILDDIR / ".libs" / "faro" / "mca_comm_ofi.so").exists()
@@ -302,45 +304,65 @@ def a_ticket_outranks_the_launcher_that_started_the_worker():
         shuffle_and_finalize(workers)
 
 
-def across_two_hosts(engine, ending):
-    """Runs on host-a. The ranks alternate between the hosts."""
-    on_b = [TWO_HOSTS, "--on-host-b"]
+def on_host_a(function):
+    """Makes a test's body run on host-a of two hosts, in a second run of this script."""
+
+    @functools.wraps(function)
+    def run(engine=""):
+        with processes(engine):
+            inside = [sys.executable, SCRIPT, "--inside", function.__name__, engine]
+            done = tap.run([TWO_HOSTS, "--command", *inside])
+        assert done.returncode == 0, done.stderr
+
+    return run
+
+
+def join_across_hosts(start):
+    """The ranks alternate between the hosts."""
+    maker = start()
+    maker.send("serve 4 host-b").expect("ERR_SYSTEM", "must be this host")
+    workers = [start(ON_HOST_B if rank % 2 else ()) for rank in range(4)]
+    join(workers, serve(maker, 4, "host-a"))
+    maker.send("destroy").expect()
+    for found in describe(workers):
+        assert (found["hosts"], found["local_size"]) == ([0, 1, 0, 1], 2), found
+    return workers
+
+
+@tap.test_each(ENGINES)
+@on_host_a
+def four_processes_shuffle_across_two_hosts(engine):
     with processes(engine) as start:
-        maker = start()
-        maker.send("serve 4 host-b").expect("ERR_SYSTEM", "must be this host")
-        workers = [start(on_b if rank % 2 else (), mpe_base_verbose=10) for rank in range(4)]
-        join(workers, serve(maker, 4, "host-a"))
-        maker.send("destroy").expect()
-        for found in describe(workers):
-            assert (found["hosts"], found["local_size"]) == ([0, 1, 0, 1], 2), found
-        if ending == "finalize":
-            shuffle_and_finalize(workers)
-            return
+        shuffle_and_finalize(join_across_hosts(start))
+
+
+@tap.test
+@on_host_a
+def a_host_that_falls_silent_is_noticed(engine):
+    with processes(engine) as start:
+        workers = join_across_hosts(start)
         all_run(workers, "shuffle")
-        subprocess.run([*on_b, "ip", "address", "flush", "dev", "wire"], check=True)
+        subprocess.run([*ON_HOST_B, "ip", "address", "flush", "dev", "wire"], check=True)
         for worker in workers[::2]:
             worker.send("shuffle")
         for worker in workers[::2]:
             worker.expect("ERR_PEER_LOST", timeout_s=NOTICE_S)
 
 
-def run_on_two_hosts(engine, ending):
-    with processes(engine):
-        done = tap.run([TWO_HOSTS, "--command", sys.executable, SCRIPT, "--inside", engine, ending])
-    assert done.returncode == 0, done.stderr
-
-
 @tap.test_each(ENGINES)
-def four_processes_shuffle_across_two_hosts(engine):
-    run_on_two_hosts(engine, "finalize")
-
-
-@tap.test
-def a_host_that_falls_silent_is_noticed():
-    run_on_two_hosts("", "silence")
+@on_host_a
+def the_job_of_a_ticket_on_loopback_listens_nowhere_else(engine):
+    with processes(engine) as start:
+        any_interface = ["env", "-u", "UCX_NET_DEVICES", "-u", "FI_TCP_IFACE"]
+        workers = [start(any_interface) for _ in range(2)]
+        join(workers, serve(workers[0], 2))
+        sockets = subprocess.check_output(["ss", "--listening", "-tnH"], text=True).splitlines()
+        hosts = {line.split()[3].rpartition(":")[0] for line in sockets}
+        assert len(sockets) >= 3 and hosts <= {"127.0.0.1", "[::1]"}, sockets
+        shuffle_and_finalize(workers)
 
 
 if sys.argv[1:2] == ["--inside"]:
-    across_two_hosts(*sys.argv[2:])
+    globals()[sys.argv[2]].__wrapped__(sys.argv[3])
 else:
     tap.main()
