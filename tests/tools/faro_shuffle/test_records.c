@@ -119,7 +119,7 @@ static faro_text_t random_table(test_random_t *random, char delimiter, bool last
 {
     static const char *const cells[] = {
         "", "a", " b", "\"c\"", "\"\t,\"\"\"", "\"d\ne\"", "\"\t\t\n\t\t\""};
-    static const char *const endings[] = {"\n", "\r\n", "\n \n", "\n" CSV_BYTE_ORDER_MARK};
+    static const char *const endings[] = {"\n", "\r\n", "\n \n", ("\n" CSV_BYTE_ORDER_MARK)};
     char *end = bytes;
     for (size_t rows = 1 + test_random_below(random, 20); rows > 0; rows--) {
         for (int column = 0; column < 3; column++) {
