@@ -78,7 +78,9 @@ faro_status_t source_peek(source_t *source, size_t wanted, faro_text_t *text, bo
         }
         source->end += produced;
     }
-    *text = (faro_text_t){source->buffer + source->begin, source->end - source->begin};
+    /* A decoder may have ended before it was given a buffer. */
+    const char *buffer = source->buffer != NULL ? source->buffer : "";
+    *text = (faro_text_t){buffer + source->begin, source->end - source->begin};
     *last = source->ended;
     return FARO_OK;
 }
