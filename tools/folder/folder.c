@@ -51,7 +51,7 @@ static faro_status_t stop_at_unfinished(const char *entry, void *directory)
 }
 
 /* A sound folder is only looked at, so it may be read-only, or have a live run in it. */
-static faro_status_t restore(faro_directory_t *directory, bool named_by_its_parts)
+static faro_status_t restore(faro_directory_t *directory, bool was_listed)
 {
     faro_status_t status =
         faro_directory_visit(directory, ".", FARO_STAGING_PREFIX, stop_at_unfinished, directory);
@@ -61,32 +61,38 @@ static faro_status_t restore(faro_directory_t *directory, bool named_by_its_part
     int lock;
     status = faro_folder_lock(directory, &lock);
     if (status != FARO_OK) {
-        return faro_fail_while(status, "the input %s is half replaced", directory->path);
+        return faro_fail_while(status, "%s is half replaced", directory->path);
     }
     status = settle_killed_runs(directory);
     faro_folder_unlock(directory, lock);
-    if (status != FARO_OK || !named_by_its_parts) {
+    if (status != FARO_OK || !was_listed) {
         return status;
     }
     return faro_fail(FARO_ERR_INVALID,
-                     "a run was killed while it replaced %s, so the list of inputs may lack some "
-                     "of its parts; they have now been put back: run the command again",
+                     "a run was killed while it replaced %s, so the inputs may lack some of its "
+                     "parts; they have now been put back: run the command again",
                      directory->path);
 }
 
-/* The folder that `input` is, or is a part in. FARO_END if it is neither. */
-static faro_status_t folder_of(const char *input, char path[PATH_MAX], bool *is_part)
+/* The folder that `input` is, or that another program may have listed to get it: that of a part or,
+ * for a pipe, the output. FARO_END if there is none. */
+static faro_status_t folder_of(const char *input, const char *output, char path[PATH_MAX],
+                               bool *was_listed)
 {
     const char *name = basename(input);
     struct stat info;
-    *is_part = stat(input, &info) != 0 || !S_ISDIR(info.st_mode);
-    if (*is_part && !faro_swap_replaces(name)) {
+    const mode_t mode = strcmp(input, "-") == 0   ? S_IFIFO
+                        : stat(input, &info) == 0 ? info.st_mode
+                                                  : S_IFREG;
+    if (S_ISREG(mode) && !faro_swap_replaces(name)) {
         return FARO_END;
     }
-    const faro_text_t folder = !*is_part       ? faro_text_of(input)
-                               : name == input ? faro_text_of(".")
-                                               : (faro_text_t){input, (size_t)(name - input)};
+    const faro_text_t folder = S_ISDIR(mode)    ? faro_text_of(input)
+                               : !S_ISREG(mode) ? faro_text_of(output)
+                               : name == input  ? faro_text_of(".")
+                                                : (faro_text_t){input, (size_t)(name - input)};
     (void)snprintf(path, PATH_MAX, "%.*s", FARO_TEXT_ARGS(folder));
+    *was_listed = !S_ISDIR(mode);
     return FARO_OK;
 }
 
@@ -95,14 +101,14 @@ static faro_status_t restore_inputs(const faro_folder_options_t *options)
     char previous[PATH_MAX] = "";
     for (size_t i = 0; i < options->num_inputs; i++) {
         char path[PATH_MAX];
-        bool is_part;
+        bool was_listed;
         faro_directory_t directory;
         /* The caller reports an input that cannot be opened. */
-        if (folder_of(options->inputs[i], path, &is_part) != FARO_OK ||
+        if (folder_of(options->inputs[i], options->path, path, &was_listed) != FARO_OK ||
             strcmp(path, previous) == 0 || faro_directory_open(path, &directory) != FARO_OK) {
             continue;
         }
-        const faro_status_t status = restore(&directory, is_part);
+        const faro_status_t status = restore(&directory, was_listed);
         faro_directory_close(&directory);
         if (status != FARO_OK) {
             return status;

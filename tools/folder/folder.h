@@ -36,14 +36,14 @@ typedef struct faro_folder_options {
     size_t num_key_columns;
     const char *rule;
 
-    /* The files and folders that the run will read, as the user gave them. */
+    /* The files and folders that the run will read, as the user gave them; - is a pipe. */
     const char *const *inputs;
     size_t num_inputs;
 } faro_folder_options_t;
 
 /* Locks the folder and makes a hidden one within it. First it undoes any commit that a killed run
- * left unfinished, here or in a folder of inputs. If an input is a part of such a folder, it then
- * fails, because the shell has listed only some of the parts. */
+ * left unfinished, here or in a folder of inputs. If an input is a part of such a folder, or a
+ * pipe that may come from this one, it then fails, because the shell has listed only some parts. */
 faro_status_t faro_folder_open(const faro_folder_options_t *options, faro_folder_t **folder);
 
 /* The path of the hidden folder, valid until the close. */

@@ -102,11 +102,9 @@ static faro_status_t unless_absent(faro_status_t status)
 }
 
 /* Runs `visit` on the parts of the folder `from`. */
-static faro_status_t visit_parts(const faro_swap_t *swap, const char *from, faro_visit_fn visit)
+static faro_status_t visit_parts(faro_swap_t *swap, const char *from, faro_visit_fn visit)
 {
-    faro_swap_t argument = *swap;
-    const faro_status_t status =
-        faro_directory_visit(swap->folder, from, PART_PREFIX, visit, &argument);
+    const faro_status_t status = faro_directory_visit(swap->folder, from, PART_PREFIX, visit, swap);
     return status == FARO_OK ? flush(swap, "") : status;
 }
 
@@ -148,10 +146,9 @@ static faro_status_t set_aside(const char *entry, void *arg)
     return faro_directory_move(swap->folder, entry, hidden(swap, "aside/", entry).path);
 }
 
-static faro_status_t set_all_aside(const faro_swap_t *swap)
+static faro_status_t set_all_aside(faro_swap_t *swap)
 {
-    faro_swap_t argument = *swap;
-    faro_status_t status = set_aside(FARO_SUCCESS_NAME, &argument);
+    faro_status_t status = set_aside(FARO_SUCCESS_NAME, swap);
     if (status != FARO_OK || (status = flush(swap, "aside")) != FARO_OK ||
         (status = visit_parts(swap, ".", set_aside)) != FARO_OK ||
         (status = flush(swap, "aside")) != FARO_OK) {
@@ -180,7 +177,7 @@ static faro_status_t commit(const faro_swap_t *swap)
     return status;
 }
 
-faro_status_t faro_swap_run(const faro_swap_t *swap, uint32_t partitions, const char *extension,
+faro_status_t faro_swap_run(faro_swap_t *swap, uint32_t partitions, const char *extension,
                             const char *success)
 {
     faro_status_t status = begin(swap, success);
@@ -220,7 +217,7 @@ static faro_status_t remove_new_part(const char *entry, void *arg)
     return unless_absent(status);
 }
 
-static faro_status_t remove_new_parts(const faro_swap_t *swap)
+static faro_status_t remove_new_parts(faro_swap_t *swap)
 {
     faro_status_t status = faro_directory_find(swap->folder, hidden(swap, "", "old").path);
     if (status != FARO_OK || (status = check_vacant(swap, FARO_SUCCESS_NAME)) != FARO_OK ||
@@ -241,13 +238,12 @@ static faro_status_t put_back(const char *entry, void *arg)
     return faro_directory_move(swap->folder, aside.path, entry);
 }
 
-static faro_status_t put_all_back(const faro_swap_t *swap)
+static faro_status_t put_all_back(faro_swap_t *swap)
 {
-    faro_swap_t argument = *swap;
     const hidden_t aside = hidden(swap, "", "aside");
     faro_status_t status = faro_directory_find(swap->folder, aside.path);
     if (status != FARO_OK || (status = visit_parts(swap, aside.path, put_back)) != FARO_OK ||
-        (status = put_back(FARO_SUCCESS_NAME, &argument)) != FARO_OK) {
+        (status = put_back(FARO_SUCCESS_NAME, swap)) != FARO_OK) {
         return unless_absent(status);
     }
     return flush(swap, "aside");
@@ -265,13 +261,12 @@ static faro_status_t refuse_unrecorded(const char *entry, void *arg)
                      path, path, swap->staging);
 }
 
-faro_status_t faro_swap_find_unfinished(const faro_swap_t *swap)
+faro_status_t faro_swap_find_unfinished(faro_swap_t *swap)
 {
-    faro_swap_t argument = *swap;
     faro_status_t status = faro_directory_find(swap->folder, FARO_SUCCESS_NAME);
     if (status == FARO_END) {
         status = faro_directory_visit(swap->folder, swap->staging, "old-" PART_PREFIX,
-                                      refuse_unrecorded, &argument);
+                                      refuse_unrecorded, swap);
     }
     if (status != FARO_OK) {
         return status;
@@ -279,7 +274,7 @@ faro_status_t faro_swap_find_unfinished(const faro_swap_t *swap)
     return faro_directory_find(swap->folder, hidden(swap, "", FARO_SUCCESS_NAME).path);
 }
 
-faro_status_t faro_swap_settle(const faro_swap_t *swap)
+faro_status_t faro_swap_settle(faro_swap_t *swap)
 {
     faro_status_t status = faro_swap_find_unfinished(swap);
     if (status == FARO_OK && (status = remove_new_parts(swap)) == FARO_OK) {

@@ -23,13 +23,13 @@ bool faro_swap_replaces(const char *entry);
 
 /* The hidden folder has every part. `success` is the text of the new _SUCCESS. After a failure,
  * call faro_swap_settle. */
-faro_status_t faro_swap_run(const faro_swap_t *swap, uint32_t partitions, const char *extension,
+faro_status_t faro_swap_run(faro_swap_t *swap, uint32_t partitions, const char *extension,
                             const char *success);
 
 /* Undoes the swap if it was begun and not finished, and then removes the hidden folder. */
-faro_status_t faro_swap_settle(const faro_swap_t *swap);
+faro_status_t faro_swap_settle(faro_swap_t *swap);
 
 /* FARO_OK if the swap was begun and not finished, FARO_END if not, or a failure. */
-faro_status_t faro_swap_find_unfinished(const faro_swap_t *swap);
+faro_status_t faro_swap_find_unfinished(faro_swap_t *swap);
 
 #endif

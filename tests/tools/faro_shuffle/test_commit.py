@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import tap
-from shuffling import (OUT, assert_says, expected_parts, read_parts, rows_of, run, run_traced,
-                       snapshot, table, take_parts, write)
+from shuffling import (OUT, assert_says, expected_parts, read_parts, rows_of, run, run_in_shell,
+                       run_traced, snapshot, table, take_parts, write)
 
 DATA = table(60)
 OLD = expected_parts(DATA, [1], 3)
@@ -117,6 +117,14 @@ def parts_that_the_shell_listed_in_a_half_replaced_folder_are_refused() -> None:
     write_old_parts()
     assert kill_at("renameat", 3, *REPLACE)
     assert_says(run(*REPLACE[:4], *OUT.glob("part-*")), "may lack", "run the command again")
+    assert read_parts() == OLD
+
+
+@tap.test
+def a_pipe_that_may_come_from_a_half_replaced_folder_is_refused() -> None:
+    write_old_parts()
+    assert kill_at("renameat", 3, *REPLACE)
+    assert_says(run_in_shell('cat out/part-* | "$@"', *REPLACE[:4], "-"), "run the command again")
     assert read_parts() == OLD
 
 
