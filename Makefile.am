@@ -19,7 +19,7 @@ libfaro_core_la_LIBADD = $(HWLOC_LIBS) $(XXHASH_LIBS) -ldl
 lib_LTLIBRARIES = libfaro.la
 libfaro_la_SOURCES =
 libfaro_la_LIBADD = libfaro_core.la
-libfaro_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete \
+libfaro_la_LDFLAGS = -version-info 1:0:0 -no-undefined -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/config/libfaro.map
 EXTRA_libfaro_la_DEPENDENCIES = config/libfaro.map
 

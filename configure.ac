@@ -29,6 +29,10 @@ FARO_RELOCATE
 
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2.0])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
+# Only some builds of xxHash choose their vector instructions at run time.
+AC_CHECK_LIB([xxhash], [XXH3_64bits_withSeed_dispatch],
+    [AC_CHECK_HEADER([xxh_x86dispatch.h], [XXHASH_CFLAGS="$XXHASH_CFLAGS -DFARO_HAVE_XXH_DISPATCH"])],
+    [], [$XXHASH_LIBS])
 FARO_OPTIONAL([check], [CHECK], [check], [make check])
 
 FARO_OPTIONAL([mpi], [MPI], [ompi-c mpich mpi], [comm/mpi])

@@ -1,5 +1,10 @@
-/* What a program can ask of a shuffler at any time: its partitions, its state, and memory back. */
-#include "shuffler/device/device.h"
+/* What a program can ask of a shuffler: its partitions, their sizes, and memory back. */
+#include "shuffler/shuffler.h"
+
+#include <faro/collective.h>
+
+/* How many partitions' sizes the ranks exchange at a time. */
+enum { SIZES_AT_ONCE = 1024 };
 
 size_t faro_shuffler_local_partitions(const faro_shuffler_t *shuffler, const uint32_t **partitions)
 {
@@ -16,9 +21,7 @@ faro_status_t faro_shuffler_partition_size(faro_shuffler_t *shuffler, uint32_t p
     if (status != FARO_OK) {
         return status;
     }
-    pthread_mutex_lock(&shuffler->store->lock);
-    const faro_tally_t tally = shuffler->store->tallies[shuffler->routes.of[partition].index];
-    pthread_mutex_unlock(&shuffler->store->lock);
+    const faro_tally_t tally = faro_incoming_tally(&shuffler->incoming, partition);
     if (messages != NULL) {
         *messages = tally.messages;
     }
@@ -28,53 +31,73 @@ faro_status_t faro_shuffler_partition_size(faro_shuffler_t *shuffler, uint32_t p
     return FARO_OK;
 }
 
-faro_status_t faro_shuffler_spill(faro_shuffler_t *shuffler, size_t amount, size_t *spilled)
+/* A partition's owners all know the same, and the other ranks say 0. */
+static faro_status_t share_sizes(faro_shuffler_t *shuffler, uint32_t first, size_t count,
+                                 uint64_t *messages, uint64_t *bytes)
 {
-    size_t freed = 0;
-    faro_status_t status = faro_shuffler_check(shuffler);
-    if (status == FARO_OK && amount > 0) {
-        status = faro_writers_flush_own(shuffler);
+    uint64_t sizes[SIZES_AT_ONCE][2] = {{0}};
+    for (uint32_t i = 0; i < count; i++) {
+        if (faro_routes_is_owner(&shuffler->routes, first + i, shuffler->ctx->rank)) {
+            const faro_tally_t tally = faro_incoming_tally(&shuffler->incoming, first + i);
+            sizes[i][0] = tally.messages;
+            sizes[i][1] = tally.bytes;
+        }
     }
-    size_t freed_on_device = 0;
-    if (status == FARO_OK) {
-        status = faro_store_spill_device(shuffler->store, amount, &freed_on_device);
-    }
-    if (status == FARO_OK) {
-        status = faro_store_spill(shuffler->store, amount, &freed);
-    }
-    if (status == FARO_OK && spilled != NULL) {
-        /* What left the device is mostly what then left the host. */
-        *spilled = faro_max(freed, freed_on_device);
+    const faro_status_t status = faro_comm_allreduce(shuffler->ctx->engine, sizes, sizes, 2 * count,
+                                                     FARO_UINT64, FARO_REDUCE_MAX);
+    for (size_t i = 0; i < count && status == FARO_OK; i++) {
+        if (messages != NULL) {
+            messages[first + i] = sizes[i][0];
+        }
+        if (bytes != NULL) {
+            bytes[first + i] = sizes[i][1];
+        }
     }
     return status;
 }
 
-const char *faro_shuffler_describe(faro_shuffler_t *shuffler, size_t size, char *text)
+faro_status_t faro_shuffler_partition_sizes(faro_shuffler_t *shuffler, uint64_t *messages,
+                                            uint64_t *bytes)
 {
-    if (size == 0 || text == NULL) {
-        return "";
+    faro_status_t status = faro_shuffler_check(shuffler);
+    if (status != FARO_OK) {
+        return status;
     }
-    text[0] = '\0';
-    if (shuffler == NULL) {
-        return text;
+    status = faro_agree(shuffler->ctx, faro_shuffler_check_finished(shuffler));
+    const size_t total = shuffler->routes.num_partitions;
+    for (size_t first = 0; first < total && status == FARO_OK; first += SIZES_AT_ONCE) {
+        status = share_sizes(shuffler, (uint32_t)first, faro_min(total - first, SIZES_AT_ONCE),
+                             messages, bytes);
     }
-    faro_text_append(text, size,
-                     "shuffle %u on rank %d of %d, %u of %u partitions local: ", shuffler->id,
-                     shuffler->ctx->rank, shuffler->ctx->size, shuffler->routes.num_local,
-                     shuffler->routes.num_partitions);
-    const faro_stage_t stage = shuffler->stage;
-    if (shuffler->has_failed) {
-        faro_text_append(text, size, "%s", shuffler->failure.message);
-    } else if (stage >= FARO_STAGE_CONCLUDED) {
-        faro_text_append(text, size, "finished");
-    } else {
-        if (stage == FARO_STAGE_INSERTING) {
-            faro_text_append(text, size, "rank %d has not called insert_finished; ",
-                             shuffler->ctx->rank);
-        }
-        const size_t used = strlen(text);
-        shuffler->exchange->describe(shuffler->exchange, shuffler->channel, size - used,
-                                     text + used);
+    return status;
+}
+
+static faro_status_t spill(faro_shuffler_t *shuffler, faro_memory_kind_t kind, size_t amount,
+                           size_t *freed)
+{
+    const faro_status_t status = faro_incoming_spill(&shuffler->incoming, kind, amount, freed);
+    return status == FARO_OK && *freed < amount
+               ? faro_box_spill(faro_outbox_box(shuffler->outbox), kind, amount - *freed, freed)
+               : status;
+}
+
+faro_status_t faro_shuffler_spill(faro_shuffler_t *shuffler, size_t amount, size_t *spilled)
+{
+    faro_status_t status = faro_shuffler_check(shuffler);
+    if (status != FARO_OK ||
+        (amount > 0 && (status = faro_writers_flush_own(&shuffler->writers)) != FARO_OK)) {
+        return status;
     }
-    return text;
+    size_t on_device = 0;
+    size_t on_host = 0;
+    status = spill(shuffler, FARO_MEMORY_DEVICE, amount, &on_device);
+    if (status != FARO_OK ||
+        (status = spill(shuffler, FARO_MEMORY_HOST, amount, &on_host)) != FARO_OK) {
+        return status;
+    }
+    if (spilled != NULL) {
+        /* What left the device is mostly what then left the host. */
+        *spilled = faro_max(on_host, on_device);
+    }
+    return FARO_OK;
 }

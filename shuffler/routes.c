@@ -16,7 +16,7 @@ enum {
     FEWEST_LANES_EACH = 4
 };
 
-/* What is known of one rank while the routes are made. */
+/* What is known of one rank while the routes are made. All ranks together count as one more. */
 typedef struct owner {
     uint32_t count;
     uint32_t width;
@@ -39,6 +39,12 @@ int faro_owner_contiguous(uint32_t partition, uint32_t num_partitions, int num_r
                : -1;
 }
 
+int faro_owner_all(uint32_t partition, uint32_t num_partitions, int num_ranks, void *arg)
+{
+    (void)arg;
+    return partition < num_partitions && num_ranks > 0 ? FARO_ALL_RANKS : -1;
+}
+
 size_t faro_owned_partitions(faro_owner_fn owner, void *arg, uint32_t num_partitions, int num_ranks,
                              int rank, size_t capacity, uint32_t *partitions)
 {
@@ -48,7 +54,8 @@ size_t faro_owned_partitions(faro_owner_fn owner, void *arg, uint32_t num_partit
         return 0;
     }
     for (uint32_t partition = 0; partition < num_partitions; partition++) {
-        if (owner(partition, num_partitions, num_ranks, arg) == rank) {
+        const int given = owner(partition, num_partitions, num_ranks, arg);
+        if (given == rank || given == FARO_ALL_RANKS) {
             if (count < capacity && partitions != NULL) {
                 partitions[count] = partition;
             }
@@ -69,8 +76,10 @@ static faro_status_t find_owners(faro_routes_t *routes, faro_owner_fn owner, voi
                                  owner_t *owners)
 {
     for (uint32_t partition = 0; partition < routes->num_partitions; partition++) {
-        const int rank = owner(partition, routes->num_partitions, size, arg);
-        if (rank < 0 || rank >= size) {
+        int rank = owner(partition, routes->num_partitions, size, arg);
+        if (rank == FARO_ALL_RANKS) {
+            rank = size;
+        } else if (rank < 0 || rank >= size) {
             return faro_fail(
                 FARO_ERR_INVALID,
                 "the owner function gives partition %u to rank %d, but the ranks are 0 "
@@ -87,7 +96,7 @@ static faro_status_t find_owners(faro_routes_t *routes, faro_owner_fn owner, voi
 static void count_lanes(faro_routes_t *routes, int size, owner_t *owners)
 {
     const uint32_t lanes_each = (uint32_t)faro_max(FEWEST_LANES_EACH, SHARED_LANES / (size_t)size);
-    for (int rank = 0; rank < size; rank++) {
+    for (int rank = 0; rank <= size; rank++) {
         owner_t *owner = &owners[rank];
         owner->width = routes->num_partitions <= MOST_PRIVATE_LANES || owner->count == 0
                            ? 1
@@ -98,27 +107,29 @@ static void count_lanes(faro_routes_t *routes, int size, owner_t *owners)
     }
 }
 
-static faro_status_t assign_lanes(faro_routes_t *routes, int rank, const owner_t *owners)
+static faro_status_t assign_lanes(faro_routes_t *routes, int rank, int size, const owner_t *owners)
 {
-    routes->num_local = owners[rank].count;
-    routes->first_local_lane = owners[rank].first_lane;
-    routes->num_local_lanes = divide_up(owners[rank].count, owners[rank].width);
+    routes->num_own = owners[rank].count;
+    routes->local =
+        malloc(faro_max(routes->num_own + owners[size].count, 1) * sizeof routes->local[0]);
     routes->lanes = calloc(faro_max(routes->num_lanes, 1), sizeof routes->lanes[0]);
     routes->by_owner = malloc(routes->num_partitions * sizeof routes->by_owner[0]);
-    if (routes->lanes == NULL || routes->by_owner == NULL) {
+    if (routes->lanes == NULL || routes->by_owner == NULL || routes->local == NULL) {
         return faro_fail_no_memory("the table of partitions");
     }
-    routes->local = routes->by_owner + owners[rank].before;
     for (uint32_t partition = 0; partition < routes->num_partitions; partition++) {
         faro_route_t *route = &routes->of[partition];
         const int owner = (int)route->lane;
         route->lane = owners[owner].first_lane + route->index / owners[owner].width;
         uint32_t *place = &routes->by_owner[owners[owner].before + route->index];
         *place = partition;
+        if (owner == rank || owner == size) {
+            routes->local[routes->num_local++] = partition;
+        }
 
         faro_lane_t *lane = &routes->lanes[route->lane];
         if (lane->width++ == 0) {
-            lane->owner = owner;
+            lane->owner = owner == size ? FARO_ALL_RANKS : owner;
             lane->first_index = route->index;
             lane->partitions = place;
         }
@@ -131,14 +142,14 @@ faro_status_t faro_routes_init(faro_routes_t *routes, uint32_t num_partitions, f
 {
     *routes = (faro_routes_t){.num_partitions = num_partitions,
                               .of = malloc(num_partitions * sizeof routes->of[0])};
-    owner_t *owners = calloc((size_t)size, sizeof owners[0]);
+    owner_t *owners = calloc((size_t)size + 1, sizeof owners[0]);
     faro_status_t status = routes->of != NULL && owners != NULL
                                ? find_owners(routes, owner != NULL ? owner : faro_owner_round_robin,
                                              owner_arg, size, owners)
                                : faro_fail_no_memory("the table of partitions");
     if (status == FARO_OK) {
         count_lanes(routes, size, owners);
-        status = assign_lanes(routes, rank, owners);
+        status = assign_lanes(routes, rank, size, owners);
     }
     free(owners);
     if (status != FARO_OK) {
@@ -152,5 +163,6 @@ void faro_routes_cleanup(faro_routes_t *routes)
     free(routes->of);
     free(routes->lanes);
     free(routes->by_owner);
+    free(routes->local);
     *routes = (faro_routes_t){0};
 }

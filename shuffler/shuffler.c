@@ -1,7 +1,8 @@
 /* Creating and destroying a shuffler. */
 #include "shuffler/shuffler.h"
 
-#include "shuffler/device/device.h"
+#include "opal/memory/disk.h"
+#include "shuffler/routes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,8 +48,9 @@ static faro_status_t check_exchange(const faro_exchange_t *exchange)
 static faro_status_t open_channel(faro_shuffler_t *shuffler)
 {
     char signature[FARO_MPE_MAX_SIGNATURE];
-    (void)snprintf(signature, sizeof signature, "%u partitions (owner map %08x)",
-                   shuffler->routes.num_partitions, shuffler->routes.owners_hash);
+    (void)snprintf(signature, sizeof signature, "%u partitions (owner map %08x)%s",
+                   shuffler->routes.num_partitions, shuffler->routes.owners_hash,
+                   shuffler->is_stream ? ", streaming" : "");
     const faro_channel_config_t config = {.struct_size = sizeof config,
                                           .id = shuffler->id,
                                           .signature = signature,
@@ -64,13 +66,97 @@ static faro_status_t open_channel(faro_shuffler_t *shuffler)
 
 static void free_shuffler(faro_shuffler_t *shuffler)
 {
-    faro_writers_destroy(shuffler);
-    if (shuffler->store != NULL) {
-        faro_store_close(shuffler->store);
-        faro_store_release(shuffler->store);
-    }
+    faro_writers_cleanup(&shuffler->writers);
+    faro_outbox_destroy(shuffler->outbox);
+    faro_incoming_cleanup(&shuffler->incoming);
+    faro_store_close(shuffler->store);
     faro_routes_cleanup(&shuffler->routes);
+    free(shuffler->pump.sequences);
     free(shuffler);
+}
+
+static faro_status_t create_store(faro_shuffler_t *shuffler)
+{
+    faro_context_t *ctx = shuffler->ctx;
+    faro_status_t status = faro_meter_create_child(ctx->meter, shuffler->id, &shuffler->meter);
+    if (status != FARO_OK) {
+        return status;
+    }
+    status = faro_store_create(ctx->spiller, shuffler->meter, faro_shuffler_record_failure,
+                               shuffler, &shuffler->store);
+    if (status != FARO_OK ||
+        (status = faro_outbox_create(shuffler->store, &shuffler->outbox)) != FARO_OK) {
+        return status;
+    }
+    if (shuffler->is_stream) {
+        faro_outbox_flush(shuffler->outbox);
+        shuffler->pump.sequences = calloc((size_t)ctx->size, sizeof shuffler->pump.sequences[0]);
+        if (shuffler->pump.sequences == NULL) {
+            return faro_fail_no_memory("a shuffler");
+        }
+    }
+    return faro_incoming_init(&shuffler->incoming, &shuffler->routes, shuffler->store,
+                              shuffler->is_stream ? ctx->size : 0);
+}
+
+static faro_status_t set_up(faro_shuffler_t *shuffler, uint32_t num_partitions,
+                            const faro_shuffler_options_t *options)
+{
+    faro_context_t *ctx = shuffler->ctx;
+    faro_status_t status = check_exchange(shuffler->exchange);
+    if (status != FARO_OK) {
+        return status;
+    }
+    status = faro_routes_init(&shuffler->routes, num_partitions, options->owner, options->owner_arg,
+                              ctx->rank, ctx->size);
+    if (status != FARO_OK || (status = create_store(shuffler)) != FARO_OK) {
+        return status;
+    }
+    shuffler->writers = (faro_writers_t){.shuffler = shuffler,
+                                         .sink = &faro_shuffler_sink,
+                                         .services = &ctx->services,
+                                         .routes = &shuffler->routes,
+                                         .open = &ctx->open_memory,
+                                         .meter = shuffler->meter,
+                                         .id = shuffler->id,
+                                         .block_size = ctx->config.block_size,
+                                         .device_block_size = ctx->config.device_block_size,
+                                         .is_stream = shuffler->is_stream};
+    faro_writers_init(&shuffler->writers);
+    status = ctx->config.progress_thread ? faro_loop_start_thread(ctx->services.loop) : FARO_OK;
+    return status == FARO_OK ? open_channel(shuffler) : status;
+}
+
+/* Returns whether the shuffle was still running. */
+static bool destroy(faro_shuffler_t *shuffler, const char *cause)
+{
+    faro_loop_retire(shuffler->ctx->services.loop, &shuffler->pump.task);
+    const bool was_running = shuffler->stage < FARO_STAGE_CONCLUDED && !shuffler->has_failed;
+    if (shuffler->stage < FARO_STAGE_CONCLUDED) {
+        /* A program often destroys a shuffler between a failure and the printing of its message. */
+        faro_failure_t last = {0};
+        faro_failure_keep_first(&last, FARO_ERR_CANCELLED);
+        faro_error_set("it was cancelled: %s", cause);
+        faro_shuffler_record_failure(shuffler, FARO_ERR_CANCELLED);
+        const bool is_gone = faro_pump_conclude(shuffler);
+        (void)faro_failure_raise(&last);
+        if (is_gone) {
+            return was_running;
+        }
+    }
+    if (shuffler->destroyed != NULL) {
+        *shuffler->destroyed = true;
+    }
+    shuffler->exchange->close(shuffler->exchange, shuffler->channel);
+    faro_context_untrack(shuffler->ctx, &shuffler->dependent);
+    free_shuffler(shuffler);
+    return was_running;
+}
+
+static bool destroy_at_finalize(faro_dependent_t *dependent)
+{
+    return destroy(FARO_CONTAINER_OF(dependent, faro_shuffler_t, dependent),
+                   "faro_finalize was called before it had finished");
 }
 
 faro_status_t faro_shuffler_create(faro_context_t *ctx, uint32_t op_id, uint32_t num_partitions,
@@ -89,77 +175,33 @@ faro_status_t faro_shuffler_create(faro_context_t *ctx, uint32_t op_id, uint32_t
     if (self == NULL) {
         return faro_fail_no_memory("a shuffler");
     }
-    *self = (faro_shuffler_t){.head.serial = atomic_fetch_add(&last_serial, 1) + 1,
-                              .ctx = ctx,
-                              .id = op_id,
-                              .exchange = given.exchange != NULL ? given.exchange : ctx->exchange,
-                              .on_finished = given.on_finished,
-                              .finished_arg = given.finished_arg,
-                              .next_chunk = (uint64_t)ctx->rank << FARO_CHUNK_COUNTER_BITS,
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .pump = FARO_TASK_HELD(faro_pump_run)};
-    faro_list_init(&self->writers);
-
-    status = check_exchange(self->exchange);
-    if (status == FARO_OK) {
-        status = faro_routes_init(&self->routes, num_partitions, given.owner, given.owner_arg,
-                                  ctx->rank, ctx->size);
-    }
-    if (status == FARO_OK) {
-        status =
-            faro_store_create(ctx, &self->routes, faro_shuffler_note_failure, self, &self->store);
-    }
-    if (status == FARO_OK) {
-        status = faro_meter_create_child(ctx->meter, op_id, &self->store->meter);
-    }
-    if (status == FARO_OK && ctx->config.progress_thread) {
-        status = faro_loop_start_thread(ctx->services.loop);
-    }
-    if (status == FARO_OK) {
-        status = open_channel(self);
-    }
+    *self =
+        (faro_shuffler_t){.head.serial = atomic_fetch_add(&last_serial, 1) + 1,
+                          .ctx = ctx,
+                          .dependent = {.destroy = destroy_at_finalize, .task = &self->pump.task},
+                          .id = op_id,
+                          .is_stream = given.streaming,
+                          .exchange = given.exchange != NULL ? given.exchange : ctx->exchange,
+                          .on_finished = given.on_finished,
+                          .finished_arg = given.finished_arg,
+                          .pump.task = FARO_TASK_HELD(faro_pump_run),
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
+    status = set_up(self, num_partitions, &given);
     if (status != FARO_OK) {
         free_shuffler(self);
         return status;
     }
-    faro_range_begin(self->store->meter, FARO_TIMER_SHUFFLE, &self->life);
-    /* A mistake in it should not wait to show until the data has grown. It fails the shuffle, and
-     * not this call, so that the other ranks hear of it. */
-    status = ctx->config.spill_dir[0] != '\0' ? faro_disk_check(ctx->services.disk) : FARO_OK;
+    faro_range_begin(self->meter, FARO_TIMER_SHUFFLE, &self->life);
+    /* A mistake in spill_dir should not wait to show until the data has grown. It fails the
+     * shuffle, and not this call, so that the other ranks hear of it. */
+    status = faro_disk_check(ctx->services.disk);
     if (status != FARO_OK) {
-        faro_shuffler_note_failure(self, status);
+        faro_shuffler_record_failure(self, status);
     }
-    faro_context_track(ctx, &ctx->shufflers, &self->link);
+    faro_context_track(ctx, &self->dependent);
     *shuffler = self;
-    faro_loop_start_task(ctx->services.loop, &self->pump);
+    faro_loop_start_task(ctx->services.loop, &self->pump.task);
     return FARO_OK;
-}
-
-/* Returns whether the shuffle was still running. */
-static bool destroy(faro_shuffler_t *shuffler, const char *cause)
-{
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): one that is freed is off the context's list */
-    faro_loop_retire(shuffler->ctx->services.loop, &shuffler->pump);
-    const bool was_running = shuffler->stage < FARO_STAGE_CONCLUDED && !shuffler->has_failed;
-    if (shuffler->stage < FARO_STAGE_CONCLUDED) {
-        /* A program often destroys a shuffler between a failure and the printing of its message. */
-        faro_saved_error_t saved;
-        faro_error_save(&saved);
-        faro_error_set("it was cancelled: %s", cause);
-        faro_shuffler_note_failure(shuffler, FARO_ERR_CANCELLED);
-        const bool is_gone = faro_pump_conclude(shuffler);
-        faro_error_restore(&saved);
-        if (is_gone) {
-            return was_running;
-        }
-    }
-    if (shuffler->destroyed != NULL) {
-        *shuffler->destroyed = true;
-    }
-    shuffler->exchange->close(shuffler->exchange, shuffler->channel);
-    faro_context_untrack(shuffler->ctx, &shuffler->link);
-    free_shuffler(shuffler);
-    return was_running;
 }
 
 faro_status_t faro_shuffler_destroy(faro_shuffler_t *shuffler)
@@ -172,14 +214,4 @@ faro_status_t faro_shuffler_destroy(faro_shuffler_t *shuffler)
     }
     destroy(shuffler, "its shuffler was destroyed before it had finished");
     return FARO_OK;
-}
-
-size_t faro_shuffler_destroy_all(faro_context_t *ctx)
-{
-    size_t cancelled = 0;
-    while (!faro_list_is_empty(&ctx->shufflers)) {
-        cancelled += destroy(FARO_CONTAINER_OF(ctx->shufflers.next, faro_shuffler_t, link),
-                             "faro_finalize was called before it had finished");
-    }
-    return cancelled;
 }

@@ -21,6 +21,6 @@ faro_status_t faro_context_statistics(faro_context_t *ctx, faro_statistics_t **s
 
 faro_status_t faro_shuffler_statistics(faro_shuffler_t *shuffler, faro_statistics_t **statistics)
 {
-    return shuffler != NULL ? read_meter(shuffler->store->meter, statistics)
+    return shuffler != NULL ? read_meter(shuffler->meter, statistics)
                             : faro_fail(FARO_ERR_INVALID, "the shuffler is NULL");
 }

@@ -3,7 +3,7 @@
  *
  * All message data lives in buffers. Every call here may come from any thread. Those that may
  * spill do disk I/O and run spill functions: do not call them with a lock held that a spill
- * function needs. No buffer outlives faro_finalize.
+ * function needs. A buffer is valid until it is released, even after faro_finalize.
  */
 #ifndef FARO_BUFFER_H
 #define FARO_BUFFER_H
@@ -75,7 +75,8 @@ typedef struct faro_allocator {
 } faro_allocator_t;
 
 /* From now on the pool of `kind` draws on `allocator`, which is copied, and must work until
- * faro_finalize returns. Memory always goes back to the allocator that it came from. */
+ * faro_finalize has returned, every buffer has been released and every reader closed. Memory always
+ * goes back to the allocator that it came from. */
 FARO_API faro_status_t faro_memory_set_allocator(faro_buffer_manager_t *manager,
                                                  faro_memory_kind_t kind,
                                                  const faro_allocator_t *allocator);

@@ -33,9 +33,9 @@ FARO_API faro_status_t faro_run(const faro_options_t *options, int threads, faro
                                 void *arg);
 
 /* Collective. Cancels, on every rank, each shuffle that this rank has not finished or created, and
- * frees the context with its shufflers, readers and buffers, even when it returns a failure. It
- * returns FARO_ERR_CANCELLED if a shuffle was still running here. No other thread may be using the
- * context. */
+ * frees the context with its shufflers, even when it returns a failure. Readers and buffers live
+ * on. It returns FARO_ERR_CANCELLED if a shuffle was still running here. No other thread may be
+ * using the context. */
 FARO_API faro_status_t faro_finalize(faro_context_t *ctx);
 
 /* Both are -1 for NULL. */

@@ -1,14 +1,13 @@
 /*
  * Faro: repartitions data across the processes of a job. This is the header for programs.
  *
- * What is built against these headers runs on every later library of the same major version. A
+ * What is built against these headers runs on every later library of the same soname. A
  * struct grows in one of these ways, or else never changes:
  *
  *   - it starts with `struct_size`, and gains fields at its end, where zero is the old behaviour;
  *   - likewise, if it ends with such a struct, or if each call that takes it is told its size;
  *   - it ends with `reserved` room, which the caller leaves alone;
- *   - its comment says that the library makes it, and may append fields;
- *   - it is in <faro/inline.h>, which says how the library can do without it.
+ *   - its comment says that the library makes it, and may append fields.
  *
  * Enumerations gain values, so expect one that you do not know.
  */

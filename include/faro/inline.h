@@ -4,10 +4,8 @@
  * of the same name, and the outcome is the same. Without optimisation, or with FARO_NO_INLINE
  * defined, a program calls only the functions.
  *
- * Programs must not use any other name from this file or its parts. There are four gates: a
- * writer's `bound`, a reader's `left`, a slot's first `internal`, and the first cached writer. A
- * later library that lays things out in another way keeps them at zero, and so gets every call of a
- * program that was built with this file.
+ * Programs must not use any other name from this file or its parts. What they show of the library
+ * is compiled into programs, so a library that lays it out in another way has another soname.
  */
 #ifndef FARO_INLINE_H
 #define FARO_INLINE_H
@@ -35,7 +33,7 @@ static inline faro_status_t faro_writer_reserve_inline(faro_writer_t *writer, ui
                                                        size_t metadata_size, size_t payload_size,
                                                        faro_slot_t *slot)
 {
-    if (FARO_INLINE_IF(faro_slot_try_open(writer, partition, metadata_size, payload_size, slot))) {
+    if (FARO_LIKELY(faro_slot_try_open(writer, partition, metadata_size, payload_size, slot))) {
         return FARO_OK;
     }
     faro_slot_t copy;
@@ -48,9 +46,9 @@ static inline faro_status_t faro_shuffler_reserve_inline(faro_shuffler_t *shuffl
                                                          uint32_t partition, size_t metadata_size,
                                                          size_t payload_size, faro_slot_t *slot)
 {
-    if (FARO_INLINE_IF(faro_writer_is_cached(shuffler) &&
-                       faro_slot_try_open(faro_writer_cache[0].writer, partition, metadata_size,
-                                          payload_size, slot))) {
+    if (FARO_LIKELY(faro_writer_is_cached(shuffler) &&
+                    faro_slot_try_open(faro_writer_cache[0].writer, partition, metadata_size,
+                                       payload_size, slot))) {
         return FARO_OK;
     }
     faro_slot_t copy;
@@ -62,7 +60,7 @@ static inline faro_status_t faro_shuffler_reserve_inline(faro_shuffler_t *shuffl
 static inline faro_status_t faro_shuffler_commit_inline(faro_shuffler_t *shuffler,
                                                         faro_slot_t *slot)
 {
-    if (FARO_INLINE_IF(faro_slot_try_close(shuffler, slot))) {
+    if (FARO_LIKELY(faro_slot_try_close(shuffler, slot))) {
         return FARO_OK;
     }
     if (slot == NULL) {
@@ -76,7 +74,7 @@ static inline faro_status_t faro_shuffler_commit_inline(faro_shuffler_t *shuffle
 
 static inline faro_status_t faro_reader_next_inline(faro_reader_t *reader, faro_message_t *message)
 {
-    if (FARO_INLINE_IF(faro_reader_try_next(reader, message))) {
+    if (FARO_LIKELY(faro_reader_try_next(reader, message))) {
         return FARO_OK;
     }
     faro_message_t copy;

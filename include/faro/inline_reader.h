@@ -25,6 +25,7 @@ typedef struct faro_reader_head {
     const char *next; /* if they lie one after the other; else NULL */
     const char *end;  /* of the memory that they lie in */
     int source;
+    uint32_t partition;
     /* If they are scattered, the processor cannot foresee where. So for each that is read, a later
      * one is asked for. */
     faro_places_t places;
@@ -60,12 +61,12 @@ FARO_INLINE bool faro_place_is_sound(faro_place_t place, size_t size)
 /* Finds the stretch's next record, which has at least a word before `end`, unless it is damaged. */
 FARO_INLINE bool faro_reader_peek(const faro_reader_head_t *head, const char **record)
 {
-    if (!FARO_INLINE_UNLESS(head->next == NULL)) {
+    if (FARO_LIKELY(head->next != NULL)) {
         *record = head->next;
         return head->next != head->end;
     }
     const faro_place_t place = *head->places.next;
-    if (FARO_INLINE_UNLESS(!faro_place_is_sound(place, (size_t)(head->end - head->places.body)))) {
+    if (FARO_UNLIKELY(!faro_place_is_sound(place, (size_t)(head->end - head->places.body)))) {
         return false;
     }
     *record = head->places.body + place.offset;
@@ -74,10 +75,10 @@ FARO_INLINE bool faro_reader_peek(const faro_reader_head_t *head, const char **r
 
 /* Steps past that record, and shows its message. */
 FARO_INLINE void faro_reader_pass(faro_reader_head_t *head, const char *record,
-                                  faro_record_t layout, size_t metadata_size, size_t payload_size,
-                                  faro_message_t *message)
+                                  faro_record_layout_t layout, size_t metadata_size,
+                                  size_t payload_size, faro_message_t *message)
 {
-    if (!FARO_INLINE_UNLESS(head->next == NULL)) {
+    if (FARO_LIKELY(head->next != NULL)) {
         head->next = record + layout.size;
         faro_record_look_ahead(record + FARO_FARTHEST_AHEAD, layout.size, false);
     } else {
@@ -86,6 +87,7 @@ FARO_INLINE void faro_reader_pass(faro_reader_head_t *head, const char *record,
     }
     head->left--;
     message->source = head->source;
+    message->partition = head->partition;
     message->metadata = record + layout.metadata;
     message->metadata_size = metadata_size;
     message->payload = record + layout.payload;
@@ -96,17 +98,17 @@ FARO_INLINE bool faro_reader_try_next(faro_reader_t *reader, faro_message_t *mes
 {
     faro_reader_head_t *head = (faro_reader_head_t *)(void *)reader;
     const char *record;
-    if (FARO_INLINE_UNLESS(head == NULL || message == NULL || head->left == 0 ||
-                           !faro_reader_peek(head, &record))) {
+    if (FARO_UNLIKELY(head == NULL || message == NULL || head->left == 0 ||
+                      !faro_reader_peek(head, &record))) {
         return false;
     }
     const size_t most = FARO_LARGE_PAYLOAD - 1;
     const uint64_t word = faro_load_word(record);
     const size_t metadata_size = word >> FARO_RECORD_SHIFT;
     const size_t payload_size = word & most;
-    const faro_record_t layout = faro_record_small_layout(metadata_size, payload_size);
-    if (FARO_INLINE_UNLESS((word & ~faro_record_word(most, most)) != 0 ||
-                           layout.size > (size_t)(head->end - record))) {
+    const faro_record_layout_t layout = faro_record_small_layout(metadata_size, payload_size);
+    if (FARO_UNLIKELY((word & ~faro_record_word(most, most)) != 0 ||
+                      layout.size > (size_t)(head->end - record))) {
         return false;
     }
     faro_reader_pass(head, record, layout, metadata_size, payload_size, message);

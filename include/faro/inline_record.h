@@ -12,8 +12,6 @@
 #include <string.h>
 
 #define FARO_INLINE static inline __attribute__((always_inline))
-#define FARO_INLINE_IF(condition) __builtin_expect(!!(condition), 1)
-#define FARO_INLINE_UNLESS(condition) __builtin_expect(!!(condition), 0)
 
 FARO_BEGIN_DECLS
 
@@ -46,17 +44,17 @@ FARO_INLINE void faro_store_word(char *place, uint64_t word)
 }
 
 /* Where the parts lie, from the record's start. */
-typedef struct faro_record {
+typedef struct faro_record_layout {
     size_t metadata;
     size_t payload;
     size_t size;
-} faro_record_t;
+} faro_record_layout_t;
 
-FARO_INLINE faro_record_t faro_record_small_layout(size_t metadata_size, size_t payload_size)
+FARO_INLINE faro_record_layout_t faro_record_small_layout(size_t metadata_size, size_t payload_size)
 {
     const size_t payload = FARO_RECORD_WORD + ((metadata_size + 7) & ~(size_t)7);
-    const faro_record_t layout = {FARO_RECORD_WORD, payload,
-                                  payload + ((payload_size + 7) & ~(size_t)7)};
+    const faro_record_layout_t layout = {FARO_RECORD_WORD, payload,
+                                         payload + ((payload_size + 7) & ~(size_t)7)};
     return layout;
 }
 
@@ -81,7 +79,7 @@ FARO_INLINE void faro_prefetch(const void *address, bool to_write)
 FARO_INLINE void faro_record_look_ahead(const char *ahead, size_t size, bool to_write)
 {
     enum { LONGEST = 1024 };
-    if (!FARO_INLINE_UNLESS(size > FARO_RECORD_WORD + FARO_INLINE_LINE)) {
+    if (FARO_LIKELY(size <= FARO_RECORD_WORD + FARO_INLINE_LINE)) {
         faro_prefetch(ahead, to_write);
     } else if (size <= LONGEST) {
         for (size_t at = FARO_RECORD_WORD; at < size; at += FARO_INLINE_LINE) {

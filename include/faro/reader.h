@@ -1,7 +1,8 @@
 /*
  * Reading a finished partition. Reading frees memory and spill space as it goes, so a partition
- * larger than memory streams. One thread uses a reader at a time; readers run side by side. They
- * and kept messages outlive faro_shuffler_destroy, but not faro_finalize.
+ * larger than memory streams. One thread uses a reader at a time; readers run side by side. A
+ * reader works until it is closed, and a kept message is valid until it is released, even after
+ * faro_shuffler_destroy and faro_finalize.
  */
 #ifndef FARO_READER_H
 #define FARO_READER_H
@@ -16,6 +17,7 @@ typedef struct faro_reader faro_reader_t;
  * 8-byte aligned, and 64-byte aligned from 4 KiB up. */
 typedef struct faro_message {
     int source;
+    uint32_t partition;
     const void *metadata;
     size_t metadata_size;
     const void *payload;
@@ -35,6 +37,13 @@ FARO_API faro_status_t faro_shuffler_extract_in(faro_shuffler_t *shuffler, uint3
                                                 faro_memory_kind_t kind, faro_stream_t stream,
                                                 faro_reader_t **reader);
 
+/* For a shuffler with the option `streaming`: gives a reader of all that has arrived since the last
+ * call, by partition and then in the usual order. It waits up to `timeout_ms` for the first
+ * message, and gives FARO_ERR_TIMEOUT if none came. FARO_END once the shuffle has finished on this
+ * rank, and all has been taken. What is never taken can be extracted after the finish. */
+FARO_API faro_status_t faro_shuffler_take(faro_shuffler_t *shuffler, int64_t timeout_ms,
+                                          faro_reader_t **reader);
+
 /* FARO_OK, FARO_END or an error. After an error the same message is tried again. */
 FARO_HOT_API faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_t *message);
 
@@ -42,6 +51,13 @@ FARO_HOT_API faro_status_t faro_reader_next(faro_reader_t *reader, faro_message_
  * lie in counts against the limit meanwhile. If a stream may still be using them, let go with
  * faro_buffer_release_after. */
 FARO_API faro_status_t faro_reader_keep(faro_reader_t *reader, faro_buffer_t **hold);
+
+/* As faro_reader_keep for host memory, but the bytes become the program's own, and do not count
+ * against the limit. `message` is the last one that was read. Where its block holds other
+ * partitions' messages, is mostly empty, or is not Faro's own memory, the message is copied, and
+ * its pointers are changed. */
+FARO_API faro_status_t faro_reader_detach(faro_reader_t *reader, faro_message_t *message,
+                                          faro_buffer_t **hold);
 
 /* Drops whatever was not read. NULL is ignored. */
 FARO_API void faro_reader_close(faro_reader_t *reader);

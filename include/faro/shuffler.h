@@ -19,16 +19,22 @@ FARO_BEGIN_DECLS
 
 typedef struct faro_shuffler faro_shuffler_t;
 
-/* The rank that owns a partition. It must give the same answers on every rank. */
+/* In place of a rank: every rank owns the partition, and gets each of its messages. */
+enum { FARO_ALL_RANKS = -2 };
+
+/* The rank that owns a partition, or FARO_ALL_RANKS. It must give the same answers on every rank.
+ */
 typedef int (*faro_owner_fn)(uint32_t partition, uint32_t num_partitions, int num_ranks, void *arg);
 
-/* partition % num_ranks. Both owner functions ignore `arg`, and give -1 for arguments out of
+/* partition % num_ranks. These owner functions ignore `arg`, and give -1 for arguments out of
  * range. */
 FARO_API int faro_owner_round_robin(uint32_t partition, uint32_t num_partitions, int num_ranks,
                                     void *arg);
 /* partition * num_ranks / num_partitions: consecutive ranges, equal to within one. */
 FARO_API int faro_owner_contiguous(uint32_t partition, uint32_t num_partitions, int num_ranks,
                                    void *arg);
+/* FARO_ALL_RANKS: a broadcast. */
+FARO_API int faro_owner_all(uint32_t partition, uint32_t num_partitions, int num_ranks, void *arg);
 
 /* Lists the partitions of `rank` in ascending order, without a shuffler. Writes at most `capacity`
  * and returns how many there are. A NULL `owner` is round robin. */
@@ -56,6 +62,9 @@ typedef struct faro_shuffler_options {
 
     /* NULL is the context's. See <faro/mpe.h>. It must outlive the shuffler. */
     faro_exchange_t *exchange;
+
+    /* Messages can be taken as they arrive, with faro_shuffler_take. The same on every rank. */
+    bool streaming;
 } faro_shuffler_options_t;
 
 #define FARO_SHUFFLER_OPTIONS_INIT FARO_STRUCT_INIT(faro_shuffler_options_t)
@@ -90,6 +99,11 @@ FARO_API size_t faro_shuffler_local_partitions(const faro_shuffler_t *shuffler,
 FARO_API faro_status_t faro_shuffler_partition_size(faro_shuffler_t *shuffler, uint32_t partition,
                                                     uint64_t *messages, uint64_t *bytes);
 
+/* The same for every partition, on every rank. Each array has room for all partitions, or is NULL.
+ * Collective, as faro_barrier is, once the shuffle is over on this rank. */
+FARO_API faro_status_t faro_shuffler_partition_sizes(faro_shuffler_t *shuffler, uint64_t *messages,
+                                                     uint64_t *bytes);
+
 /* Frees about `amount` bytes of memory, or as many as it can, by moving chunks to disk. Of open
  * blocks it takes only those of the calling thread's own writer. `spilled` may be NULL. */
 FARO_API faro_status_t faro_shuffler_spill(faro_shuffler_t *shuffler, size_t amount,
@@ -101,6 +115,10 @@ FARO_API const char *faro_shuffler_describe(faro_shuffler_t *shuffler, size_t si
 /* Fails an unfinished shuffle on every rank, with `reason` (or NULL) in their messages. It does
  * nothing to one that is over, so it can be called twice. The shuffler must still be destroyed. */
 FARO_API faro_status_t faro_shuffler_shutdown(faro_shuffler_t *shuffler, const char *reason);
+
+/* As faro_shuffler_shutdown, but every rank gets `status`, which is an error, with this thread's
+ * message. Returns the shuffle's failure, or `status` if it had finished. */
+FARO_API faro_status_t faro_shuffler_fail(faro_shuffler_t *shuffler, faro_status_t status);
 
 /* Cancels the shuffle if it is unfinished, and frees the shuffler, its writers and the partitions
  * that were not extracted. Never waits for a peer. Readers and kept messages live on. No other

@@ -32,6 +32,8 @@
 #else
 #define FARO_HOT_API FARO_API
 #endif
+#define FARO_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define FARO_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define FARO_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 /* A timeout that never expires. */

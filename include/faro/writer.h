@@ -53,8 +53,12 @@ FARO_HOT_API faro_status_t faro_shuffler_insert(faro_shuffler_t *shuffler, uint3
 FARO_HOT_API faro_status_t faro_shuffler_reserve(faro_shuffler_t *shuffler, uint32_t partition,
                                                  size_t metadata_size, size_t payload_size,
                                                  faro_slot_t *slot);
-/* These two take a slot of any of the shuffler's writers, and count as a use of that writer. */
+/* These three take a slot of any of the shuffler's writers, and count as a use of that writer. */
 FARO_HOT_API faro_status_t faro_shuffler_commit(faro_shuffler_t *shuffler, faro_slot_t *slot);
+/* Commits only the first `payload_size` bytes of the payload, which is at most what was reserved.
+ */
+FARO_API faro_status_t faro_shuffler_commit_partial(faro_shuffler_t *shuffler, faro_slot_t *slot,
+                                                    size_t payload_size);
 FARO_API faro_status_t faro_shuffler_discard(faro_shuffler_t *shuffler, faro_slot_t *slot);
 
 /* The writer with this number, made on first use, or the calling thread's own. The shuffler owns
@@ -100,8 +104,8 @@ FARO_API faro_status_t faro_writer_reserve_in(faro_writer_t *writer, uint32_t pa
                                               faro_memory_kind_t kind, faro_stream_t stream,
                                               faro_slot_t *slot);
 
-/* Seals what the writer has committed, so that it can be sent or spilled now. Flush a writer that
- * is done: until then its blocks hold memory, and make those of other writers smaller. */
+/* Seals what the writer has committed, so that it can be sent or spilled. In a streaming shuffle
+ * that is how a message arrives before its block is full. The memory limit needs no flush. */
 FARO_API faro_status_t faro_writer_flush(faro_writer_t *writer);
 
 FARO_END_DECLS

@@ -122,6 +122,14 @@ static bool parse_boolean(const char *text, bool *value)
     return true;
 }
 
+/* Among the choices, 0 and 1 may be spelt as booleans are. */
+static bool parse_choice(const char *const *choices, const char *text, int *choice)
+{
+    bool boolean;
+    return find_word(choices, text, choice) ||
+           (parse_boolean(text, &boolean) && find_word(choices, boolean ? "1" : "0", choice));
+}
+
 bool faro_param_parse(const faro_param_t *row, const char *text, faro_param_value_t *value)
 {
     switch (row->type) {
@@ -132,7 +140,7 @@ bool faro_param_parse(const faro_param_t *row, const char *text, faro_param_valu
     case FARO_PARAM_BOOL:
         return parse_boolean(text, &value->boolean);
     case FARO_PARAM_ENUM:
-        return find_word(row->choices, text, &value->choice);
+        return parse_choice(row->choices, text, &value->choice);
     case FARO_PARAM_STRING:
         value->string = text;
         return true;

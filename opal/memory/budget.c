@@ -7,8 +7,9 @@
 #include "opal/memory/memory_state.h"
 #include "opal/progress/loop.h"
 
-/* How long an allocation waits for room that is held by data in transit. */
-enum { TRANSIT_PATIENCE_MS = 5000 };
+/* How long an allocation waits for room that is held by data in transit, while none of that moves.
+ * It outlasts a peer's stall, and yet ends a wait for a peer that in turn waits for this rank. */
+enum { TRANSIT_PATIENCE_MS = 10 * 60 * 1000 };
 /* How often in a row spilling may claim to have freed memory while no less is used. A few times are
  * usual, since a slab comes free only with its last block. */
 enum { MOST_FRUITLESS_SPILLS = 1024 };
@@ -18,8 +19,7 @@ typedef struct transit_watch {
     unsigned ends;
 } transit_watch_t;
 
-/* Kept free for receiving and for reading back. It is also the least that a spill frees, which
- * makes the writes large. */
+/* Kept free for receiving and for reading back. */
 static size_t headroom(const faro_budget_t *budget)
 {
     return faro_min(budget->limit / 8, 16 * FARO_MIB);
@@ -78,8 +78,9 @@ static faro_status_t spill_for(faro_buffer_manager_t *manager, faro_memory_kind_
     const size_t wanted = atomic_load(&budget->used) + size;
     if (wanted > ceiling) {
         size_t freed = 0;
-        status =
-            faro_spill_functions_run(manager, kind, wanted - ceiling + headroom(budget), &freed);
+        /* Freeing more than is needed makes the writes large and few. */
+        const size_t more = faro_max(headroom(budget), budget->limit / 16);
+        status = faro_spill_functions_run(manager, kind, wanted - ceiling + more, &freed);
         if (status == FARO_OK && freed == 0) {
             status = FARO_END;
         }
@@ -120,7 +121,6 @@ FARO_SLOW_PATH static faro_status_t charge_under_pressure(faro_buffer_manager_t 
                                                           faro_need_t need)
 {
     faro_budget_t *budget = faro_budget_of(manager, kind);
-    const int64_t deadline_ns = faro_deadline_ns(TRANSIT_PATIENCE_MS);
     for (unsigned fruitless = 0;;) {
         transit_watch_t watch = {manager, atomic_load(&manager->transit_ends)};
         const size_t before = atomic_load(&budget->used);
@@ -145,10 +145,10 @@ FARO_SLOW_PATH static faro_status_t charge_under_pressure(faro_buffer_manager_t 
         if (status != FARO_END) {
             return status;
         }
-        if (transit_has_moved(&watch) && faro_now_ns() <= deadline_ns) {
+        if (transit_has_moved(&watch)) {
             continue; /* what has just arrived may be fit to spill by now */
         }
-        if (!transit_is_in_the_way(budget, size, transit, need) || faro_now_ns() > deadline_ns ||
+        if (!transit_is_in_the_way(budget, size, transit, need) ||
             faro_loop_wait_in_passing(manager->loop, transit_has_moved, &watch,
                                       TRANSIT_PATIENCE_MS) != FARO_OK) {
             return refuse(budget, size);
@@ -204,6 +204,16 @@ faro_status_t faro_memory_spill_excess(faro_buffer_manager_t *manager, size_t *s
         *spilled = total;
     }
     return status;
+}
+
+void faro_memory_charge(faro_buffer_manager_t *manager, size_t size)
+{
+    faro_budget_try_charge(manager, FARO_MEMORY_HOST, size, SIZE_MAX);
+}
+
+void faro_memory_refund(faro_buffer_manager_t *manager, size_t size)
+{
+    faro_budget_refund(manager, FARO_MEMORY_HOST, size);
 }
 
 void faro_memory_transit_begin(faro_buffer_manager_t *manager, size_t size)

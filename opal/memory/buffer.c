@@ -54,7 +54,9 @@ void faro_buffer_destroy(faro_buffer_t *buffer)
     } else if (buffer->release != NULL) {
         buffer->release(buffer->data, buffer->size, buffer->release_arg);
     }
+    faro_buffer_manager_t *manager = buffer->manager;
     free(buffer);
+    faro_memory_drop(manager);
 }
 
 void faro_buffers_destroy(faro_link_t *buffers)
@@ -97,7 +99,9 @@ static size_t trim_pools(faro_buffer_manager_t *manager, faro_memory_kind_t kind
         }
     }
     const size_t resident = budget->used + budget->idle;
-    const size_t excess = faro_min(budget->idle, resident - faro_min(resident, budget->limit));
+    const size_t excess =
+        manager->is_closed ? 0 /* the components are gone */
+                           : faro_min(budget->idle, resident - faro_min(resident, budget->limit));
     pthread_mutex_unlock(&manager->lock);
     faro_buffers_destroy(&evicted);
     return excess;
@@ -125,7 +129,6 @@ static faro_buffer_t *take_idle(faro_buffer_manager_t *manager, faro_memory_kind
         faro_list_is_empty(idle) ? idle_list(manager, kind, capacity, !is_outgoing) : idle);
     if (link != NULL) {
         faro_budget_of(manager, kind)->idle -= capacity;
-        faro_list_push_back(&manager->live, link);
     }
     pthread_mutex_unlock(&manager->lock);
     return link != NULL ? FARO_CONTAINER_OF(link, faro_buffer_t, link) : NULL;
@@ -160,9 +163,7 @@ static faro_status_t create(const faro_buffer_t *model, bool allocate, faro_buff
         goto free_buffer;
     }
 
-    pthread_mutex_lock(&manager->lock);
-    faro_list_push_back(&manager->live, &self->link);
-    pthread_mutex_unlock(&manager->lock);
+    faro_memory_hold(manager);
     *buffer = self;
     return FARO_OK;
 
@@ -173,7 +174,7 @@ refund:
     return status;
 }
 
-faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
+static faro_status_t allocate_once(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
                                    size_t size, faro_need_t need, faro_buffer_t **buffer)
 {
     const size_t capacity = capacity_for(faro_budget_of(manager, kind), size);
@@ -197,6 +198,51 @@ faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_k
     atomic_store_explicit(&self->references, 1, memory_order_relaxed);
     *buffer = self;
     return FARO_OK;
+}
+
+/* After an allocator has run out: spills, and frees what is idle. Returns whether that gave any
+ * memory back. */
+static bool shrink(faro_buffer_manager_t *manager, faro_memory_kind_t kind, size_t size,
+                   faro_need_t need)
+{
+    const faro_budget_t *budget = faro_budget_of(manager, kind);
+    const size_t used = budget->used;
+    size_t freed = 0;
+    if (need != FARO_NEED_NOW) {
+        /* The caller reports the allocator's failure, if this one fails too. */
+        (void)faro_spill_functions_run(manager, kind, size + used / 4, &freed);
+    }
+    faro_link_t evicted;
+    faro_list_init(&evicted);
+    pthread_mutex_lock(&manager->lock);
+    faro_pool_evict(manager, kind, 0, &evicted);
+    pthread_mutex_unlock(&manager->lock);
+    const bool has_shrunk = !faro_list_is_empty(&evicted) || budget->used < used;
+    faro_buffers_destroy(&evicted);
+    return has_shrunk;
+}
+
+faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
+                                   size_t size, faro_need_t need, faro_buffer_t **buffer)
+{
+    /* The system may have less to give than the limit allows. */
+    for (bool may_retry = true;; may_retry = shrink(manager, kind, size, need)) {
+        const faro_status_t status = allocate_once(manager, kind, size, need, buffer);
+        if (status != FARO_ERR_NO_MEMORY || !may_retry) {
+            return status;
+        }
+    }
+}
+
+bool faro_buffer_disown(faro_buffer_t *buffer)
+{
+    if (buffer->source == NULL || buffer->kind != FARO_MEMORY_HOST) {
+        return false;
+    }
+    if (!__atomic_exchange_n(&buffer->is_disowned, true, __ATOMIC_RELAXED)) {
+        faro_budget_refund(buffer->manager, buffer->kind, buffer->capacity);
+    }
+    return true;
 }
 
 faro_status_t faro_buffer_allocate(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
@@ -245,6 +291,19 @@ faro_buffer_t *faro_buffer_retain(faro_buffer_t *buffer)
     return buffer;
 }
 
+/* Under the lock: the list in which a released buffer is to wait for its next use, or NULL. */
+static faro_link_t *place_to_idle(faro_buffer_t *buffer)
+{
+    faro_buffer_manager_t *manager = buffer->manager;
+    const faro_budget_t *budget = faro_budget_of(manager, buffer->kind);
+    if (manager->is_closed || buffer->source == NULL ||
+        buffer->source != manager->pools[buffer->kind].source ||
+        (buffer->is_disowned && budget->used + budget->idle + buffer->capacity > budget->limit)) {
+        return NULL;
+    }
+    return idle_list(manager, buffer->kind, buffer->capacity, buffer->is_outgoing);
+}
+
 void faro_buffer_release(faro_buffer_t *buffer)
 {
     if (buffer == NULL || atomic_fetch_sub(&buffer->references, 1) > 1) {
@@ -252,26 +311,24 @@ void faro_buffer_release(faro_buffer_t *buffer)
     }
     faro_buffer_manager_t *manager = buffer->manager;
     const faro_memory_kind_t kind = buffer->kind;
-    faro_budget_t *budget = faro_budget_of(manager, kind);
-    const size_t capacity = buffer->capacity;
-    faro_link_t *idle = NULL;
+    const size_t counted = buffer->is_disowned ? 0 : buffer->capacity;
 
+    faro_memory_hold(manager); /* the buffer may be all that keeps it */
     pthread_mutex_lock(&manager->lock);
-    faro_list_remove(&buffer->link);
-    if (buffer->source != NULL && buffer->source == manager->pools[buffer->kind].source) {
-        idle = idle_list(manager, buffer->kind, capacity, buffer->is_outgoing);
-    }
+    faro_link_t *idle = place_to_idle(buffer);
     if (idle != NULL) {
+        buffer->is_disowned = false;
         faro_list_insert_after(idle, &buffer->link);
-        budget->idle += capacity;
-        faro_budget_refund(manager, kind, capacity);
+        faro_budget_of(manager, kind)->idle += buffer->capacity;
+        faro_budget_refund(manager, kind, counted);
     }
     pthread_mutex_unlock(&manager->lock);
 
     if (idle == NULL) {
         faro_buffer_destroy(buffer);
-        faro_budget_refund(manager, kind, capacity);
+        faro_budget_refund(manager, kind, counted);
     }
+    faro_memory_drop(manager);
 }
 
 void *faro_buffer_data(const faro_buffer_t *buffer)

@@ -1,6 +1,9 @@
 /*
- * A context's spill space: files with no name, which only their user can open and which are gone
- * however the process ends. Every call may come from any thread, and does I/O.
+ * A context's spill space: one file with no name, which only its user can open and which is gone
+ * however the process ends. Every call may come from any thread.
+ *
+ * Whoever spills has an area. An area takes space from the file in zones of a few MiB. A zone is
+ * free again once all that was put in it has been freed, or when its area is cleared.
  */
 #ifndef FARO_OPAL_DISK_H
 #define FARO_OPAL_DISK_H
@@ -9,42 +12,50 @@
 
 typedef struct faro_disk faro_disk_t;
 
-enum { FARO_DISK_MAX_ITEMS = 256 };
+/* It starts as zeros but for `disk`. The other fields are the disk's. */
+typedef struct faro_disk_area {
+    faro_disk_t *disk;
+    /* What is left of its newest zone. */
+    uint64_t next;
+    uint64_t end;
+} faro_disk_area_t;
 
-/* Two stretches of memory, either of which may be empty, that are stored back to back. */
-typedef struct faro_disk_item {
-    void *head;
-    size_t head_size;
-    void *tail;
-    size_t tail_size;
-} faro_disk_item_t;
-
-/* Where an item lies. Its `file` is NULL while it lies nowhere. */
+/* A place in the file. One of size 0 is nowhere. */
 typedef struct faro_extent {
-    struct faro_spill_file *file;
     uint64_t offset;
-    size_t head_size;
-    size_t tail_size;
-    uint64_t checksum;
+    uint64_t size;
 } faro_extent_t;
 
-/* Touches nothing in `directory` until the first write. */
+/* An empty `directory` is the first of $TMPDIR, /var/tmp and /tmp that does not lie in memory.
+ * Nothing in it is touched until the first write. */
 faro_status_t faro_disk_create(const char *directory, faro_disk_t **disk);
-/* Every extent has been freed. */
+/* Every area has been cleared. NULL is ignored. */
 void faro_disk_destroy(faro_disk_t *disk);
 
-/* Whether the directory is one, and can be written to. It makes no file. */
+/* `notify` is told, under the disk's lock, when faro_disk_reclaim has something to do. */
+void faro_disk_on_freed(faro_disk_t *disk, void (*notify)(void *arg), void *arg);
+/* Gives free zones back to the file system, which can take long. */
+void faro_disk_reclaim(faro_disk_t *disk);
+
+/* Whether a directory that was named is one, and can be written to. It makes no file. */
 faro_status_t faro_disk_check(const faro_disk_t *disk);
 
-/* Stores up to FARO_DISK_MAX_ITEMS items in one sequential write, or none of them. */
-faro_status_t faro_disk_write(faro_disk_t *disk, const faro_disk_item_t *items, size_t count,
-                              faro_extent_t *extents);
+/* Finds a place for `size` bytes, which is not 0. */
+faro_status_t faro_disk_reserve(faro_disk_area_t *area, size_t size, faro_extent_t *extent);
+/* Fills a place. It may be filled again. */
+faro_status_t faro_disk_write(faro_disk_t *disk, faro_extent_t extent, const void *data);
+/* Reserves and writes. */
+faro_status_t faro_disk_append(faro_disk_area_t *area, const void *data, size_t size,
+                               faro_extent_t *extent);
 
 /* FARO_ERR_CORRUPT if the bytes are not those that were written. */
-faro_status_t faro_disk_read(const faro_extent_t *extent, void *data);
+faro_status_t faro_disk_read(faro_disk_t *disk, faro_extent_t extent, void *data);
 /* Starts reading in the background. */
-void faro_disk_prefetch(const faro_extent_t *extent);
-/* Gives the space back, if the extent has any. */
-void faro_disk_free(faro_extent_t *extent);
+void faro_disk_prefetch(faro_disk_t *disk, faro_extent_t extent);
+
+/* These two do no I/O. */
+void faro_disk_free(faro_disk_t *disk, faro_extent_t extent);
+/* Frees all of the area's extents. */
+void faro_disk_clear(faro_disk_area_t *area);
 
 #endif

@@ -61,9 +61,7 @@ faro_status_t faro_buffer_view(faro_buffer_manager_t *manager, void *data, size_
                             .manager = manager,
                             .release = release,
                             .release_arg = arg};
-    pthread_mutex_lock(&manager->lock);
-    faro_list_push_back(&manager->live, &self->link);
-    pthread_mutex_unlock(&manager->lock);
+    faro_memory_hold(manager);
     *buffer = self;
     return FARO_OK;
 }

@@ -44,13 +44,13 @@ faro_status_t faro_memory_create(faro_loop_t *loop, size_t host_limit, size_t de
     }
     *self = (faro_buffer_manager_t){
         .loop = loop,
+        .references = 1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .registration_lock = PTHREAD_MUTEX_INITIALIZER,
         .host = {.parameter = "memory_limit", .limit = faro_min(host_limit - 1, no_limit) + 1},
         .device = {.parameter = "device_memory_limit",
                    .limit = faro_min(device_limit - 1, no_limit) + 1},
         .spill_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
-    faro_list_init(&self->live);
     faro_list_init(&self->spill_functions);
     for (size_t kind = 0; kind < FARO_NUM_KINDS; kind++) {
         for (size_t index = 0; index < FARO_NUM_LISTS; index++) {
@@ -72,22 +72,35 @@ void faro_memory_place(faro_buffer_manager_t *manager, const faro_placement_t *p
     manager->host_memory.placement = placement;
 }
 
-void faro_memory_destroy(faro_buffer_manager_t *manager)
+void faro_memory_close(faro_buffer_manager_t *manager, void (*on_gone)(void *arg), void *arg)
 {
-    if (manager == NULL) {
-        return;
+    faro_link_t evicted;
+    faro_list_init(&evicted);
+    pthread_mutex_lock(&manager->lock);
+    manager->is_closed = true;
+    manager->on_gone = on_gone;
+    manager->gone_arg = arg;
+    for (faro_memory_kind_t kind = FARO_MEMORY_HOST; kind <= FARO_MEMORY_DEVICE; kind++) {
+        faro_pool_evict(manager, kind, 0, &evicted);
     }
-    /* Newest first: a release function may drop references to older buffers. */
-    while (!faro_list_is_empty(&manager->live)) {
-        faro_link_t *newest = manager->live.prev;
-        faro_list_remove(newest);
-        faro_buffer_destroy(FARO_CONTAINER_OF(newest, faro_buffer_t, link));
+    pthread_mutex_unlock(&manager->lock);
+    faro_buffers_destroy(&evicted);
+    faro_spill_functions_drop_the_programs(manager);
+    faro_memory_drop(manager);
+}
+
+void faro_memory_hold(faro_buffer_manager_t *manager)
+{
+    atomic_fetch_add_explicit(&manager->references, 1, memory_order_relaxed);
+}
+
+void faro_memory_drop(faro_buffer_manager_t *manager)
+{
+    if (atomic_fetch_sub(&manager->references, 1) > 1) {
+        return;
     }
     for (size_t kind = 0; kind < FARO_NUM_KINDS; kind++) {
         faro_pool_t *pool = &manager->pools[kind];
-        for (size_t index = 0; index < FARO_NUM_LISTS; index++) {
-            faro_buffers_destroy(&pool->idle[index]);
-        }
         for (faro_pool_source_t *source; (source = pool->source) != NULL; free(source)) {
             pool->source = source->older;
         }
@@ -97,5 +110,8 @@ void faro_memory_destroy(faro_buffer_manager_t *manager)
     }
     faro_spill_functions_clear(manager);
     faro_host_memory_cleanup(&manager->host_memory);
+    if (manager->on_gone != NULL) {
+        manager->on_gone(manager->gone_arg);
+    }
     free(manager);
 }

@@ -37,8 +37,9 @@ struct faro_buffer {
 
     /* The rest is the manager's. */
     faro_buffer_manager_t *manager;
-    faro_link_t link;
+    faro_link_t link; /* while it is idle */
     bool is_outgoing;
+    bool is_disowned;
     size_t capacity;                       /* what it counts for */
     const struct faro_pool_source *source; /* NULL if it wraps the caller's memory */
     faro_release_fn release;
@@ -55,11 +56,24 @@ faro_status_t faro_memory_create(faro_loop_t *loop, size_t host_limit, size_t de
                                  faro_buffer_manager_t **manager);
 /* Puts the host pool on the rank's NUMA node. Before the first allocation. */
 void faro_memory_place(faro_buffer_manager_t *manager, const faro_placement_t *placement);
-/* Frees the buffers that are still referenced, too. */
-void faro_memory_destroy(faro_buffer_manager_t *manager);
+/* Frees what is idle. The manager goes with its last buffer or hold, now or later and on any
+ * thread, and then calls `on_gone`, unless that is NULL. */
+void faro_memory_close(faro_buffer_manager_t *manager, void (*on_gone)(void *arg), void *arg);
+/* Keeps the manager, as a buffer does, until faro_memory_drop. */
+void faro_memory_hold(faro_buffer_manager_t *manager);
+void faro_memory_drop(faro_buffer_manager_t *manager);
 
 faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
                                    size_t size, faro_need_t need, faro_buffer_t **buffer);
+
+/* Makes a buffer from the host pool the program's own, so that it counts no more. False for any
+ * other buffer. */
+bool faro_buffer_disown(faro_buffer_t *buffer);
+
+/* Count bookkeeping in host memory, whether or not there is room. Neither spills nor takes a
+ * lock. */
+void faro_memory_charge(faro_buffer_manager_t *manager, size_t size);
+void faro_memory_refund(faro_buffer_manager_t *manager, size_t size);
 
 /* Unlike faro_memory_peak, it tells host memory from pinned. */
 size_t faro_memory_peak_of_kind(const faro_buffer_manager_t *manager, faro_memory_kind_t kind);
@@ -86,6 +100,10 @@ faro_status_t faro_memory_make_room(faro_buffer_manager_t *manager);
  * recalled buffers, without spilling, and says whether it found any. */
 faro_status_t faro_memory_add_holder(faro_buffer_manager_t *manager, faro_spill_fn spill,
                                      bool (*give_back)(void *arg), void *arg);
+
+/* Between these, no spill function runs on another thread. They nest. */
+void faro_memory_lock_spilling(faro_buffer_manager_t *manager);
+void faro_memory_unlock_spilling(faro_buffer_manager_t *manager);
 
 /* For a spill function that has failed: the allocation that called it fails with this status, and
  * this thread's message, unless it finds room elsewhere. */

@@ -54,13 +54,18 @@ typedef struct faro_usage {
 struct faro_buffer_manager {
     faro_loop_t *loop;
 
+    /* One for the context, one for each buffer, idle or not, and one for each hold. */
+    atomic_size_t references;
+    void (*on_gone)(void *arg);
+    void *gone_arg;
+
     /* A leaf: no callback runs under it. */
     pthread_mutex_t lock;
     faro_budget_t host;
     faro_budget_t device;
     faro_usage_t usage[FARO_NUM_KINDS];
     faro_pool_t pools[FARO_NUM_KINDS];
-    faro_link_t live;
+    bool is_closed;
     faro_host_memory_t host_memory;
     faro_trimmer_t *trimmers; /* fixed once the context is made */
     struct faro_accelerator *supplier;
@@ -112,6 +117,8 @@ void faro_pool_trim(faro_buffer_manager_t *manager, faro_memory_kind_t kind);
  * freed. */
 faro_status_t faro_spill_functions_run(faro_buffer_manager_t *manager, faro_memory_kind_t kind,
                                        size_t amount, size_t *freed);
+/* Leaves only the library's own, which a reader may need after faro_finalize. */
+void faro_spill_functions_drop_the_programs(faro_buffer_manager_t *manager);
 void faro_spill_functions_clear(faro_buffer_manager_t *manager);
 
 #endif

@@ -140,6 +140,27 @@ void faro_memory_collect(faro_buffer_manager_t *manager)
     }
 }
 
+void faro_memory_lock_spilling(faro_buffer_manager_t *manager)
+{
+    pthread_mutex_lock(&manager->spill_lock);
+}
+
+void faro_memory_unlock_spilling(faro_buffer_manager_t *manager)
+{
+    pthread_mutex_unlock(&manager->spill_lock);
+}
+
+void faro_spill_functions_drop_the_programs(faro_buffer_manager_t *manager)
+{
+    pthread_mutex_lock(&manager->spill_lock);
+    FARO_LIST_FOR_EACH (link, &manager->spill_functions) {
+        if (function_at(link)->give_back == NULL) {
+            function_at(link)->spill = NULL;
+        }
+    }
+    pthread_mutex_unlock(&manager->spill_lock);
+}
+
 void faro_spill_functions_clear(faro_buffer_manager_t *manager)
 {
     for (faro_link_t *link; (link = faro_list_pop_front(&manager->spill_functions)) != NULL;) {

@@ -7,6 +7,8 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* A plain cpu_set_t has room for only 1,024. */
@@ -38,6 +40,34 @@ size_t faro_topology_default_memory(void)
     const uint64_t allowed = faro_cgroup_read_limits("").memory;
     const size_t total = allowed < physical ? (size_t)allowed : physical;
     return total / 2;
+}
+
+/* The pages that the process has mapped, or 0 if that cannot be told. */
+static size_t mapped_pages(void)
+{
+    char text[32] = "";
+    FILE *file = fopen("/proc/self/statm", "re");
+    if (file == NULL) {
+        return 0;
+    }
+    const bool is_read = fgets(text, sizeof text, file) != NULL;
+    (void)fclose(file); /* nothing was written */
+    return is_read ? strtoull(text, NULL, 10) : 0;
+}
+
+size_t faro_topology_mappable_memory(void)
+{
+    struct rlimit all = {RLIM_INFINITY, RLIM_INFINITY};
+    struct rlimit data = all;
+    (void)getrlimit(RLIMIT_AS, &all); /* these fail only for an unknown resource */
+    (void)getrlimit(RLIMIT_DATA, &data);
+    size_t room = data.rlim_cur;
+    if (all.rlim_cur != RLIM_INFINITY) {
+        const size_t mapped = mapped_pages() * (size_t)getpagesize();
+        room = faro_min(room, all.rlim_cur - faro_min(all.rlim_cur, mapped));
+    }
+    /* Threads, the transports and the program need the rest. */
+    return faro_max(room / 3, 16 * FARO_MIB);
 }
 
 faro_status_t faro_topology_get_binding(hwloc_cpuset_t cpus)

@@ -16,6 +16,8 @@ int faro_topology_usable_cores(void);
 
 /* What the ranks of this host have between them by default: half of its memory, or the cgroup's. */
 size_t faro_topology_default_memory(void);
+/* A third of what the limits on its address space let this process map from now on. */
+size_t faro_topology_mappable_memory(void);
 
 /* The calling thread's CPU set, and setting any thread's. Neither loads a topology. */
 faro_status_t faro_topology_get_binding(hwloc_cpuset_t cpus);

@@ -1,4 +1,4 @@
-/* Small things that every layer needs: arithmetic, branch hints, the clock, sized structs. */
+/* Small things that every layer needs: arithmetic, the clock, sized structs. */
 #ifndef FARO_OPAL_UTIL_H
 #define FARO_OPAL_UTIL_H
 
@@ -7,8 +7,6 @@
 #include <string.h>
 #include <time.h>
 
-#define FARO_LIKELY(condition) __builtin_expect(!!(condition), 1)
-#define FARO_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define FARO_ALWAYS_INLINE inline __attribute__((always_inline))
 /* For the unusual case of a hot path. */
 #define FARO_SLOW_PATH __attribute__((noinline))
@@ -43,6 +41,12 @@ static inline size_t faro_max(size_t a, size_t b)
 static inline size_t faro_align_up(size_t size, size_t alignment)
 {
     return (size + alignment - 1) & ~(alignment - 1);
+}
+
+/* The largest that is not above `size`, which is not 0. */
+static inline size_t faro_power_of_two_below(size_t size)
+{
+    return (size_t)1 << (63 - __builtin_clzll(size));
 }
 
 /* memcpy that allows NULL with a size of 0. */

@@ -2,7 +2,8 @@
  * already is read in place. */
 #include "shuffler/device/delivery.h"
 
-#include "shuffler/device/device.h"
+#include "mca/accelerator/base/base.h"
+#include "shuffler/format/record.h"
 
 #include <stdlib.h>
 
@@ -41,10 +42,10 @@ faro_status_t faro_delivery_reserve(faro_delivery_t *delivery, size_t count)
 static const faro_buffer_t *source_of(const faro_delivery_t *delivery,
                                       const faro_message_t *message)
 {
-    const faro_buffer_t *annex = delivery->annex;
+    const faro_buffer_t *external = delivery->external;
     const faro_buffer_t *source =
-        annex != NULL && (uintptr_t)message->payload - (uintptr_t)annex->data < annex->size
-            ? annex
+        external != NULL && (uintptr_t)message->payload - (uintptr_t)external->data < external->size
+            ? external
             : delivery->body;
     const bool will_do = source->kind == delivery->kind ||
                          (source->kind == FARO_MEMORY_PINNED && delivery->kind == FARO_MEMORY_HOST);
@@ -103,15 +104,14 @@ static void point_into_copy(faro_delivery_t *delivery, const plan_t *plan, void 
 }
 
 /* A reader of host memory has no stream, so it waits here. */
-static faro_status_t make_copy(faro_delivery_t *delivery, const faro_context_t *ctx,
-                               const plan_t *plan)
+static faro_status_t make_copy(faro_delivery_t *delivery, const plan_t *plan)
 {
-    faro_accelerator_t *accelerator = ctx->services.accelerator;
+    faro_accelerator_t *accelerator = delivery->services->accelerator;
     const bool waits = delivery->kind == FARO_MEMORY_HOST;
     const bool is_on_device = delivery->kind == FARO_MEMORY_DEVICE;
     faro_status_t status = faro_memory_allocate(
-        ctx->services.buffers, is_on_device ? FARO_MEMORY_DEVICE : FARO_MEMORY_PINNED, plan->size,
-        is_on_device ? FARO_NEED_ORDINARY : FARO_NEED_TRANSIT, &delivery->copy);
+        delivery->services->buffers, is_on_device ? FARO_MEMORY_DEVICE : FARO_MEMORY_PINNED,
+        plan->size, is_on_device ? FARO_NEED_ORDINARY : FARO_NEED_TRANSIT, &delivery->copy);
     if (status != FARO_OK) {
         return status;
     }
@@ -120,7 +120,7 @@ static faro_status_t make_copy(faro_delivery_t *delivery, const faro_context_t *
         targets[i] = (char *)delivery->copy->data + plan->offsets[i];
     }
     const faro_copies_t copies = {sizeof copies, plan->count, targets, plan->sources, plan->sizes};
-    faro_buffer_t *const buffers[] = {delivery->copy, delivery->body, delivery->annex};
+    faro_buffer_t *const buffers[] = {delivery->copy, delivery->body, delivery->external};
     status = faro_accelerator_submit(
         accelerator,
         waits ? faro_accelerator_stream(accelerator, FARO_STREAM_PROMPT) : delivery->stream,
@@ -135,12 +135,12 @@ static faro_status_t make_copy(faro_delivery_t *delivery, const faro_context_t *
     return status;
 }
 
-static faro_status_t take_back(faro_delivery_t *delivery, const faro_context_t *ctx)
+static faro_status_t take_back(faro_delivery_t *delivery)
 {
-    faro_buffer_t *const buffers[] = {delivery->copy, delivery->annex};
+    faro_buffer_t *const buffers[] = {delivery->copy, delivery->external};
     const faro_status_t status =
         delivery->is_lent
-            ? faro_accelerator_submit(ctx->services.accelerator, delivery->stream, NULL,
+            ? faro_accelerator_submit(delivery->services->accelerator, delivery->stream, NULL,
                                       (faro_uses_t){buffers, FARO_ARRAY_SIZE(buffers), 0})
             : FARO_OK;
     if (status == FARO_OK) {
@@ -151,18 +151,19 @@ static faro_status_t take_back(faro_delivery_t *delivery, const faro_context_t *
     return status;
 }
 
-static faro_status_t place_more(faro_delivery_t *delivery, const faro_context_t *ctx)
+static faro_status_t place_more(faro_delivery_t *delivery)
 {
-    faro_status_t status = take_back(delivery, ctx);
-    if (status == FARO_OK && delivery->annex != NULL) {
+    faro_status_t status = take_back(delivery);
+    if (status == FARO_OK && delivery->external != NULL) {
         status = delivery->kind == FARO_MEMORY_HOST
-                     ? faro_accelerator_await(ctx->services.accelerator, delivery->annex)
-                     : faro_buffer_order(delivery->annex, delivery->stream);
+                     ? faro_accelerator_await(delivery->services->accelerator, delivery->external)
+                     : faro_buffer_order(delivery->external, delivery->stream);
     }
     plan_t plan;
-    plan_copies(delivery, faro_memory_limit(ctx->services.buffers, delivery->kind) / 16, &plan);
+    plan_copies(delivery, faro_memory_limit(delivery->services->buffers, delivery->kind) / 16,
+                &plan);
     if (status == FARO_OK && plan.count > 0) {
-        status = make_copy(delivery, ctx, &plan);
+        status = make_copy(delivery, &plan);
     }
     if (status == FARO_OK) {
         delivery->placed = plan.end;
@@ -171,31 +172,30 @@ static faro_status_t place_more(faro_delivery_t *delivery, const faro_context_t 
     return status;
 }
 
-faro_status_t faro_delivery_next(faro_delivery_t *delivery, const faro_context_t *ctx,
-                                 faro_message_t *message)
+faro_status_t faro_delivery_next(faro_delivery_t *delivery, faro_message_t *message)
 {
     const faro_status_t status =
-        delivery->given == delivery->placed ? place_more(delivery, ctx) : FARO_OK;
+        delivery->given == delivery->placed ? place_more(delivery) : FARO_OK;
     if (status == FARO_OK) {
         *message = delivery->messages[delivery->given++];
     }
     return status;
 }
 
-faro_status_t faro_delivery_end(faro_delivery_t *delivery, const faro_context_t *ctx)
+faro_status_t faro_delivery_end(faro_delivery_t *delivery)
 {
-    const faro_status_t status = take_back(delivery, ctx);
+    const faro_status_t status = take_back(delivery);
     if (status == FARO_OK) {
         delivery->count = delivery->given = delivery->placed = 0;
-        delivery->body = delivery->annex = NULL;
+        delivery->body = delivery->external = NULL;
     }
     return status;
 }
 
-void faro_delivery_cleanup(faro_delivery_t *delivery, const faro_context_t *ctx)
+void faro_delivery_cleanup(faro_delivery_t *delivery)
 {
     /* With no event to be had, nothing better can be done with the memory than to free it. */
-    (void)take_back(delivery, ctx);
+    (void)take_back(delivery);
     faro_buffer_release(delivery->copy);
     free(delivery->messages);
 }

@@ -1,21 +1,22 @@
-/* Finding the runs of a chunk, splitting it, and checking it. */
+/* Finding the runs of a chunk, and checking it. */
 #include "shuffler/format/chunk.h"
 
+#include "opal/util/checksum.h"
+#include "shuffler/format/log.h"
 #include "shuffler/format/record.h"
 
-#include <xxhash.h>
-
-static const faro_index_entry_t *index_of(const faro_chunk_header_t *header, const void *body)
+faro_sealed_t faro_sealed_retain(const faro_sealed_t *chunk)
 {
-    return (const void *)((const char *)body + header->end);
+    return (faro_sealed_t){chunk->header, faro_buffer_retain(chunk->body),
+                           faro_buffer_retain(chunk->external)};
 }
 
 void faro_sealed_release(faro_sealed_t *chunk)
 {
     faro_buffer_release(chunk->body);
-    faro_buffer_release(chunk->annex);
+    faro_buffer_release(chunk->external);
     chunk->body = NULL;
-    chunk->annex = NULL;
+    chunk->external = NULL;
 }
 
 faro_run_t faro_chunk_run(const faro_chunk_header_t *header, const void *body, uint32_t number)
@@ -24,115 +25,64 @@ faro_run_t faro_chunk_run(const faro_chunk_header_t *header, const void *body, u
         return (faro_run_t){header->first, header->begin, header->end, header->messages,
                             header->bytes};
     }
-    const faro_index_entry_t *index = index_of(header, body);
-    const size_t shift = header->begin - index[0].offset;
-    return (faro_run_t){.partition = index[number].partition,
-                        .begin = shift + index[number].offset,
-                        .end = number + 1 < header->num_runs ? shift + index[number + 1].offset
-                                                             : header->end,
-                        .messages = index[number].messages,
-                        .bytes = index[number].bytes};
-}
-
-bool faro_chunk_find_run(const faro_chunk_header_t *header, const void *body, uint32_t partition,
-                         faro_run_t *run)
-{
-    if (partition < header->first || partition > header->last) {
-        return false;
-    }
-    /* An owner's partitions are mostly evenly spaced, so the first guess mostly hits. */
-    const faro_index_entry_t *index = index_of(header, body);
-    uint32_t low = 0;
-    uint32_t high = header->num_runs - 1;
-    uint32_t guess = high == 0 ? 0
-                               : (uint32_t)((uint64_t)(partition - header->first) * high /
-                                            (header->last - header->first));
-    for (; low < high; guess = low + (high - low) / 2) {
-        if (index[guess].partition == partition) {
-            low = guess;
-            break;
-        }
-        if (index[guess].partition < partition) {
-            low = guess + 1;
-        } else {
-            high = guess;
-        }
-    }
-    *run = faro_chunk_run(header, body, low);
-    return run->partition == partition;
-}
-
-void faro_chunk_split(const faro_chunk_header_t *header, void *body, uint32_t first, size_t size,
-                      faro_chunk_header_t *piece, faro_disk_item_t *item)
-{
-    faro_run_t run = faro_chunk_run(header, body, first);
-    /* The slack keeps large payloads aligned. */
-    const size_t start = run.begin & ~(FARO_LARGE_ALIGNMENT - 1);
-
-    *piece = *header;
-    piece->first = run.partition;
-    piece->begin = run.begin - start;
-    piece->num_runs = 0;
-    piece->messages = 0;
-    piece->bytes = 0;
-    do {
-        run = faro_chunk_run(header, body, first + piece->num_runs++);
-        piece->messages += run.messages;
-        piece->bytes += run.bytes;
-    } while (first + piece->num_runs < header->num_runs && run.end - start < size);
-    piece->last = run.partition;
-    piece->end = run.end - start;
-
-    *item = (faro_disk_item_t){(char *)body + start, piece->end,
-                               (char *)body + header->end + first * sizeof(faro_index_entry_t),
-                               faro_chunk_index_size(piece)};
+    const faro_run_entry_t *entries = (const void *)((const char *)body + header->end);
+    return (faro_run_t){.partition = entries[number].partition,
+                        .begin = header->begin + entries[number].offset,
+                        .end = number + 1 < header->num_runs
+                                   ? header->begin + entries[number + 1].offset
+                                   : header->end,
+                        .messages = entries[number].messages,
+                        .bytes = entries[number].bytes};
 }
 
 static uint64_t index_checksum(const faro_chunk_header_t *header, const void *body)
 {
-    const size_t start = faro_chunk_is_scattered(header) ? header->begin : header->end;
-    return XXH3_64bits_withSeed((const char *)body + start, faro_chunk_body_size(header) - start,
-                                XXH3_64bits(header, offsetof(faro_chunk_header_t, checksum)));
+    const size_t start =
+        faro_chunk_is(header, FARO_CHUNK_SCATTERED | FARO_CHUNK_LOG) ? header->begin : header->end;
+    return faro_checksum((const char *)body + start, faro_chunk_body_size(header) - start,
+                         faro_checksum(header, offsetof(faro_chunk_header_t, checksum), 0));
 }
 
 static uint64_t data_checksum(const faro_chunk_header_t *header, const void *body,
-                              const void *annex)
+                              const void *external)
 {
-    return XXH3_64bits_withSeed(annex, annex != NULL ? header->annex_size : 0,
-                                XXH3_64bits(body, header->end));
+    /* The other checksum covers all of a log. */
+    const size_t size = faro_chunk_is(header, FARO_CHUNK_LOG) ? 0 : header->end;
+    return faro_checksum(external, external != NULL ? header->external_size : 0,
+                         faro_checksum(body, size, 0));
 }
 
-void faro_chunk_stamp(faro_chunk_header_t *header, const void *body, const void *annex,
+void faro_chunk_stamp(faro_chunk_header_t *header, const void *body, const void *external,
                       bool with_data)
 {
-    if (with_data) {
+    if (with_data && !faro_chunk_is(header, FARO_CHUNK_CHECKSUMMED)) {
         header->flags |= FARO_CHUNK_CHECKSUMMED;
-        header->data_checksum = data_checksum(header, body, annex);
+        header->data_checksum = data_checksum(header, body, external);
     }
     header->checksum = index_checksum(header, body);
 }
 
-static bool sizes_are_sound(const faro_chunk_header_t *header, size_t body_size, size_t annex_size)
+static bool sizes_are_sound(const faro_chunk_header_t *header, size_t body_size,
+                            size_t external_size)
 {
-    const bool is_fragment = (header->flags & FARO_CHUNK_FRAGMENT) != 0;
     return header->num_runs > 0 && header->begin < header->end && header->end <= body_size &&
-           body_size - header->end == faro_chunk_index_size(header) &&
-           header->annex_size == annex_size &&
-           (is_fragment
-                ? header->num_runs == 1 && !faro_chunk_is_scattered(header) &&
-                      header->messages <= 1 && header->fragmented_metadata_size <= header->bytes &&
-                      header->bytes <= FARO_MAX_METADATA_SIZE + FARO_MAX_PAYLOAD_SIZE
-                : (header->begin | header->end) % 8 == 0);
+           body_size - header->end == faro_chunk_entries_size(header) &&
+           header->external_size == external_size;
+}
+
+static bool fragment_is_sound(const faro_chunk_header_t *header)
+{
+    return header->messages <= 1 && header->fragmented_metadata_size <= header->bytes &&
+           header->bytes <= FARO_MAX_METADATA_SIZE + FARO_MAX_PAYLOAD_SIZE;
 }
 
 static bool runs_are_sound(const faro_chunk_header_t *header, const void *body)
 {
-    const bool is_fragment = (header->flags & FARO_CHUNK_FRAGMENT) != 0;
     faro_run_t run = faro_chunk_run(header, body, 0);
-    if (run.partition != header->first) {
+    if (run.partition != header->first || (header->begin | header->end) % 8 != 0) {
         return false;
     }
-    for (uint32_t number = 0; number < header->num_runs && !is_fragment; number++) {
+    for (uint32_t number = 0; number < header->num_runs; number++) {
         const uint32_t previous = run.partition;
         run = faro_chunk_run(header, body, number);
         if ((number > 0 && run.partition <= previous) || run.begin >= run.end ||
@@ -144,17 +94,41 @@ static bool runs_are_sound(const faro_chunk_header_t *header, const void *body)
     return run.partition == header->last;
 }
 
-faro_status_t faro_chunk_validate(const faro_chunk_header_t *header, const void *body,
-                                  size_t body_size, const void *annex, size_t annex_size)
+static bool body_is_sound(const faro_chunk_header_t *header, const void *body)
 {
-    if (!sizes_are_sound(header, body_size, annex_size) ||
-        header->checksum != index_checksum(header, body) || !runs_are_sound(header, body)) {
-        return faro_fail(FARO_ERR_CORRUPT, "its header or its index was damaged on its way");
+    const bool is_one_run =
+        header->num_runs == 1 && header->begin == 0 && header->first == header->last;
+    switch (header->flags & (FARO_CHUNK_FRAGMENT | FARO_CHUNK_SCATTERED | FARO_CHUNK_LOG)) {
+    case 0:
+        return is_one_run && runs_are_sound(header, body);
+    case FARO_CHUNK_FRAGMENT:
+        return is_one_run && fragment_is_sound(header);
+    case FARO_CHUNK_SCATTERED:
+        return runs_are_sound(header, body);
+    case FARO_CHUNK_LOG:
+        return faro_log_is_sound(header, body);
+    default:
+        return false;
     }
-    if ((header->flags & FARO_CHUNK_CHECKSUMMED) != 0 &&
-        header->data_checksum != data_checksum(header, body, annex)) {
-        return faro_fail(FARO_ERR_CORRUPT,
-                         "its messages were damaged on their way: the checksum does not match");
+}
+
+static bool checksums_match(const faro_chunk_header_t *header, const void *body,
+                            const void *external)
+{
+    return header->checksum == index_checksum(header, body) &&
+           (!faro_chunk_is(header, FARO_CHUNK_CHECKSUMMED) ||
+            header->data_checksum == data_checksum(header, body, external));
+}
+
+faro_status_t faro_chunk_validate(const faro_chunk_header_t *header, const void *body,
+                                  size_t body_size, const void *external, size_t external_size)
+{
+    const bool has_its_size = sizes_are_sound(header, body_size, external_size);
+    if (has_its_size && !checksums_match(header, body, external)) {
+        return faro_fail(FARO_ERR_CORRUPT, "it was damaged on its way: a checksum does not match");
+    }
+    if (!has_its_size || !body_is_sound(header, body)) {
+        return faro_fail(FARO_ERR_CORRUPT, "its header or its index was damaged on its way");
     }
     return FARO_OK;
 }

@@ -24,7 +24,7 @@ faro_status_t faro_join_add(faro_join_t *join, faro_buffer_manager_t *buffers,
 {
     const faro_chunk_header_t *header = &chunk->header;
     const bool is_first = join->buffer == NULL;
-    if ((header->flags & FARO_CHUNK_FRAGMENT) == 0 || (header->messages == 1) != is_first) {
+    if (!faro_chunk_is(header, FARO_CHUNK_FRAGMENT) || (header->messages == 1) != is_first) {
         return FARO_ERR_CORRUPT;
     }
     const faro_status_t status = is_first ? begin(join, buffers, header) : FARO_OK;

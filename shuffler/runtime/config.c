@@ -33,16 +33,23 @@ static const faro_param_t params[] = {
      .offset = offsetof(faro_config_t, device_memory_limit)},
     {.name = "spill_dir",
      .default_value = "",
-     .help = "The folder for spill files. Empty is $TMPDIR, or else /var/tmp.",
+     .help =
+         "The folder for spill files. Empty is the first of $TMPDIR, /var/tmp and /tmp that does "
+         "not lie in memory.",
      .type = FARO_PARAM_STRING,
      .level = 1,
      .offset = offsetof(faro_config_t, spill_dir)},
     {.name = "checksum",
-     .default_value = "0",
-     .help = "Checksum the messages in each chunk that leaves a rank, and not only its index.",
-     .type = FARO_PARAM_BOOL,
+     .default_value = "auto",
+     .help = "Checksum the messages in a chunk, and not only its index. auto: if it leaves its "
+             "host. 1: if it leaves its rank.",
+     .type = FARO_PARAM_ENUM,
      .level = 2,
-     .offset = offsetof(faro_config_t, checksum)},
+     .offset = offsetof(faro_config_t, checksum),
+     .choices = (const char *const[]){[FARO_CHECKSUM_BETWEEN_HOSTS] = "auto",
+                                      [FARO_CHECKSUM_NEVER] = "0",
+                                      [FARO_CHECKSUM_ALWAYS] = "1",
+                                      NULL}},
     {.name = "progress_thread",
      .default_value = "1",
      .help = "Run a thread that keeps shuffles moving while the program is outside the library.",
@@ -59,7 +66,7 @@ static const faro_param_t params[] = {
      .offset = offsetof(faro_config_t, progress_thread_cpus)},
     {.name = "shuffler_max_partitions",
      .default_value = "16777216",
-     .help = "The most partitions in a shuffle. Each costs every rank 12 bytes, its owner 16 more, "
+     .help = "The most partitions in a shuffle. Each costs every rank 12 bytes, its owner 20 more, "
              "and each writer 4, none of which counts against memory_limit.",
      .type = FARO_PARAM_INT,
      .level = 4,

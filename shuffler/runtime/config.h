@@ -5,11 +5,18 @@
 #include "mca/base/base.h"
 #include "shuffler/report/report.h"
 
+/* Which chunks have their messages checksummed. */
+typedef enum faro_checksum_mode {
+    FARO_CHECKSUM_BETWEEN_HOSTS,
+    FARO_CHECKSUM_NEVER,
+    FARO_CHECKSUM_ALWAYS
+} faro_checksum_mode_t;
+
 typedef struct faro_config {
     size_t memory_limit;
     size_t device_memory_limit;
     const char *spill_dir;
-    bool checksum;
+    int checksum; /* a faro_checksum_mode_t */
     bool progress_thread;
     const char *progress_thread_cpus;
     int64_t max_partitions;

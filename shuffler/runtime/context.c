@@ -5,13 +5,14 @@
 #include "mca/bootstrap/base/base.h"
 #include "mca/comm/base/base.h"
 #include "mca/mpe/base/base.h"
+#include "opal/memory/disk.h"
 #include "opal/memory/memory.h"
 #include "opal/topology/placement.h"
 #include "opal/topology/topology.h"
 #include "opal/util/log.h"
+#include "shuffler/device/device.h"
 #include "shuffler/report/report.h"
 #include "shuffler/runtime/init_exchange.h"
-#include "shuffler/shuffler.h"
 
 #include <faro/collective.h>
 #include <faro/comm_plugin.h>
@@ -25,24 +26,14 @@ static faro_status_t check_context(const faro_context_t *ctx)
     return ctx != NULL ? FARO_OK : faro_fail(FARO_ERR_INVALID, "the context is NULL");
 }
 
-static const char *spill_dir(const faro_config_t *config)
-{
-    const char *tmpdir = getenv("TMPDIR");
-    if (config->spill_dir[0] != '\0') {
-        return config->spill_dir;
-    }
-    /* Not /tmp, which is often memory. */
-    return tmpdir != NULL && tmpdir[0] != '\0' ? tmpdir : "/var/tmp";
-}
-
 static void on_events_fired(void *arg)
 {
     faro_context_t *ctx = arg;
     pthread_mutex_lock(&ctx->lock);
-    FARO_LIST_FOR_EACH (link, &ctx->shufflers) {
-        faro_shuffler_t *shuffler = FARO_CONTAINER_OF(link, faro_shuffler_t, link);
-        if (atomic_exchange(&shuffler->awaits_event, false)) {
-            faro_loop_schedule(ctx->services.loop, &shuffler->pump);
+    FARO_LIST_FOR_EACH (link, &ctx->dependents) {
+        faro_dependent_t *dependent = FARO_CONTAINER_OF(link, faro_dependent_t, link);
+        if (atomic_exchange(&dependent->awaits_event, false)) {
+            faro_loop_schedule(ctx->services.loop, dependent->task);
         }
     }
     pthread_mutex_unlock(&ctx->lock);
@@ -82,7 +73,10 @@ static faro_status_t create_services(faro_context_t *ctx)
     }
     if (status == FARO_OK) {
         faro_memory_place(ctx->services.buffers, ctx->services.placement);
-        status = faro_disk_create(spill_dir(&ctx->config), &ctx->services.disk);
+        status = faro_disk_create(ctx->config.spill_dir, &ctx->services.disk);
+    }
+    if (status == FARO_OK) {
+        status = faro_spiller_create(&ctx->services, &faro_device_ops, &ctx->spiller);
     }
     if (status == FARO_OK) {
         const faro_accelerator_config_t config = {.has_memory_limit = device_limit > 0,
@@ -196,8 +190,6 @@ faro_status_t faro_context_create(const faro_options_t *options, const faro_orig
                      .adopt_optional = origin->threads_are_optional,
                      .joining = &joining},
         .lock = PTHREAD_MUTEX_INITIALIZER};
-    faro_list_init(&self->shufflers);
-    faro_list_init(&self->readers);
     faro_list_init(&self->dependents);
     self->services.host_ranks = launcher.local_size > 0 ? launcher.local_size : 1;
 
@@ -218,6 +210,20 @@ faro_status_t faro_context_create(const faro_options_t *options, const faro_orig
     return FARO_OK;
 }
 
+static void free_context(void *arg)
+{
+    faro_context_t *ctx = arg;
+    faro_accelerator_destroy(ctx->services.accelerator);
+    faro_mca_destroy(ctx->mca);
+    faro_report_destroy(ctx->report);
+    faro_disk_destroy(ctx->services.disk);
+    faro_spiller_destroy(ctx->spiller);
+    faro_loop_destroy(ctx->services.loop);
+    faro_placement_destroy(ctx->services.placement);
+    free(ctx->services.hosts);
+    free(ctx);
+}
+
 faro_status_t faro_context_destroy(faro_context_t *ctx)
 {
     if (ctx->exchange != NULL) {
@@ -225,17 +231,11 @@ faro_status_t faro_context_destroy(faro_context_t *ctx)
     }
     const faro_status_t status = ctx->engine != NULL ? faro_comm_destroy(ctx->engine) : FARO_OK;
     faro_accelerator_drain(ctx->services.accelerator);
-    faro_memory_destroy(ctx->services.buffers);
-    faro_accelerator_destroy(ctx->services.accelerator);
-    if (ctx->mca != NULL) {
-        faro_mca_destroy(ctx->mca);
+    if (ctx->services.buffers != NULL) {
+        faro_memory_close(ctx->services.buffers, free_context, ctx);
+    } else {
+        free_context(ctx);
     }
-    faro_report_destroy(ctx->report);
-    faro_disk_destroy(ctx->services.disk);
-    faro_loop_destroy(ctx->services.loop);
-    faro_placement_destroy(ctx->services.placement);
-    free(ctx->services.hosts);
-    free(ctx);
     return status;
 }
 
@@ -276,8 +276,8 @@ static size_t destroy_dependents(faro_context_t *ctx)
 {
     size_t cancelled = 0;
     while (!faro_list_is_empty(&ctx->dependents)) {
-        faro_dependent_t *first = FARO_CONTAINER_OF(ctx->dependents.next, faro_dependent_t, link);
-        cancelled += first->destroy(first);
+        faro_dependent_t *newest = FARO_CONTAINER_OF(ctx->dependents.prev, faro_dependent_t, link);
+        cancelled += newest->destroy(newest);
     }
     return cancelled;
 }
@@ -291,9 +291,7 @@ faro_status_t faro_finalize(faro_context_t *ctx)
         return faro_fail(FARO_ERR_STATE, "a callback cannot call faro_finalize");
     }
     faro_loop_stop_thread(ctx->services.loop);
-    size_t cancelled = destroy_dependents(ctx);
-    cancelled += faro_shuffler_destroy_all(ctx);
-    faro_reader_close_all(ctx);
+    const size_t cancelled = destroy_dependents(ctx);
     faro_mpe_leave(ctx->exchange);
     faro_report_begin(ctx->report, faro_components(ctx));
 
@@ -309,17 +307,26 @@ faro_status_t faro_finalize(faro_context_t *ctx)
     return faro_failure_raise(&failure);
 }
 
-void faro_context_track(faro_context_t *ctx, faro_link_t *list, faro_link_t *link)
+bool faro_context_checksums(const faro_context_t *ctx, int peer)
+{
+    if (ctx->config.checksum != FARO_CHECKSUM_BETWEEN_HOSTS) {
+        return ctx->config.checksum == FARO_CHECKSUM_ALWAYS;
+    }
+    const faro_host_map_t *hosts = ctx->services.hosts;
+    return peer == FARO_ALL_RANKS ? hosts->num_hosts > 1 : !faro_host_is_local(hosts, peer);
+}
+
+void faro_context_track(faro_context_t *ctx, faro_dependent_t *dependent)
 {
     pthread_mutex_lock(&ctx->lock);
-    faro_list_push_back(list, link);
+    faro_list_push_back(&ctx->dependents, &dependent->link);
     pthread_mutex_unlock(&ctx->lock);
 }
 
-void faro_context_untrack(faro_context_t *ctx, faro_link_t *link)
+void faro_context_untrack(faro_context_t *ctx, faro_dependent_t *dependent)
 {
     pthread_mutex_lock(&ctx->lock);
-    faro_list_remove(link);
+    faro_list_remove(&dependent->link);
     pthread_mutex_unlock(&ctx->lock);
 }
 

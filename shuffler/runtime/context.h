@@ -2,10 +2,13 @@
 #ifndef FARO_SHUFFLER_CONTEXT_H
 #define FARO_SHUFFLER_CONTEXT_H
 
+#include "opal/progress/loop.h"
 #include "opal/stats/meter.h"
 #include "opal/util/list.h"
 #include "shuffler/runtime/config.h"
 #include "shuffler/runtime/device_notice.h"
+#include "shuffler/store/store.h"
+#include "shuffler/write/writers.h"
 
 #include <faro/context.h>
 #include <faro/mpe.h>
@@ -20,6 +23,9 @@ typedef struct faro_dependent {
     bool (*destroy)(struct faro_dependent *dependent);
     /* It is inside a callback of the program's, which therefore must not finalize. */
     bool is_calling_back;
+    /* If this is set, the next of the device's events to fire clears it, and schedules `task`. */
+    atomic_bool awaits_event;
+    faro_task_t *task;
 } faro_dependent_t;
 
 struct faro_context {
@@ -37,14 +43,11 @@ struct faro_context {
     faro_meter_t *meter;
     faro_report_t *report;
 
-    /* What all writers' open blocks hold. */
-    atomic_size_t open_bytes;
-    atomic_size_t open_annex_bytes;
+    faro_spiller_t *spiller;
+    faro_open_memory_t open_memory;
 
     /* What faro_finalize must clear away. Only the loop's own locks are taken under it. */
     pthread_mutex_t lock;
-    faro_link_t shufflers;
-    faro_link_t readers;
     faro_link_t dependents;
 };
 
@@ -61,7 +64,8 @@ typedef struct faro_origin {
 
 faro_status_t faro_context_create(const faro_options_t *options, const faro_origin_t *origin,
                                   faro_context_t **ctx);
-/* Frees the context, waiting for no other rank. */
+/* Ends the context, waiting for no other rank. What buffers and readers need goes with the last of
+ * them. */
 faro_status_t faro_context_destroy(faro_context_t *ctx);
 
 static inline bool faro_context_has_other_processes(const faro_context_t *ctx)
@@ -70,8 +74,11 @@ static inline bool faro_context_has_other_processes(const faro_context_t *ctx)
            (ctx->engine->attributes(ctx->engine)->capabilities & FARO_COMM_CAP_ONE_PROCESS) == 0;
 }
 
-/* Adds to one of the context's lists, and removes from it. */
-void faro_context_track(faro_context_t *ctx, faro_link_t *list, faro_link_t *link);
-void faro_context_untrack(faro_context_t *ctx, faro_link_t *link);
+/* Whether the messages in a chunk for `peer`, or for FARO_ALL_RANKS, get a checksum. */
+bool faro_context_checksums(const faro_context_t *ctx, int peer);
+
+/* Adds to the context's dependents, and removes from them. The newest is destroyed first. */
+void faro_context_track(faro_context_t *ctx, faro_dependent_t *dependent);
+void faro_context_untrack(faro_context_t *ctx, faro_dependent_t *dependent);
 
 #endif

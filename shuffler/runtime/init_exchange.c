@@ -15,6 +15,7 @@
 #include "opal/memory/memory.h"
 #include "opal/topology/hosts.h"
 #include "opal/topology/placement.h"
+#include "opal/topology/topology.h"
 #include "opal/util/log.h"
 
 #include <stdlib.h>
@@ -22,6 +23,7 @@
 typedef struct rank_info {
     /* The rank's memory limit or, with `is_shared`, what its host's ranks have between them. */
     uint64_t memory;
+    uint64_t mappable; /* what its process can map for messages */
     uint32_t is_shared;
     /* The host has at least this many ranks, some of which may belong to no job of Faro's. */
     int32_t min_host_ranks;
@@ -120,6 +122,7 @@ static faro_status_t gather_rank_info(const faro_context_t *ctx, faro_gathered_t
         return status;
     }
     const rank_info_t info = {.memory = faro_memory_limit(ctx->services.buffers, FARO_MEMORY_HOST),
+                              .mappable = faro_topology_mappable_memory(),
                               .is_shared = ctx->config.memory_limit == 0,
                               .min_host_ranks = ctx->services.host_ranks,
                               .wishes = faro_report_wishes(&ctx->config.statistics)};
@@ -155,8 +158,10 @@ static int count_host_ranks(const rank_info_t *info, int in_job)
 
 static size_t limit_of(const rank_info_t *info, int host_ranks_in_job)
 {
-    return info->is_shared ? info->memory / (size_t)count_host_ranks(info, host_ranks_in_job)
-                           : info->memory;
+    return info->is_shared
+               ? faro_min(info->memory / (size_t)count_host_ranks(info, host_ranks_in_job),
+                          info->mappable)
+               : info->memory;
 }
 
 /* Every rank works out every limit in the same way, so all find the same least one. */
@@ -240,7 +245,9 @@ static faro_status_t learn_of_threads(faro_context_t *ctx, faro_report_plan_t *p
     services->host_ranks *= ctx->size;
     services->least_memory_limit = faro_memory_limit(services->buffers, FARO_MEMORY_HOST);
     if (ctx->config.memory_limit == 0) {
-        services->least_memory_limit /= (size_t)services->host_ranks;
+        services->least_memory_limit =
+            faro_min(services->least_memory_limit / (size_t)services->host_ranks,
+                     faro_topology_mappable_memory() / (size_t)ctx->size);
         faro_memory_lower_limit(services->buffers, FARO_MEMORY_HOST, services->least_memory_limit);
     }
     const faro_status_t status = faro_host_map_create(NULL, ctx->size, ctx->rank, &services->hosts);

@@ -1,234 +1,168 @@
-/* A walk over one partition's runs in a sorted store, which frees each chunk behind it. */
+/* Merging the runs that an inbox has in memory with those of its spills. */
 #include "shuffler/store/cursor.h"
 
-#include "opal/memory/memory.h"
+#include "shuffler/store/inbox_state.h"
+#include "shuffler/store/merge.h"
+#include "shuffler/store/spill_writer.h"
 
-/* How many chunks ahead of the reader the disk is asked to be. */
-enum { READ_AHEAD = 16 };
+#include <search.h>
+#include <stdlib.h>
 
-faro_status_t faro_cursor_open(faro_store_t *store, const faro_routes_t *routes, uint32_t partition,
-                               faro_cursor_t *cursor, uint64_t *messages)
+struct faro_cursor {
+    faro_inbox_user_t partitions;
+    faro_inbox_t *inbox;
+    /* Its entries of the inbox's index. */
+    size_t next;
+    size_t end;
+    faro_merge_t merge;
+    const faro_link_t *last_spill; /* that the merge has been given; at first the list's head */
+    /* A chunk that has been taken from its page, and is yet to be read from disk. */
+    bool has_pending;
+    faro_spilled_chunk_t pending;
+    faro_extent_t later;
+};
+
+faro_status_t faro_cursor_open(faro_inbox_t *inbox, uint32_t first, uint32_t last,
+                               faro_cursor_t **cursor)
 {
-    const faro_route_t route = routes->of[partition];
-    faro_tally_t *tally = &store->tallies[route.index];
-
-    pthread_mutex_lock(&store->lock);
-    const bool was_extracted = tally->is_extracted;
-    if (!was_extracted) {
-        tally->is_extracted = true;
-        *messages = tally->messages;
-        *cursor = (faro_cursor_t){.store = store,
-                                  .shelf = &store->shelves[route.lane - routes->first_local_lane],
-                                  .partition = partition,
-                                  .has_messages = tally->messages > 0};
-        cursor->shelf->readers++;
-        store->references++;
+    faro_cursor_t *self = malloc(sizeof *self);
+    if (self == NULL) {
+        return faro_fail_no_memory("a reader");
     }
-    pthread_mutex_unlock(&store->lock);
-    return was_extracted
-               ? faro_fail(FARO_ERR_STATE, "partition %u has been extracted already", partition)
-               : FARO_OK;
+    pthread_mutex_lock(&inbox->box.lock);
+    *self = (faro_cursor_t){.partitions = {first, last},
+                            .inbox = inbox,
+                            .next = faro_run_index_find(&inbox->index, first),
+                            .end = faro_run_index_find(&inbox->index, (uint64_t)last + 1),
+                            .merge = {.spills = &inbox->spills,
+                                      .first = first,
+                                      .last = last,
+                                      .need = FARO_NEED_TRANSIT},
+                            .last_spill = &inbox->spills.list};
+    const bool is_listed =
+        tsearch(&self->partitions, &inbox->users, faro_inbox_compare_users) != NULL;
+    pthread_mutex_unlock(&inbox->box.lock);
+    if (!is_listed) {
+        free(self);
+        return faro_fail_no_memory("a reader");
+    }
+    *cursor = self;
+    return FARO_OK;
 }
 
-/* The functions from here to faro_cursor_leave are called with the store's lock held. */
+/* The functions from here to read_pending need the lock. */
 
-/* The part of chunk `at` that would have the cursor's partition, or NULL. */
-static faro_part_t *part_in(const faro_cursor_t *cursor, size_t at)
+/* What was in memory may have been spilled since the last run. */
+static faro_status_t add_new_spills(faro_cursor_t *cursor)
 {
-    const faro_stored_t *stored = cursor->shelf->chunks[at];
-    for (uint32_t i = 0; stored != NULL && i < stored->num_parts; i++) {
-        faro_part_t *part = &stored->parts[i];
-        if (cursor->partition <= part->chunk.header.last) {
-            return cursor->partition >= part->chunk.header.first && part->unread_runs > 0 ? part
-                                                                                          : NULL;
-        }
-    }
-    return NULL;
-}
-
-/* Frees a part of chunk `at` once nobody needs it, and the chunk with its last part. */
-static void drop_if_done(const faro_cursor_t *cursor, size_t at, faro_part_t *part)
-{
-    faro_stored_t **stored = &cursor->shelf->chunks[at];
-    if (part->unread_runs > 0 || part->readers > 0) {
-        return;
-    }
-    faro_part_drop(part);
-    if (--(*stored)->unread_parts == 0) {
-        faro_stored_destroy(*stored);
-        *stored = NULL;
-    }
-}
-
-static void leave_run(faro_cursor_t *cursor)
-{
-    faro_part_t *part = cursor->part;
-    if (part != NULL) {
-        cursor->part = NULL;
-        part->readers--;
-        if (--part->unread_runs > 0) {
-            faro_part_give_back(cursor->store, part); /* it may have been recalled meanwhile */
-        }
-        drop_if_done(cursor, cursor->next - 1, part);
-    }
-}
-
-static void read_ahead(faro_cursor_t *cursor)
-{
-    const size_t end = faro_min(cursor->next + 1 + READ_AHEAD, cursor->shelf->count);
-    for (size_t at = faro_max(cursor->prefetched, cursor->next + 1); at < end; at++) {
-        const faro_part_t *part = part_in(cursor, at);
-        if (part != NULL && part->chunk.body == NULL) {
-            faro_part_prefetch(part);
-        }
-    }
-    cursor->prefetched = end;
-}
-
-/* It lets go of the lock meanwhile, so the caller must count as one of the part's readers. */
-static faro_status_t bring_in(faro_cursor_t *cursor, faro_part_t *part)
-{
-    faro_store_t *store = cursor->store;
-    if (part->chunk.body == NULL) {
-        read_ahead(cursor);
-        faro_sealed_t chunk;
-        pthread_mutex_unlock(&store->lock);
-        const faro_status_t status = faro_part_read(store, part, &chunk);
-        pthread_mutex_lock(&store->lock);
+    const faro_link_t *list = &cursor->inbox->spills.list;
+    for (; cursor->last_spill->next != list; cursor->last_spill = cursor->last_spill->next) {
+        const faro_status_t status =
+            faro_merge_add(&cursor->merge, faro_spill_at(cursor->last_spill->next));
         if (status != FARO_OK) {
             return status;
         }
-        if (part->chunk.body == NULL) {
-            part->chunk.body = chunk.body;
-            part->chunk.annex = chunk.annex;
-        } else {
-            faro_sealed_release(&chunk); /* another reader was quicker */
-        }
-    }
-    if (part->body_extent.file != NULL) {
-        faro_list_remove(&part->link);
-        faro_list_push_back(&store->read_back, &part->link);
     }
     return FARO_OK;
 }
 
-/* The next run's first places are copied: its chunk may spill meanwhile, and to prefetch memory
- * that has gone is harmless. */
-static void plan_next_run(faro_cursor_t *cursor)
+/* Whether the next run of all is entry `next` of the index. */
+static bool is_next_in_memory(faro_cursor_t *cursor)
 {
-    const faro_part_t *part =
-        cursor->next < cursor->shelf->count ? part_in(cursor, cursor->next) : NULL;
-    const faro_sealed_t *chunk = part != NULL ? &part->chunk : NULL;
-    faro_run_t *run = &cursor->next_run;
-    cursor->num_warmed = 0;
-    cursor->num_to_warm = 0;
-    cursor->warm_body = (const char *)cursor; /* places that stay empty then cost nothing */
-    memset(cursor->to_warm, 0, sizeof cursor->to_warm);
-    if (chunk != NULL && chunk->body != NULL && faro_chunk_is_scattered(&chunk->header) &&
-        faro_chunk_find_run(&chunk->header, chunk->body->data, cursor->partition, run)) {
-        cursor->warm_body = chunk->body->data;
-        cursor->num_to_warm = faro_min(run->messages, FARO_ARRAY_SIZE(cursor->to_warm));
-        memcpy(cursor->to_warm, cursor->warm_body + run->begin,
-               cursor->num_to_warm * sizeof cursor->to_warm[0]);
-        /* The next partition's places follow, and are likely to be as many. */
-        const size_t size = faro_min(run->end - run->begin, FARO_KIB);
-        for (size_t at = 0; at < size; at += FARO_CACHE_LINE) {
-            faro_prefetch(cursor->warm_body + run->end + FARO_CACHE_LINE + at, false);
-        }
+    const faro_run_index_t *index = &cursor->inbox->index;
+    const size_t end = faro_min(cursor->end, index->count);
+    while (cursor->next < end && index->entries[cursor->next].major == FARO_NO_ORIGIN) {
+        cursor->next++;
     }
+    if (cursor->next >= end) {
+        return false;
+    }
+    const faro_run_key_t *bound = faro_merge_bound(&cursor->merge);
+    const faro_run_key_t key = faro_run_index_key(index, cursor->next);
+    return bound == NULL || faro_key_is_before(&key, bound);
 }
 
-/* Asks for the planned records, but for `spare` that reading will ask for in good time. */
-static void warm_all_but(faro_cursor_t *cursor, size_t spare)
+static void take_from_memory(faro_cursor_t *cursor, faro_held_run_t *held)
 {
-    while (cursor->num_warmed + spare < cursor->num_to_warm) {
-        faro_place_prefetch(cursor->warm_body, cursor->to_warm[cursor->num_warmed++]);
-    }
+    const faro_run_index_t *index = &cursor->inbox->index;
+    const size_t at = cursor->next++;
+    held->chunk = faro_sealed_retain(&faro_run_index_stored(index, at)->chunk);
+    held->run = faro_run_index_run(index, at);
+    faro_run_index_prefetch(index, at);
+    faro_inbox_drop_run(cursor->inbox, at);
 }
 
-/* A chunk's runs stay where they are for as long as it is scattered. */
-static bool take_run(faro_cursor_t *cursor, const faro_sealed_t *chunk)
+static void take_from_page(faro_cursor_t *cursor, faro_held_run_t *held)
 {
-    if (!faro_chunk_is_scattered(&chunk->header)) {
-        return faro_chunk_find_run(&chunk->header, chunk->body->data, cursor->partition,
-                                   &cursor->run);
+    faro_buffer_t *page;
+    const faro_page_entry_t *entry = faro_merge_take(&cursor->merge, &page, &cursor->later);
+    if (entry->messages > 0) {
+        faro_page_run(page, entry, &held->chunk, &held->run);
+        return;
     }
-    if (cursor->num_to_warm == 0) {
-        plan_next_run(cursor);
-        warm_all_but(cursor, 0);
-    }
-    cursor->run = cursor->next_run;
-    return cursor->num_to_warm > 0;
+    memcpy(&cursor->pending, entry + 1, sizeof cursor->pending);
+    cursor->has_pending = true;
+    faro_buffer_release(page);
 }
 
-static faro_status_t find_run(faro_cursor_t *cursor)
+/* It may let go of the lock meanwhile. */
+static faro_status_t take_next(faro_cursor_t *cursor, faro_held_run_t *held)
 {
-    for (; cursor->next < cursor->shelf->count; cursor->next++, cursor->num_to_warm = 0) {
-        faro_part_t *part = part_in(cursor, cursor->next);
-        if (part == NULL) {
-            continue;
-        }
-        part->readers++;
-        const faro_status_t status = bring_in(cursor, part);
-        if (status == FARO_OK && take_run(cursor, &part->chunk)) {
-            cursor->part = part;
-            cursor->next++;
-            plan_next_run(cursor);
-            warm_all_but(cursor, cursor->run.messages);
+    faro_inbox_t *inbox = cursor->inbox;
+    faro_status_t status;
+    while ((status = add_new_spills(cursor)) == FARO_OK) {
+        if (is_next_in_memory(cursor)) {
+            if (!faro_run_index_stored(&inbox->index, cursor->next)->is_leaving) {
+                take_from_memory(cursor, held);
+                return FARO_OK;
+            }
+            pthread_cond_wait(&inbox->spill_ended, &inbox->box.lock);
+        } else if (faro_merge_bound(&cursor->merge) == NULL) {
+            return FARO_END;
+        } else if (faro_merge_is_ready(&cursor->merge)) {
+            take_from_page(cursor, held);
             return FARO_OK;
-        }
-        part->readers--;
-        drop_if_done(cursor, cursor->next, part);
-        if (status != FARO_OK) {
+        } else if ((status = faro_merge_prepare(&cursor->merge)) != FARO_OK) {
             return status;
         }
     }
-    return FARO_END;
-}
-
-/* Gives up the runs that are left, as far as that takes no reading. The others go with the shelf.
- */
-static void skip_rest(faro_cursor_t *cursor)
-{
-    for (; cursor->next < cursor->shelf->count; cursor->next++) {
-        faro_part_t *part = part_in(cursor, cursor->next);
-        if (part != NULL && part->chunk.header.num_runs == 1) {
-            part->unread_runs = 0;
-            drop_if_done(cursor, cursor->next, part);
-        }
-    }
-}
-
-void faro_cursor_leave(faro_cursor_t *cursor)
-{
-    pthread_mutex_lock(&cursor->store->lock);
-    leave_run(cursor);
-    pthread_mutex_unlock(&cursor->store->lock);
-}
-
-faro_status_t faro_cursor_advance(faro_cursor_t *cursor)
-{
-    pthread_mutex_lock(&cursor->store->lock);
-    leave_run(cursor);
-    const faro_status_t status = find_run(cursor);
-    pthread_mutex_unlock(&cursor->store->lock);
     return status;
+}
+
+static faro_status_t read_pending(faro_cursor_t *cursor, faro_held_run_t *held)
+{
+    const faro_store_t *store = cursor->inbox->box.store;
+    faro_disk_prefetch(store->disk, cursor->later);
+    const faro_status_t status = faro_stored_read(store, &cursor->pending, &held->chunk);
+    if (status != FARO_OK) {
+        return status;
+    }
+    held->run = faro_chunk_run(&held->chunk.header, held->chunk.body->data, 0);
+    faro_stored_free(store, &cursor->pending);
+    cursor->has_pending = false;
+    return FARO_OK;
+}
+
+faro_status_t faro_cursor_next(faro_cursor_t *cursor, faro_held_run_t *held)
+{
+    faro_status_t status = FARO_OK;
+    if (!cursor->has_pending) {
+        pthread_mutex_lock(&cursor->inbox->box.lock);
+        status = take_next(cursor, held);
+        pthread_mutex_unlock(&cursor->inbox->box.lock);
+    }
+    return cursor->has_pending ? read_pending(cursor, held) : status;
 }
 
 void faro_cursor_close(faro_cursor_t *cursor)
 {
-    faro_store_t *store = cursor->store;
-    faro_shelf_t *shelf = cursor->shelf;
-
-    pthread_mutex_lock(&store->lock);
-    leave_run(cursor);
-    if (cursor->has_messages) {
-        skip_rest(cursor);
-        shelf->unread--;
-    }
-    if (--shelf->readers == 0 && (shelf->unread == 0 || store->is_closed)) {
-        faro_shelf_clear(shelf);
-    }
-    pthread_mutex_unlock(&store->lock);
-    faro_store_release(store);
+    faro_inbox_t *inbox = cursor->inbox;
+    pthread_mutex_lock(&inbox->box.lock);
+    faro_inbox_drop_runs(inbox, cursor->next, cursor->end);
+    faro_merge_cleanup(&cursor->merge);
+    (void)tdelete(&cursor->partitions, &inbox->users, faro_inbox_compare_users); /* it is there */
+    inbox->num_read++;
+    free(cursor);
+    faro_inbox_tidy(inbox);
+    faro_inbox_leave(inbox);
 }

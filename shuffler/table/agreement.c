@@ -2,7 +2,6 @@
  * payload is the encoded schema, or empty. Every rank reads all, and so comes to one verdict. */
 #include "shuffler/table/agreement.h"
 
-#include "shuffler/shuffler.h"
 #include "shuffler/table/rule/rule.h"
 
 #include <faro/reader.h>
@@ -107,12 +106,13 @@ static void conclude(faro_shuffler_t *shuffler, faro_status_t status, void *arg)
 faro_status_t faro_agreement_init(faro_agreement_t *agreement, faro_context_t *ctx, uint32_t op_id,
                                   faro_shuffler_t *rows)
 {
+    agreement->num_ranks = (uint32_t)faro_size(ctx);
     faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
     options.on_finished = conclude;
     options.finished_arg = agreement;
     agreement->rows = rows;
-    return faro_shuffler_create(ctx, op_id + FARO_MAX_TABLE_ID + 1, (uint32_t)faro_size(ctx),
-                                &options, &agreement->shuffler);
+    return faro_shuffler_create(ctx, op_id + FARO_MAX_TABLE_ID + 1, agreement->num_ranks, &options,
+                                &agreement->shuffler);
 }
 
 static faro_status_t describe_rule(const faro_table_options_t *options, char **text, size_t *size)
@@ -141,7 +141,7 @@ faro_status_t faro_agreement_propose(faro_agreement_t *agreement, const faro_sch
     if (status != FARO_OK) {
         return status;
     }
-    for (uint32_t i = 0; i < agreement->shuffler->routes.num_partitions && status == FARO_OK; i++) {
+    for (uint32_t i = 0; i < agreement->num_ranks && status == FARO_OK; i++) {
         status = faro_shuffler_insert(agreement->shuffler, i, rule, rule_size,
                                       schema != NULL ? schema->encoded : NULL,
                                       schema != NULL ? schema->encoded_size : 0);

@@ -1,7 +1,6 @@
 /* Creating, finishing, reading and destroying a table shuffler. */
 #include "shuffler/table/table.h"
 
-#include "shuffler/shuffler.h"
 #include "shuffler/table/receive/stream.h"
 
 #include <stdlib.h>

@@ -1,8 +1,6 @@
 /* A table shuffler's writers, and the calls that insert. */
 #include "shuffler/table/table.h"
 
-#include "shuffler/shuffler.h"
-
 #include <stdlib.h>
 
 /* Finds or makes the table's writer around one of the shuffler's. */

@@ -1,11 +1,12 @@
 /* Checking a message, and finding a block for it. */
-#include "shuffler/device/device.h"
-#include "shuffler/write/fill.h"
+#include "shuffler/write/admit.h"
 
-static faro_status_t check_sizes(const faro_context_t *ctx, size_t metadata_size,
+#include "shuffler/write/block.h"
+
+static faro_status_t check_sizes(const faro_writer_t *writer, size_t metadata_size,
                                  size_t payload_size)
 {
-    const size_t limit = faro_memory_limit(ctx->services.buffers, FARO_MEMORY_HOST);
+    const size_t limit = faro_memory_limit(faro_writer_buffers(writer), FARO_MEMORY_HOST);
     if (metadata_size > limit || payload_size > limit ||
         faro_record_size(metadata_size, payload_size) > limit) {
         return faro_fail(FARO_ERR_LIMIT,
@@ -24,25 +25,30 @@ static faro_status_t check_sizes(const faro_context_t *ctx, size_t metadata_size
     return FARO_OK;
 }
 
+faro_status_t faro_writer_check(const faro_writer_t *writer)
+{
+    return writer != NULL ? writer->set->sink->check(writer->set->shuffler)
+                          : faro_fail(FARO_ERR_INVALID, "the writer is NULL");
+}
+
 faro_status_t faro_writer_check_message(const faro_writer_t *writer, uint32_t partition,
                                         size_t metadata_size, size_t payload_size)
 {
-    if (writer == NULL) {
-        return faro_fail(FARO_ERR_INVALID, "the writer is NULL");
+    faro_status_t status = faro_writer_check(writer);
+    if (status != FARO_OK) {
+        return status;
     }
-    faro_status_t status = faro_shuffler_check_inserting(writer->shuffler);
-    if (status == FARO_OK) {
-        status = faro_shuffler_check_partition(writer->shuffler, partition);
+    status = faro_routes_check(writer->set->routes, writer->set->id, partition);
+    if (status != FARO_OK ||
+        (status = check_sizes(writer, metadata_size, payload_size)) != FARO_OK) {
+        return status;
     }
-    if (status == FARO_OK) {
-        status = check_sizes(writer->shuffler->ctx, metadata_size, payload_size);
+    if (faro_writer_has_slot(writer, partition)) {
+        return faro_fail(FARO_ERR_STATE,
+                         "this writer has a slot open for partition %u: commit or discard it first",
+                         partition);
     }
-    if (status == FARO_OK && faro_writer_has_slot(writer, partition)) {
-        status = faro_fail(
-            FARO_ERR_STATE,
-            "this writer has a slot open for partition %u: commit or discard it first", partition);
-    }
-    return status;
+    return FARO_OK;
 }
 
 faro_status_t faro_writer_check_item(const faro_writer_t *writer, const faro_batch_item_t *item)
@@ -75,11 +81,18 @@ faro_status_t faro_writer_check_batch(const faro_writer_t *writer, const faro_ba
 }
 
 faro_status_t faro_writer_make_room(faro_writer_t *writer, uint32_t partition, size_t metadata_size,
-                                    size_t payload_size, faro_fill_t **fill)
+                                    size_t payload_size, bool is_private, faro_fill_t **fill)
 {
-    writer->ways[partition] = faro_writer_distance(writer, partition) + FARO_WAY_CLEAR;
-    return faro_writer_find_room(writer, partition, metadata_size, payload_size, fill)
-               ? FARO_OK
-               : faro_block_open(writer, partition, faro_record_size(metadata_size, payload_size),
-                                 false, fill);
+    *fill = &faro_writer_lane(writer, partition)->fill;
+    const size_t size = faro_record_layout((*fill)->cursor, metadata_size, payload_size).size;
+    const faro_status_t status =
+        !is_private && faro_fill_has_room(*fill, size)
+            ? FARO_OK
+            : faro_block_open(writer, partition, faro_record_size(metadata_size, payload_size),
+                              is_private, fill);
+    /* The inline calls cannot tell a slot that must be private, so they are kept from its fill. */
+    if (status == FARO_OK && !faro_slot_must_be_private(writer, partition)) {
+        writer->states[partition] = faro_writer_offset(writer, partition) + FARO_STATE_CLEAR;
+    }
+    return status;
 }

@@ -1,6 +1,7 @@
 /* A shuffler's set of writers: numbered ones, and each thread's own. */
-#include "shuffler/write/writer.h"
+#include "shuffler/write/block.h"
 
+#include <search.h>
 #include <stdlib.h>
 
 enum { WRITER_CACHE_SIZE = 4 };
@@ -38,90 +39,96 @@ static faro_writer_t *writer_at(faro_link_t *link)
     return FARO_CONTAINER_OF(link, faro_writer_t, link);
 }
 
-static bool is_inserting(const faro_shuffler_t *shuffler)
+void faro_writers_init(faro_writers_t *writers)
 {
-    return shuffler->stage == FARO_STAGE_INSERTING && !shuffler->has_failed;
+    writers->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    faro_list_init(&writers->all);
 }
 
-/* Under the shuffler's lock. */
-static faro_status_t create(faro_shuffler_t *shuffler, uint32_t number, uint64_t thread,
-                            faro_writer_t **writer)
+static void destroy(void *writer)
 {
-    const faro_routes_t *routes = &shuffler->routes;
-    faro_writer_lane_t *lanes =
-        calloc(1, routes->num_lanes * sizeof lanes[0] + sizeof(faro_writer_t) +
-                      routes->num_partitions * sizeof(faro_way_t));
-    if (lanes == NULL) {
-        return faro_fail_no_memory("a writer");
+    faro_blocks_destroy(writer);
+    free(writer);
+}
+
+void faro_writers_cleanup(faro_writers_t *writers)
+{
+    tdestroy(writers->tree, destroy);
+}
+
+/* A thread's own writer is known by its thread, and others by their numbers. */
+static int compare_writers(const void *a, const void *b)
+{
+    const faro_writer_t *left = a;
+    const faro_writer_t *right = b;
+    return left->thread != 0 || right->thread != 0 ? faro_compare(left->thread, right->thread)
+                                                   : faro_compare(left->number, right->number);
+}
+
+/* These two need the lock. */
+
+static faro_writer_t *find(const faro_writers_t *writers, uint32_t number, uint64_t thread)
+{
+    const faro_writer_t wanted = {.number = number, .thread = thread};
+    faro_writer_t *const *found = tfind(&wanted, &writers->tree, compare_writers);
+    return found != NULL ? *found : NULL;
+}
+
+static faro_writer_t *create(faro_writers_t *writers, uint32_t number, uint64_t thread)
+{
+    const uint32_t num_partitions = writers->routes->num_partitions;
+    faro_writer_t *self = calloc(1, sizeof *self + num_partitions * sizeof self->states[0]);
+    if (self == NULL) {
+        return NULL;
     }
-    faro_writer_t *self = (void *)(lanes + routes->num_lanes);
-    self->head = (faro_writer_head_t){routes->num_partitions, shuffler, self->ways};
-    self->shuffler = shuffler;
-    self->number = thread == 0 ? number : FARO_MAX_WRITER + 1 + shuffler->num_thread_writers++;
+    self->head =
+        (faro_writer_head_t){num_partitions, writers->shuffler, self->states, (char *)&self->mixed};
+    self->set = writers;
+    self->number = thread == 0 ? number : FARO_MAX_WRITER + 1 + writers->num_of_threads++;
     self->thread = thread;
-    self->lanes = lanes;
-    faro_list_init(&self->blocks);
-    faro_list_push_back(&shuffler->writers, &self->link);
-    *writer = self;
-    return FARO_OK;
+    if (tsearch(self, &writers->tree, compare_writers) == NULL) {
+        free(self);
+        return NULL;
+    }
+    faro_list_init(&self->current);
+    faro_list_init(&self->retired);
+    faro_list_push_back(&writers->all, &self->link);
+    return self;
 }
 
-/* Under the shuffler's lock. A thread's own writer is found by `thread`, others by `number`. */
-static faro_writer_t *find(faro_shuffler_t *shuffler, uint32_t number, uint64_t thread)
+static faro_status_t get(faro_writers_t *writers, uint32_t number, uint64_t thread,
+                         faro_writer_t **writer)
 {
-    FARO_LIST_FOR_EACH (link, &shuffler->writers) {
-        faro_writer_t *writer = writer_at(link);
-        if (writer->thread == thread && (thread != 0 || writer->number == number)) {
-            return writer;
-        }
+    pthread_mutex_lock(&writers->lock);
+    const bool is_closed = writers->is_closed;
+    faro_writer_t *found = find(writers, number, thread);
+    if (found == NULL && !is_closed) {
+        found = create(writers, number, thread);
     }
-    return NULL;
-}
-
-static faro_status_t need(faro_shuffler_t *shuffler, uint32_t number, uint64_t thread,
-                          faro_writer_t **writer)
-{
-    if (shuffler == NULL || writer == NULL) {
-        return faro_fail(FARO_ERR_INVALID, "the shuffler, or the place for the writer, is NULL");
-    }
-    faro_status_t status = FARO_OK;
-    pthread_mutex_lock(&shuffler->lock);
-    faro_writer_t *found = find(shuffler, number, thread);
-    if (found == NULL && is_inserting(shuffler)) {
-        status = create(shuffler, number, thread, &found);
-    }
-    pthread_mutex_unlock(&shuffler->lock);
+    pthread_mutex_unlock(&writers->lock);
     if (found == NULL) {
-        return status != FARO_OK ? faro_shuffler_fail(shuffler, status)
-                                 : faro_shuffler_check_inserting(shuffler);
+        return is_closed ? writers->sink->check(writers->shuffler)
+                         : writers->sink->fail(writers->shuffler, faro_fail_no_memory("a writer"));
     }
     *writer = found;
     return FARO_OK;
 }
 
-faro_status_t faro_shuffler_writer(faro_shuffler_t *shuffler, uint32_t number,
-                                   faro_writer_t **writer)
+faro_status_t faro_writers_get(faro_writers_t *writers, uint32_t number, faro_writer_t **writer)
 {
-    if (number > FARO_MAX_WRITER) {
-        return faro_fail(FARO_ERR_INVALID, "writer %u is past FARO_MAX_WRITER, which is %u", number,
-                         FARO_MAX_WRITER);
-    }
-    return need(shuffler, number, 0, writer);
+    return get(writers, number, 0, writer);
 }
 
-faro_status_t faro_shuffler_thread_writer(faro_shuffler_t *shuffler, faro_writer_t **writer)
+faro_status_t faro_writers_get_own(faro_writers_t *writers, uint64_t serial, faro_writer_t **writer)
 {
-    if (shuffler == NULL || writer == NULL) {
-        return need(shuffler, 0, 0, writer);
-    }
     size_t at = 0;
-    while (at + 1 < WRITER_CACHE_SIZE && faro_writer_cache[at].serial != shuffler->head.serial) {
+    while (at + 1 < WRITER_CACHE_SIZE && faro_writer_cache[at].serial != serial) {
         at++;
     }
     faro_cached_writer_t found = faro_writer_cache[at];
-    if (found.serial != shuffler->head.serial) {
-        found.serial = shuffler->head.serial;
-        const faro_status_t status = need(shuffler, 0, this_thread(), &found.writer);
+    if (found.serial != serial) {
+        found.serial = serial;
+        const faro_status_t status = get(writers, 0, this_thread(), &found.writer);
         if (status != FARO_OK) {
             return status;
         }
@@ -134,51 +141,49 @@ faro_status_t faro_shuffler_thread_writer(faro_shuffler_t *shuffler, faro_writer
     return FARO_OK;
 }
 
-void faro_writers_close(faro_shuffler_t *shuffler)
+faro_status_t faro_writers_flush_own(faro_writers_t *writers)
 {
-    FARO_LIST_FOR_EACH (link, &shuffler->writers) {
-        __atomic_store_n(&writer_at(link)->head.bound, 0, __ATOMIC_SEQ_CST);
-    }
-}
-
-faro_status_t faro_writers_check_no_open_slot(faro_shuffler_t *shuffler)
-{
-    FARO_LIST_FOR_EACH (link, &shuffler->writers) {
-        const uint32_t partition = faro_blocks_find_open_slot(writer_at(link));
-        if (partition != FARO_NO_PARTITION) {
-            return faro_fail(FARO_ERR_STATE,
-                             "a slot for partition %u is still open: commit or discard it before "
-                             "insert_finished",
-                             partition);
-        }
-    }
-    return FARO_OK;
-}
-
-faro_status_t faro_writers_seal(faro_shuffler_t *shuffler)
-{
-    faro_status_t status = FARO_OK;
-    FARO_LIST_FOR_EACH (link, &shuffler->writers) {
-        status = status == FARO_OK ? faro_blocks_retire(writer_at(link)) : status;
-    }
-    return status;
-}
-
-faro_status_t faro_writers_flush_own(faro_shuffler_t *shuffler)
-{
-    pthread_mutex_lock(&shuffler->lock);
-    faro_writer_t *writer = is_inserting(shuffler) ? find(shuffler, 0, this_thread()) : NULL;
-    pthread_mutex_unlock(&shuffler->lock);
+    pthread_mutex_lock(&writers->lock);
+    faro_writer_t *writer = writers->is_closed ? NULL : find(writers, 0, this_thread());
+    pthread_mutex_unlock(&writers->lock);
     return writer != NULL ? faro_blocks_retire(writer) : FARO_OK;
 }
 
-void faro_writers_destroy(faro_shuffler_t *shuffler)
+faro_status_t faro_writers_check_no_open_slot(faro_writers_t *writers)
 {
-    FARO_LIST_FOR_EACH (link, &shuffler->writers) {
-        faro_writer_t *writer = writer_at(link);
-        FARO_LIST_FOR_EACH (block, &writer->blocks) {
-            faro_block_destroy(writer, FARO_CONTAINER_OF(block, faro_block_t, link));
+    uint32_t partition = FARO_NO_PARTITION;
+    pthread_mutex_lock(&writers->lock);
+    FARO_LIST_FOR_EACH (link, &writers->all) {
+        if (partition == FARO_NO_PARTITION) {
+            partition = faro_blocks_find_open_slot(writer_at(link));
         }
-        free(writer->lanes);
     }
+    pthread_mutex_unlock(&writers->lock);
+    return partition == FARO_NO_PARTITION
+               ? FARO_OK
+               : faro_fail(FARO_ERR_STATE,
+                           "a slot for partition %u is still open: commit or discard it before "
+                           "insert_finished",
+                           partition);
+}
+
+void faro_writers_close(faro_writers_t *writers)
+{
+    pthread_mutex_lock(&writers->lock);
+    writers->is_closed = true;
+    FARO_LIST_FOR_EACH (link, &writers->all) {
+        __atomic_store_n(&writer_at(link)->head.bound, 0, __ATOMIC_SEQ_CST);
+    }
+    pthread_mutex_unlock(&writers->lock);
+}
+
+faro_status_t faro_writers_seal(faro_writers_t *writers)
+{
+    FARO_LIST_FOR_EACH (link, &writers->all) {
+        const faro_status_t status = faro_blocks_finish(writer_at(link));
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
+    return FARO_OK;
 }

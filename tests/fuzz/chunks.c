@@ -40,11 +40,13 @@ static void free_payload(void *data, UNUSED size_t size, UNUSED void *arg)
 
 /* No mutation would get past the checksums, so they are made right wherever they can be. */
 static void restamp(faro_chunk_header_t *header, const void *body, size_t body_size,
-                    const void *annex, size_t annex_size)
+                    const void *external, size_t external_size)
 {
     if (header->begin <= header->end && header->end <= body_size &&
-        faro_chunk_body_size(header) <= body_size && header->annex_size <= annex_size) {
-        faro_chunk_stamp(header, body, annex, (header->flags & FARO_CHUNK_CHECKSUMMED) != 0);
+        faro_chunk_body_size(header) <= body_size && header->external_size <= external_size) {
+        const bool with_data = faro_chunk_is(header, FARO_CHUNK_CHECKSUMMED);
+        header->flags &= ~(uint32_t)FARO_CHUNK_CHECKSUMMED;
+        faro_chunk_stamp(header, body, external, with_data);
     }
 }
 
@@ -54,22 +56,22 @@ static faro_status_t receive(faro_exchange_t *exchange, UNUSED faro_channel_t *c
     replay_t *self = FARO_CONTAINER_OF(exchange, replay_t, exchange);
     faro_chunk_header_t *header = &self->metadata.header;
     struct {
-        uint16_t body, annex;
+        uint16_t body, external;
     } size;
     if (!take(&self->input, &size, sizeof size) || !take(&self->input, header, sizeof *header) ||
-        size.body == 0 || (size_t)size.body + size.annex > self->input.size) {
+        size.body == 0 || (size_t)size.body + size.external > self->input.size) {
         self->input.size = 0;
         return FARO_END;
     }
 
-    const size_t inline_size = size.annex > 0 ? size.body : 0;
+    const size_t inline_size = size.external > 0 ? size.body : 0;
     void *payload;
-    chunk->payload_size = size.annex > 0 ? size.annex : size.body;
+    chunk->payload_size = size.external > 0 ? size.external : size.body;
     REQUIRE(posix_memalign(&payload, 64, chunk->payload_size) == 0);
     REQUIRE(take(&self->input, self->metadata.body, inline_size));
     REQUIRE(take(&self->input, payload, chunk->payload_size));
-    restamp(header, size.annex > 0 ? self->metadata.body : payload, size.body,
-            size.annex > 0 ? payload : NULL, size.annex);
+    restamp(header, size.external > 0 ? self->metadata.body : payload, size.body,
+            size.external > 0 ? payload : NULL, size.external);
 
     chunk->path = FARO_PATH_EAGER;
     chunk->metadata = &self->metadata;

@@ -12,7 +12,7 @@ from pathlib import Path
 
 PACKET, FRAME, CHUNKS = b"\x00", b"\x01", 2
 SHARED_LANES, SPILLED = 4, 8
-CHECKSUMMED, FRAGMENT, SCATTERED = 1, 2, 4
+CHECKSUMMED, FRAGMENT, SCATTERED, LOG = 1, 2, 4, 16
 
 
 def padded(data: bytes) -> bytes:
@@ -24,20 +24,20 @@ def record(metadata: bytes, payload: bytes) -> bytes:
 
 
 def chunk(
-    number: int, runs: dict[int, bytes], flags: int = 0, annex: bytes = b"", messages: int = 1,
+    number: int, runs: dict[int, bytes], flags: int = 0, external: bytes = b"", messages: int = 1,
     size: int = 8, metadata_size: int = 0, records: bytes = b"",
 ) -> bytes:
     """`runs` maps a partition to its one record, or its place in `records` (shuffler/format/chunk.h)."""
     data, index = records, b""
     for partition, run in runs.items():
-        index += struct.pack("4I", partition, len(data), 1, size % 2**32)
+        index += struct.pack("4I", partition, len(data) - len(records), 1, size % 2**32)
         data += run
     body = data + (index if len(runs) > 1 else b"")
     header = struct.pack(
-        "Q6I7Q", number, 0, flags, min(runs), max(runs), len(runs), metadata_size,
-        len(records), len(data), len(annex), messages * len(runs), size * len(runs), 0, 0,
+        "Q8I7Q", number, 0, 0, flags, min(runs), max(runs), len(runs), metadata_size, 0,
+        len(records), len(data), len(external), messages * len(runs), size * len(runs), 0, 0,
     )
-    return struct.pack("2H", len(body), len(annex)) + header + body + annex
+    return struct.pack("2H", len(body), len(external)) + header + body + external
 
 
 def wire() -> list[bytes]:
@@ -45,10 +45,10 @@ def wire() -> list[bytes]:
     external = struct.pack("2Q", 1 << 63 | 3 << 36 | 5, 0) + padded(b"key")
     shuffles = [
         chunk(0, {1: small}) + chunk(1, {1: small}, CHECKSUMMED),
-        chunk(0, {0: small, 2: small, 5: small}),
+        chunk(0, {5: struct.pack("Q2IQ2I", 0, 1, 0, 1, 5, len(small)) + small}, LOG),
         chunk(0, {1: struct.pack("2I", len(small), 8), 2: struct.pack("2I", 0, 8)}, SCATTERED,
               records=2 * small),
-        chunk(0, {3: external}, annex=b"value"),
+        chunk(0, {3: external}, external=b"value"),
         chunk(0, {4: b"key"}, FRAGMENT, metadata_size=3)
         + chunk(1, {4: b"value"}, FRAGMENT, messages=0, size=0),
         # The room for this message would wrap around.

@@ -145,7 +145,7 @@ static faro_status_t run_harmed(faro_context_t *ctx, harm_t harm, int sender, ui
 {
     workload_t workload = workload_small(1);
     workload.salt = round;
-    workload.messages = 40;
+    workload.messages = round / 3 % 2 == 0 ? 40 : 400; /* logs, and chunks of their own */
     test_note("in round %ju, with harm %d", (uintmax_t)round, harm);
     vandal_t vandal;
     faro_shuffler_t *shuffler = create_with(ctx, &workload, harm, &vandal);
@@ -202,8 +202,8 @@ static faro_status_t read_blindly(faro_shuffler_t *shuffler, size_t most_bytes)
 
 RANK_TEST_AS(without_checksums_a_damaged_length_is_never_believed, .engines = "self", .ranks = "2")
 {
-    /* Small messages, so that much of a chunk is lengths. */
-    workload_t workload = {.partitions = 2, .messages = 40, .max_metadata = 4, .max_payload = 8};
+    /* Small messages, so that much of a chunk is lengths, but too many for a log. */
+    workload_t workload = {.partitions = 2, .messages = 400, .max_metadata = 4, .max_payload = 8};
     int noticed = 0;
     for (; workload.salt < 300; workload.salt++) {
         vandal_t vandal;
@@ -211,7 +211,7 @@ RANK_TEST_AS(without_checksums_a_damaged_length_is_never_believed, .engines = "s
         ASSERT_OK(workload_insert(ctx, &workload, shuffler));
         faro_status_t status = workload_finish(shuffler);
         if (status == FARO_OK && faro_rank(ctx) == 1) {
-            status = read_blindly(shuffler, 4 * FARO_KIB);
+            status = read_blindly(shuffler, 16 * FARO_KIB);
         }
         ASSERT(status >= FARO_OK || status == FARO_ERR_CORRUPT);
         noticed += status == FARO_ERR_CORRUPT;

@@ -93,7 +93,7 @@ RANK_TEST_AS(inline_calls_and_functions_may_be_mixed_at_will, .ranks = "2 3")
 
 static void expect_small_messages_in_line(faro_context_t *ctx, uint32_t partitions)
 {
-    enum { MESSAGES = 20 };
+    enum { MESSAGES = 80 }; /* enough for a chunk of their own */
     faro_shuffler_t *shuffler = workload_create(ctx, &(workload_t){.partitions = partitions});
     faro_writer_t *writer;
     ASSERT_OK(faro_shuffler_thread_writer(shuffler, &writer));
@@ -161,29 +161,4 @@ RANK_TEST_AS(inline_calls_that_fail_leave_the_slot_and_the_message_alone, .ranks
     ck_assert_uint_eq(message.payload_size, 8);
     faro_reader_close(reader);
     ASSERT_OK(faro_shuffler_destroy(shuffler));
-}
-
-/* An object of a later library: its gate is closed, and the rest leads whoever reads it astray. */
-static void *foreign_object(size_t gate_size)
-{
-    enum { SIZE = 256 };
-    void *object = malloc(SIZE);
-    ASSERT(object != NULL);
-    return memset(memset(object, 1, SIZE), 0, gate_size);
-}
-
-SERIAL_TEST(a_gate_at_zero_leaves_the_call_to_the_library)
-{
-    faro_writer_t *writer = foreign_object(sizeof(uint32_t));
-    faro_reader_t *reader = foreign_object(sizeof(uint64_t));
-    faro_slot_t slot;
-    memset(&slot, 1, sizeof slot);
-    slot.internal[0] = NULL;
-
-    ASSERT(!faro_slot_try_open(writer, 0, 0, 8, &slot));
-    ASSERT(!faro_slot_try_open(NULL, 0, 0, 8, &slot));
-    ASSERT(!faro_slot_try_close(NULL, &slot));
-    ASSERT(!faro_reader_try_next(reader, &(faro_message_t){0}));
-    free(writer);
-    free(reader);
 }

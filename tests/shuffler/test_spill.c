@@ -55,6 +55,15 @@ static int the_spill_file(struct stat *info)
     return fd;
 }
 
+/* Space is given back by whoever turns the loop, which may be the progress thread. */
+static void await_no_spill_file(faro_context_t *ctx)
+{
+    while (find_spill_files(&(int){0}) > 0) {
+        faro_progress(ctx);
+        test_sleep_ms(1);
+    }
+}
+
 static void expect_empty_folder(void)
 {
     ASSERT_MSG(rmdir(test_directory()) == 0, "%s: %s", test_directory(), strerror(errno));
@@ -74,11 +83,11 @@ static void inspect_spill_file(faro_context_t *ctx, void *arg)
     ASSERT(fcntl(fd, F_GETFD) & FD_CLOEXEC);
 
     ASSERT_OK(workload_verify(ctx, &forty_mib, shuffler));
-    ck_assert_int_eq(find_spill_files(&(int){0}), 0);
+    await_no_spill_file(ctx);
     ASSERT_OK(faro_shuffler_destroy(shuffler));
 
     ASSERT_OK(faro_shuffler_destroy(workload_shuffled(ctx, &forty_mib)));
-    ck_assert_int_eq(find_spill_files(&(int){0}), 0);
+    await_no_spill_file(ctx);
 }
 
 SERIAL_TEST(a_spill_file_is_private_nameless_and_gone_once_read_or_destroyed)
@@ -102,11 +111,12 @@ static void read_most(faro_context_t *ctx, void *arg)
         faro_message_t message;
         ASSERT_OK(faro_reader_next(reader, &message));
     }
-    struct stat after;
-    the_spill_file(&after);
-    ck_assert_int_le(after.st_blocks * 512, before.st_size / 2);
+    for (struct stat after = before; after.st_blocks * 512 > before.st_size / 2; test_sleep_ms(1)) {
+        faro_progress(ctx);
+        the_spill_file(&after);
+    }
     faro_reader_close(reader);
-    ck_assert_int_eq(find_spill_files(&(int){0}), 0);
+    await_no_spill_file(ctx);
 }
 
 SERIAL_TEST(reading_frees_spill_space_as_it_goes)
@@ -162,6 +172,7 @@ static void damage_spill_file(faro_context_t *ctx, void *arg)
         ASSERT_FAILS(FARO_ERR_CORRUPT, workload_verify(ctx, &workload, shuffler), "spill file",
                      test_directory());
         ASSERT_OK(faro_shuffler_destroy(shuffler));
+        await_no_spill_file(ctx);
     }
 }
 

@@ -184,7 +184,8 @@ RANK_TEST_WITH(traffic_adds_up_when_it_spills_and_travels_in_fragments, COUNTED,
     faro_statistics_free(statistics);
 }
 
-RANK_TEST_WITH(spilled_and_read_back_bytes_are_the_messages_with_their_size_words, COUNTED)
+RANK_TEST_WITH(spilled_and_read_back_bytes_are_the_messages_with_their_size_words_and_index,
+               COUNTED)
 {
     const workload_t workload = {.partitions = (uint32_t)faro_size(ctx),
                                  .messages = 2000,
@@ -196,7 +197,9 @@ RANK_TEST_WITH(spilled_and_read_back_bytes_are_the_messages_with_their_size_word
     faro_statistics_t *before = of_shuffler(shuffler);
     const uint64_t bytes =
         traffic(before, FARO_RECEIVED, FARO_ALL, FARO_ALL).messages * (8 + 16 + 200);
-    ck_assert_uint_eq(counter(before, FARO_COUNTER_SPILLED_BYTES), bytes);
+    const uint64_t spilled = counter(before, FARO_COUNTER_SPILLED_BYTES);
+    ck_assert_uint_gt(spilled, bytes);
+    ck_assert_uint_lt(spilled, bytes + bytes / 100);
     ck_assert_uint_eq(counter(before, FARO_COUNTER_READ_BACK_BYTES), 0);
     ck_assert_uint_gt(timing(before, FARO_TIMER_SPILL).count, 0);
 
@@ -208,7 +211,7 @@ RANK_TEST_WITH(spilled_and_read_back_bytes_are_the_messages_with_their_size_word
     ASSERT_OK(workload_read(ctx, &workload, partition, reader));
     faro_reader_close(reader);
     faro_statistics_t *after = of_context(ctx);
-    ck_assert_uint_eq(counter(after, FARO_COUNTER_READ_BACK_BYTES), bytes);
+    ck_assert_uint_eq(counter(after, FARO_COUNTER_READ_BACK_BYTES), spilled);
     ck_assert_uint_gt(timing(after, FARO_TIMER_READ_BACK).count, 0);
     faro_statistics_free(before);
     faro_statistics_free(after);

@@ -10,6 +10,16 @@
 static faro_loop_t *loop;
 static faro_buffer_manager_t *manager;
 
+static faro_buffer_t *taken[8];
+static size_t num_taken;
+
+static void release_taken(void)
+{
+    while (num_taken > 0) {
+        faro_buffer_release(taken[--num_taken]);
+    }
+}
+
 #define MEMORY_TEST(sentence)                                                                      \
     static void sentence##_body(void);                                                             \
     SERIAL_TEST(sentence)                                                                          \
@@ -17,7 +27,8 @@ static faro_buffer_manager_t *manager;
         ASSERT_OK(faro_loop_create(&loop));                                                        \
         ASSERT_OK(faro_memory_create(loop, LIMIT, 0, &manager));                                   \
         sentence##_body();                                                                         \
-        faro_memory_destroy(manager);                                                              \
+        release_taken();                                                                           \
+        faro_memory_close(manager, NULL, NULL);                                                    \
         faro_loop_destroy(loop);                                                                   \
     }                                                                                              \
     static void sentence##_body(void)
@@ -32,11 +43,14 @@ static faro_status_t reserve(size_t size)
     return faro_memory_reserve(manager, FARO_MEMORY_HOST, size);
 }
 
-/* The buffer stays until the manager goes. */
+/* The buffer stays until the test ends. */
 static faro_status_t take(size_t size, faro_need_t need)
 {
-    faro_buffer_t *buffer;
-    return faro_memory_allocate(manager, FARO_MEMORY_HOST, size, need, &buffer);
+    ASSERT(num_taken < FARO_ARRAY_SIZE(taken));
+    const faro_status_t status =
+        faro_memory_allocate(manager, FARO_MEMORY_HOST, size, need, &taken[num_taken]);
+    num_taken += status == FARO_OK;
+    return status;
 }
 
 MEMORY_TEST(a_buffer_counts_for_at_most_an_eighth_more_than_its_size)
