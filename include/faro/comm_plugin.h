@@ -203,7 +203,7 @@ FARO_API faro_status_t faro_comm_land(faro_comm_base_t *base, int source, const 
                                       faro_comm_op_t **op);
 
 /* The registration of the memory that a packet's data leaves from or lands in, or NULL if it has
- * none. `op` is from `send` or faro_comm_land. Since 1.1. */
+ * none, or if components are stacked. `op` is from `send` or faro_comm_land. Since 1.1. */
 FARO_API void *faro_comm_op_registration(const faro_comm_op_t *op);
 
 /* Ends an operation. Describe a failure first, with faro_fail; its peer then counts as lost. */

@@ -98,12 +98,16 @@ bool faro_comm_must_adopt(const faro_plugin_t *plugin)
     return services->adopt_kind != NULL && !services->adopt_optional;
 }
 
+static bool is_in_front(const faro_comm_ops_t *ops)
+{
+    return ops->adopts != NULL && strcmp(ops->adopts, FARO_ADOPT_AS_NEXT) == 0;
+}
+
 static bool is_eligible(const faro_plugin_t *plugin)
 {
-    const char *adopts = ((const faro_comm_ops_t *)faro_plugin_ops(plugin))->adopts;
-    return !faro_comm_must_adopt(plugin) ||
-           (adopts != NULL && (strcmp(adopts, services_of(plugin)->adopt_kind) == 0 ||
-                               strcmp(adopts, FARO_ADOPT_AS_NEXT) == 0));
+    const faro_comm_ops_t *ops = faro_plugin_ops(plugin);
+    return !faro_comm_must_adopt(plugin) || is_in_front(ops) ||
+           (ops->adopts != NULL && strcmp(ops->adopts, services_of(plugin)->adopt_kind) == 0);
 }
 
 /* The best component, or the best behind `front`. */
@@ -200,6 +204,7 @@ faro_status_t faro_comm_select(faro_mca_t *mca, faro_comm_base_t *base, faro_com
     }
     /* Another rank may be past its own init, so a failure here must not fall to the next. */
     base->ops = completed_ops(plugin);
+    base->is_stacked = is_in_front(&base->ops);
     faro_plugin_begin_call();
     status = faro_plugin_end_call(base->ops.init(plugin, base, info, &base->module));
     if (status == FARO_OK && (status = check_info(plugin, info)) != FARO_OK) {

@@ -145,7 +145,8 @@ struct faro_comm_base {
     int *order;
     size_t eager_size; /* which fits one packet */
     faro_comm_phase_t phase;
-    bool orderly; /* finalize has succeeded */
+    bool is_stacked; /* the component stands in front of another */
+    bool orderly;    /* finalize has succeeded */
 
     faro_comm_turn_t turn;
     faro_comm_counts_t counts;

@@ -5,6 +5,8 @@
  */
 #include "module.h"
 
+#include <faro/text.h>
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -136,6 +138,49 @@ static faro_status_t let_senders_copy(const faro_ucx_t *ucx, const settings_t *s
     return status == FARO_OK ? set_option(settings, "RNDV_SCHEME", "put_zcopy") : status;
 }
 
+/* A list cannot both name and exclude, so the aliases that cover cma give way to one that does not.
+ */
+static void print_without_single_copy(const char *list, FILE *stream)
+{
+    const char *separator = "";
+    for (const char *at = list; *at != '\0'; at += strspn(at, ",")) {
+        const faro_text_t name = {at, strcspn(at, ",")};
+        at += name.size;
+        if (faro_text_equal(name, faro_text_of("sm")) ||
+            faro_text_equal(name, faro_text_of("shm"))) {
+            (void)fprintf(stream, "%smm", separator);
+        } else if (!faro_text_equal(name, faro_text_of("cma")) &&
+                   !faro_text_equal(name, faro_text_of("\\cma"))) {
+            (void)fprintf(stream, "%s%.*s", separator, FARO_TEXT_ARGS(name));
+        } else {
+            continue;
+        }
+        separator = ",";
+    }
+}
+
+static faro_status_t exclude_single_copy(const settings_t *settings)
+{
+    char *list = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&list, &size);
+    if (stream == NULL) {
+        return faro_fail_errno(errno, "cannot write UCX's configuration");
+    }
+    if (settings->transports[0] == '^') {
+        (void)fprintf(stream, "%s,cma", settings->transports);
+    } else if (faro_ucx_list_has(settings->transports, "all")) {
+        (void)fputs("^cma", stream);
+    } else {
+        print_without_single_copy(settings->transports, stream);
+    }
+    const faro_status_t status = fclose(stream) == 0 && list != NULL
+                                     ? set_option(settings, "TLS", size > 0 ? list : "self")
+                                     : faro_fail_no_memory("UCX's configuration");
+    free(list);
+    return status;
+}
+
 static faro_status_t configure_single_copy(const faro_ucx_t *ucx, const settings_t *settings)
 {
     if (!allows(settings, NAMES("sm", "shm", "cma"))) {
@@ -150,20 +195,7 @@ static faro_status_t configure_single_copy(const faro_ucx_t *ucx, const settings
         return let_senders_copy(ucx, settings, found);
     }
     faro_plugin_log(ucx->plugin, FARO_LOG_STEP, "no single copy between ranks: %s", reason);
-    if (strcmp(settings->transports, "all") == 0) {
-        return set_option(settings, "TLS", "^cma");
-    }
-    if (settings->transports[0] != '^') {
-        /* A list cannot both name and exclude. */
-        return set_option(settings, "RNDV_SCHEME", "am");
-    }
-    char *excluded;
-    if (asprintf(&excluded, "%s,cma", settings->transports) < 0) {
-        return faro_fail_no_memory("UCX's configuration");
-    }
-    const faro_status_t status = set_option(settings, "TLS", excluded);
-    free(excluded);
-    return status;
+    return exclude_single_copy(settings);
 }
 
 static faro_status_t configure_survival(const settings_t *settings)

@@ -3,6 +3,8 @@
  *
  * UCX's TCP transport otherwise writes straight from ours. If the peer dies while such a write is
  * half done, UCX completes it twice, and aborts if it was built with assertions.
+ *
+ * For an adapter UCX otherwise registers ours, for writing, which fails on read-only pages.
  */
 #include "module.h"
 

@@ -1,65 +1,46 @@
 /*
  * Making and closing the endpoints.
  *
- *     put my card -> fence -> get each peer's card and connect, in this rank's own order
- *     fence -> close the endpoints -> fence, with UCX progressing all the while
+ *     publish my address -> fence -> keep each peer's -> connect the neighbours, in this rank's
+ * order connect any other peer on its first use fence -> close the endpoints -> fence, with UCX
+ * progressing all the while
  *
  * Closing needs the peer's worker, so the last fence keeps each worker alive for the others.
  */
 #include "module.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-static const char card_key[] = "ucx.card";
+static const char address_key[] = "ucx.address";
 
-/* The worker's address follows or, if `status` is a failure, its message. */
-typedef struct card {
-    int32_t status;
+/* The worker's address follows. */
+typedef struct rank_info {
     uint16_t am_id;
     uint16_t survives;
-} card_t;
+} rank_info_t;
 
 /* A close needs a round trip with a peer that is known to be progressing. */
 enum { NAP_NS = 50 * 1000, MAX_CLOSE_NAPS = 200 * 1000 };
 
-static faro_status_t put_card(faro_ucx_t *ucx, faro_status_t status, const void *tail, size_t size)
-{
-    card_t *card = malloc(sizeof *card + size);
-    if (card == NULL) {
-        return faro_fail_no_memory("the worker's address");
-    }
-    *card = (card_t){
-        .status = status, .am_id = (uint16_t)ucx->config.am_id, .survives = ucx->config.survive};
-    memcpy(card + 1, tail, size);
-    status = faro_bootstrap_put(ucx->bootstrap, card_key, card, sizeof *card + size);
-    free(card);
-    return status;
-}
-
-static faro_status_t publish_address(faro_ucx_t *ucx)
+/* The caller frees `*info`. */
+static faro_status_t describe_rank(const faro_ucx_t *ucx, rank_info_t **info, size_t *size)
 {
     ucp_address_t *address;
-    size_t size;
-    const ucs_status_t code = ucp_worker_get_address(ucx->worker, &address, &size);
+    size_t address_size;
+    const ucs_status_t code = ucp_worker_get_address(ucx->worker, &address, &address_size);
     if (code != UCS_OK) {
         return faro_ucx_fail(code, "ucp_worker_get_address");
     }
-    const faro_status_t status = put_card(ucx, FARO_OK, address, size);
-    ucp_worker_release_address(ucx->worker, address);
-    return status;
-}
-
-static faro_status_t publish_failure(faro_ucx_t *ucx, faro_status_t status)
-{
-    char message[512];
-    (void)snprintf(message, sizeof message, "%s", faro_error_message());
-    if (put_card(ucx, status, message, strlen(message)) == FARO_OK) {
-        (void)faro_bootstrap_fence(ucx->bootstrap); /* our own failure is the one to report */
+    *size = sizeof **info + address_size;
+    *info = malloc(*size);
+    if (*info != NULL) {
+        **info = (rank_info_t){(uint16_t)ucx->config.am_id, ucx->config.survive};
+        memcpy(*info + 1, address, address_size);
     }
-    return faro_fail(status, "%s", message);
+    ucp_worker_release_address(ucx->worker, address);
+    return *info != NULL ? FARO_OK : faro_fail_no_memory("the worker's address");
 }
 
 static void on_endpoint_error(void *peer, ucp_ep_h ep, ucs_status_t code)
@@ -68,52 +49,86 @@ static void on_endpoint_error(void *peer, ucp_ep_h ep, ucs_status_t code)
     faro_ucx_peer_failed(peer, code);
 }
 
-static faro_status_t make_endpoint(faro_ucx_t *ucx, faro_ucx_peer_t *peer, const void *address)
+static faro_status_t make_endpoint(faro_ucx_t *ucx, faro_ucx_peer_t *peer)
 {
     const ucp_ep_params_t params = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                       UCP_EP_PARAM_FIELD_ERR_HANDLER,
-        .address = address,
+        .address = peer->address,
         .err_mode = ucx->config.survive ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE,
         .err_handler = {.cb = on_endpoint_error, .arg = peer}};
     const ucs_status_t code = ucp_ep_create(ucx->worker, &params, &peer->ep);
+    free(peer->address);
+    peer->address = NULL;
     if (code != UCS_OK) {
         peer->ep = NULL;
-        return faro_fail(FARO_ERR_TRANSPORT,
-                         "ucp_ep_create failed: %s; UCX_TLS and UCX_NET_DEVICES must leave the two "
-                         "ranks a transport in common",
-                         ucs_status_string(code));
+        return faro_ucx_fail_to_open(code, "ucp_ep_create",
+                                     "; either the peer has gone, or UCX_TLS and UCX_NET_DEVICES "
+                                     "leave the two ranks no transport in common");
     }
-    return faro_ucx_note_transports(ucx, peer);
+    const faro_status_t status = faro_ucx_survey_endpoint(ucx, peer);
+    peer->is_open = status == FARO_OK;
+    return status;
 }
 
-static faro_status_t connect_to(faro_ucx_t *ucx, int rank)
+faro_status_t faro_ucx_open(faro_ucx_peer_t *peer)
+{
+    faro_ucx_t *ucx = peer->ucx;
+    const int rank = (int)(peer - ucx->peers);
+    if (peer->is_lost || peer->address == NULL) {
+        return faro_fail(FARO_ERR_PEER_LOST, "rank %d was lost", rank);
+    }
+    faro_plugin_log(ucx->plugin, FARO_LOG_DETAIL, "connecting to rank %d on first use", rank);
+    const faro_status_t status = make_endpoint(ucx, peer);
+    if (status != FARO_OK) {
+        faro_ucx_peer_failed(peer, UCS_ERR_UNREACHABLE);
+    }
+    faro_ucx_rouse(ucx);
+    return status;
+}
+
+static faro_status_t keep_address(faro_ucx_t *ucx, int rank)
 {
     const void *value;
     size_t size;
-    const faro_status_t status = faro_bootstrap_get(ucx->bootstrap, rank, card_key, &value, &size);
+    const faro_status_t status =
+        faro_comm_find_address(ucx->bootstrap, rank, address_key, &value, &size);
     if (status != FARO_OK) {
         return status;
     }
-    card_t card;
-    if (size <= sizeof card) {
+    rank_info_t info;
+    if (size <= sizeof info) {
         return faro_fail(FARO_ERR_CORRUPT, "its address has only %zu bytes", size);
     }
-    memcpy(&card, value, sizeof card);
-    const char *tail = (const char *)value + sizeof card;
-    if (card.status != FARO_OK) {
-        return faro_fail(FARO_ERR_TRANSPORT, "it could not start: %.*s", (int)(size - sizeof card),
-                         tail);
-    }
-    if ((card.survives != 0) != ucx->config.survive) {
+    memcpy(&info, value, sizeof info);
+    if ((info.survives != 0) != ucx->config.survive) {
         return faro_fail(FARO_ERR_MISMATCH, "comm_ucx_survive is %d there and %d here",
-                         card.survives, ucx->config.survive);
+                         info.survives, ucx->config.survive);
     }
-    ucx->peers[rank].am_id = card.am_id;
-    return make_endpoint(ucx, &ucx->peers[rank], tail);
+    faro_ucx_peer_t *peer = &ucx->peers[rank];
+    peer->am_id = info.am_id;
+    peer->address = malloc(size - sizeof info);
+    if (peer->address == NULL) {
+        return faro_fail_no_memory("a peer's address");
+    }
+    memcpy(peer->address, (const char *)value + sizeof info, size - sizeof info);
+    return FARO_OK;
 }
 
-static faro_status_t connect_all(faro_ucx_t *ucx)
+/* UCX pairs the endpoints of two workers in the order of their making. On the program's worker, one
+ * that only the peer had made would be paired with a later one of the program's. */
+static faro_status_t add_peer(faro_ucx_t *ucx, int rank)
+{
+    const faro_status_t status = keep_address(ucx, rank);
+    if (status != FARO_OK ||
+        (!ucx->is_adopted && !faro_comm_is_neighbour(ucx->rank, ucx->size, rank))) {
+        return status;
+    }
+    faro_plugin_log(ucx->plugin, FARO_LOG_DETAIL, "connecting to rank %d at start-up", rank);
+    return make_endpoint(ucx, &ucx->peers[rank]);
+}
+
+static faro_status_t add_peers(faro_ucx_t *ucx)
 {
     int *order = malloc((size_t)ucx->size * sizeof *order);
     if (order == NULL) {
@@ -122,7 +137,7 @@ static faro_status_t connect_all(faro_ucx_t *ucx)
     faro_comm_peer_order(ucx->rank, ucx->size, order);
     faro_status_t status = FARO_OK;
     for (int i = 0; i < ucx->size - 1 && status == FARO_OK; i++) {
-        status = connect_to(ucx, order[i]);
+        status = add_peer(ucx, order[i]);
         if (status != FARO_OK) {
             faro_error_prefix("cannot connect to rank %d (peer %d of %d in this rank's order)",
                               order[i], i + 1, ucx->size - 1);
@@ -134,14 +149,14 @@ static faro_status_t connect_all(faro_ucx_t *ucx)
 
 faro_status_t faro_ucx_connect(faro_ucx_t *ucx, faro_status_t status)
 {
+    rank_info_t *info = NULL;
+    size_t size = 0;
     if (status == FARO_OK) {
-        status = publish_address(ucx);
+        status = describe_rank(ucx, &info, &size);
     }
-    if (status != FARO_OK) {
-        return publish_failure(ucx, status);
-    }
-    status = faro_bootstrap_fence(ucx->bootstrap);
-    return status == FARO_OK ? connect_all(ucx) : status;
+    status = faro_comm_publish_address(ucx->bootstrap, address_key, status, info, size);
+    free(info);
+    return status == FARO_OK ? add_peers(ucx) : status;
 }
 
 /* Returns UCX's request, or NULL if the endpoint is gone already. An error only says that the
@@ -155,6 +170,7 @@ static void *start_close(faro_ucx_peer_t *peer, bool force)
                                        .flags = force ? UCP_EP_CLOSE_FLAG_FORCE : 0};
     ucs_status_ptr_t result = ucp_ep_close_nbx(peer->ep, &param);
     peer->ep = NULL;
+    peer->is_open = false;
     return UCS_PTR_IS_PTR(result) ? result : NULL;
 }
 

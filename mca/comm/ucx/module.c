@@ -6,7 +6,7 @@
 /* Below what any transport, or one system call, can move at once. */
 #define MAX_TRANSFER ((size_t)1 << 30)
 
-enum { MAX_FAREWELL_ROUNDS = 4096 };
+enum { MAX_DISCONNECT_ROUNDS = 4096 };
 
 static faro_status_t make_peers(faro_ucx_t *ucx)
 {
@@ -62,7 +62,7 @@ faro_status_t faro_ucx_init(faro_plugin_t *plugin, faro_comm_base_t *base, faro_
     if (status == FARO_OK) {
         status = faro_ucx_worker_open(ucx, info);
     }
-    if (status == FARO_OK && ucx->config.survive) {
+    if (status == FARO_OK) {
         status = faro_ucx_copier_create(&ucx->copier);
     }
     status = faro_ucx_connect(ucx, status);
@@ -84,13 +84,13 @@ static void stop_endpoints(faro_ucx_t *ucx)
                            !faro_ucx_requests_borrow(ucx, FARO_UCX_ANY_PEER);
     for (int rank = 0; rank < ucx->size; rank++) {
         if (stops_all) {
-            faro_ucx_say_farewell(ucx, &ucx->peers[rank]);
+            faro_ucx_send_disconnect(ucx, &ucx->peers[rank]);
         }
         faro_ucx_hang_up(ucx, &ucx->peers[rank]);
     }
     /* A forced close is local, but UCX finishes it in its progress. */
-    for (int round = 0;
-         ucx->config.survive && round < MAX_FAREWELL_ROUNDS && ucp_worker_progress(ucx->worker) > 0;
+    for (int round = 0; ucx->config.survive && round < MAX_DISCONNECT_ROUNDS &&
+                        ucp_worker_progress(ucx->worker) > 0;
          round++) {
     }
 }
@@ -106,8 +106,9 @@ bool faro_ucx_halt(void *module)
         stop_endpoints(ucx);
     }
     faro_ucx_requests_detach(ucx);
-    /* A worker of our own is not driven again. */
-    return !is_exposed && (!ucx->is_adopted || !faro_ucx_requests_borrow(ucx, FARO_UCX_ANY_PEER));
+    /* A worker of our own is not driven again, but an adapter needs no driving. */
+    return !is_exposed && !faro_ucx_requests_borrow(ucx, ucx->is_adopted ? FARO_UCX_ANY_PEER
+                                                                         : FARO_UCX_PEER_ON_RDMA);
 }
 
 faro_status_t faro_ucx_finalize(void *module, bool orderly)
@@ -116,6 +117,10 @@ faro_status_t faro_ucx_finalize(void *module, bool orderly)
     faro_ucx_drop_idle_keys(ucx);
     const faro_status_t status = orderly ? faro_ucx_disconnect(ucx) : FARO_OK;
     (void)faro_ucx_halt(ucx); /* twice does no harm */
+    if (!ucx->is_adopted) {
+        faro_ucx_requests_drop_keys(ucx);
+    }
+    faro_ucx_drop_idle_keys(ucx);
     faro_ucx_worker_close(ucx);
     faro_ucx_requests_free(ucx);
     /* Sends that are left on the program's worker still need their datatype. */
@@ -123,8 +128,14 @@ faro_status_t faro_ucx_finalize(void *module, bool orderly)
         ucp_dt_destroy(ucx->copier);
     }
     faro_bootstrap_close(ucx->bootstrap);
+    for (int rank = 0; ucx->peers != NULL && rank < ucx->size; rank++) {
+        free(ucx->peers[rank].address);
+    }
     free(ucx->peers);
-    free(ucx);
+    /* Otherwise the base, which is then kept too, leads a leak checker to UCX's context. */
+    if (ucx->num_registrations == 0) {
+        free(ucx);
+    }
     return status;
 }
 

@@ -34,16 +34,31 @@ typedef struct faro_ucx_config {
     faro_device_memory_t device_memory;
 } faro_ucx_config_t;
 
+/* What a transport is like. */
+typedef enum faro_ucx_trait {
+    FARO_UCX_SOCKETS = 1 << 0,
+    FARO_UCX_RDMA = 1 << 1, /* its adapter moves data with no call from either side */
+    FARO_UCX_PINS = 1 << 2, /* UCX registers the memory that it sends from, for writing */
+    FARO_UCX_NO_EVENTS = 1 << 3,
+    FARO_UCX_MAYBE_NO_EVENTS = 1 << 4
+} faro_ucx_trait_t;
+
 typedef struct faro_ucx_peer {
     faro_ucx_t *ucx;
-    ucp_ep_h ep; /* NULL for this rank, and for a peer that is lost */
+    void *address; /* its worker's, until it is connected */
+    ucp_ep_h ep;   /* or NULL */
     uint16_t am_id;
-    bool has_rdma;
-    bool has_tcp;
+    bool is_open; /* connected, and not lost */
     bool is_lost;
+    unsigned traits; /* faro_ucx_trait_t bits of the endpoint's transports */
     int64_t in_flight;
     atomic_int failure; /* any thread: a ucs_status_t */
 } faro_ucx_peer_t;
+
+static inline bool faro_ucx_has(const faro_ucx_peer_t *peer, faro_ucx_trait_t trait)
+{
+    return (peer->traits & trait) != 0;
+}
 
 enum { FARO_UCX_TRANSPORTS_SIZE = 128 };
 
@@ -60,7 +75,7 @@ struct faro_ucx {
 
     ucp_context_h context;
     ucp_worker_h worker;
-    ucp_datatype_t copier; /* 0 unless this rank is to survive others */
+    ucp_datatype_t copier;
     uint64_t features;
     bool is_adopted;
     bool has_handler;
@@ -78,7 +93,8 @@ struct faro_ucx {
     size_t num_copied_sends;
 
     faro_ucx_key_t *idle_keys;
-    uint64_t num_registrations;
+    uint64_t next_serial;
+    size_t num_registrations; /* the base never ends one that an adapter may still use */
 
     /* Any thread. */
     faro_ucx_mailbox_t ended_requests;
@@ -111,11 +127,20 @@ faro_status_t faro_ucx_configure(const faro_ucx_t *ucx, ucp_config_t *config);
  * and then returned, reaches the others too. */
 faro_status_t faro_ucx_connect(faro_ucx_t *ucx, faro_status_t status);
 faro_status_t faro_ucx_disconnect(faro_ucx_t *ucx);
+/* Connects to a peer on its first use. Fails as the slot `send` does. */
+faro_status_t faro_ucx_open(faro_ucx_peer_t *peer);
 /* Closes one endpoint without waiting for its peer. */
 void faro_ucx_hang_up(faro_ucx_t *ucx, faro_ucx_peer_t *peer);
 
-/* transports.c: notes which transports UCX chose for a new endpoint. */
-faro_status_t faro_ucx_note_transports(faro_ucx_t *ucx, faro_ucx_peer_t *peer);
+/* probe.c */
+bool faro_ucx_is_writable(const void *bytes, size_t size);
+/* Describes the failure of something that opens descriptors. `advice` ends the message, unless they
+ * have run out. */
+faro_status_t faro_ucx_fail_to_open(ucs_status_t code, const char *what, const char *advice);
+
+/* transports.c: these record which transports a new context has, and which a new endpoint uses. */
+faro_status_t faro_ucx_survey_context(faro_ucx_t *ucx);
+faro_status_t faro_ucx_survey_endpoint(faro_ucx_t *ucx, faro_ucx_peer_t *peer);
 /* `list` is names with commas between them. */
 bool faro_ucx_list_has(const char *list, const char *name);
 
@@ -130,7 +155,7 @@ faro_status_t faro_ucx_copier_create(ucp_datatype_t *copier);
 faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op);
 /* Tells a peer that this rank touches nothing more of what is under way between them. UCX would not
  * tell it, over shared memory, while this process lives. */
-void faro_ucx_say_farewell(const faro_ucx_t *ucx, const faro_ucx_peer_t *peer);
+void faro_ucx_send_disconnect(const faro_ucx_t *ucx, const faro_ucx_peer_t *peer);
 bool faro_ucx_is_busy(void *module);
 ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header_size, void *data,
                                  size_t data_size, const ucp_am_recv_param_t *param);
@@ -167,6 +192,10 @@ void faro_ucx_mem_unregister(void *module, void *handle);
 faro_status_t faro_ucx_mem_pack(void *module, void *handle, void *key, size_t *key_size);
 faro_status_t faro_ucx_mem_unpack(void *module, int peer, const void *key, size_t key_size,
                                   void **remote_key);
+/* Adds to `param` the registration of an operation's local memory, which may be NULL. */
+void faro_ucx_use_registration(const faro_ucx_peer_t *peer, const void *registration,
+                               ucp_request_param_t *param);
+/* Drops one user of a key: the base, or a request. */
 void faro_ucx_remote_release(void *module, void *remote_key);
 faro_status_t faro_ucx_get(void *module, const faro_rma_t *rma, faro_comm_op_t *op);
 faro_status_t faro_ucx_put(void *module, const faro_rma_t *rma, faro_comm_op_t *op);

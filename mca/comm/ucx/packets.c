@@ -19,7 +19,7 @@ enum { PREFIX_SIZE = offsetof(faro_ucx_header_t, packet) };
  *     | the source, above the header's length in words | the packet's header | its data |
  *
  * and fits one element of a shared-memory queue, where four bytes in front also align the rest.
- * The prefix alone is a farewell.
+ * The prefix alone says that its sender disconnects.
  */
 typedef uint32_t short_prefix_t;
 
@@ -53,6 +53,20 @@ static const void *copy_data(faro_ucx_request_t *request, const faro_packet_t *p
     return copy != NULL ? memcpy(copy, packet->data, packet->data_size) : NULL;
 }
 
+/* Whether UCX must copy the data of a send from host memory. See copier.c. */
+static bool needs_copier(const faro_ucx_peer_t *peer, const faro_packet_t *packet,
+                         const faro_comm_op_t *op)
+{
+    const faro_ucx_config_t *config = &peer->ucx->config;
+    if (!faro_ucx_has(peer, FARO_UCX_PINS)) {
+        return config->survive && faro_ucx_has(peer, FARO_UCX_SOCKETS);
+    }
+    /* With no `op` the data is our own copy. A little is not worth the system calls of asking. */
+    return op != NULL && faro_comm_op_registration(op) == NULL &&
+           (packet->data_size <= config->eager_size ||
+            !faro_ucx_is_writable(packet->data, packet->data_size));
+}
+
 __attribute__((noinline)) static faro_status_t
 send_by_request(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op)
 {
@@ -80,13 +94,14 @@ send_by_request(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op
                       ? UCP_AM_SEND_FLAG_RNDV
                       : UCP_AM_SEND_FLAG_EAGER;
     size_t count = packet->data_size;
-    /* The copier cannot read a device, and would keep the data off an RDMA lane's zero copy. */
-    if (ucx->config.survive && peer->has_tcp && !peer->has_rdma && !is_device && count > 0) {
+    if (!is_device && count > 0 && needs_copier(peer, packet, op)) {
         request->data = (faro_ucx_bytes_t){data, count};
         data = &request->data;
         count = 1;
         param.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
         param.datatype = ucx->copier;
+    } else if (op != NULL) {
+        faro_ucx_use_registration(peer, faro_comm_op_registration(op), &param);
     }
     return faro_ucx_request_track(request, ucp_am_send_nbx(peer->ep, peer->am_id, &request->header,
                                                            PREFIX_SIZE + packet->header_size, data,
@@ -96,7 +111,7 @@ send_by_request(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op
 static inline bool is_short(const faro_ucx_t *ucx, const faro_packet_t *packet)
 {
     return packet->header_size + packet->data_size <= SHORT_SIZE && packet->flags == 0 &&
-           !ucx->peers[packet->peer].is_lost && (uint32_t)ucx->rank <= UINT32_MAX >> LENGTH_BITS;
+           ucx->peers[packet->peer].is_open && (uint32_t)ucx->rank <= UINT32_MAX >> LENGTH_BITS;
 }
 
 /* These two are cheaper than a call, for so little. This one takes a word or more, and two
@@ -118,7 +133,7 @@ static inline void copy_short(unsigned char *target, const unsigned char *source
     }
 }
 
-/* If it has not left, for any reason, the long way queues it or describes the failure. */
+/* If it has not left, for any reason, send_by_request queues it or describes the failure. */
 __attribute__((always_inline)) static inline bool send_short(const faro_ucx_t *ucx,
                                                              const faro_packet_t *packet)
 {
@@ -136,7 +151,7 @@ __attribute__((always_inline)) static inline bool send_short(const faro_ucx_t *u
 }
 
 __attribute__((always_inline)) static inline faro_status_t
-send_either_way(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op)
+send_short_or_long(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op)
 {
     if (FARO_UCX_RARELY(!is_short(ucx, packet) || !send_short(ucx, packet))) {
         return send_by_request(ucx, packet, op);
@@ -150,7 +165,7 @@ send_either_way(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op
 __attribute__((noinline)) static faro_status_t
 send_any_shape(faro_ucx_t *ucx, const faro_packet_t *packet, faro_comm_op_t *op)
 {
-    return send_either_way(ucx, packet, op);
+    return send_short_or_long(ucx, packet, op);
 }
 
 /* The usual packet has code of its own, in which the compiler knows the sizes: a header of one
@@ -161,13 +176,13 @@ faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm
         FARO_UCX_RARELY(packet->data_size < WORD || packet->data_size > 2 * (size_t)WORD)) {
         return send_any_shape(module, packet, op);
     }
-    return send_either_way(module, packet, NULL);
+    return send_short_or_long(module, packet, NULL);
 }
 
-void faro_ucx_say_farewell(const faro_ucx_t *ucx, const faro_ucx_peer_t *peer)
+void faro_ucx_send_disconnect(const faro_ucx_t *ucx, const faro_ucx_peer_t *peer)
 {
     const short_prefix_t prefix = (short_prefix_t)ucx->rank << LENGTH_BITS;
-    if (peer->ep != NULL && !peer->is_lost && prefix >> LENGTH_BITS == (uint32_t)ucx->rank) {
+    if (peer->is_open && prefix >> LENGTH_BITS == (uint32_t)ucx->rank) {
         /* What cannot leave now never will: the worker is not driven again. */
         (void)ucp_am_send_nbx(peer->ep, peer->am_id, NULL, 0, &prefix, sizeof prefix, &at_once);
     }
@@ -193,7 +208,8 @@ static bool land(faro_ucx_t *ucx, const message_t *message)
         faro_ucx_request_get(&ucx->peers[message->source], FARO_UCX_RECEIVE, op, &request);
     const bool is_used = status == FARO_OK;
     if (is_used) {
-        const ucp_request_param_t param = faro_ucx_request_param(request);
+        ucp_request_param_t param = faro_ucx_request_param(request);
+        faro_ucx_use_registration(request->peer, faro_comm_op_registration(op), &param);
         status =
             faro_ucx_request_track(request, ucp_am_recv_data_nbx(ucx->worker, message->data, target,
                                                                  message->data_size, &param));

@@ -1,8 +1,6 @@
 /* The progress slot, sleeping on the worker's descriptor, and noticing that a peer is lost. */
 #include "request.h"
 
-#include <stdio.h>
-
 /* A rendezvous takes UCX several steps, and a shuffler makes one call for each block. The bound
  * keeps a flood from holding the caller. */
 enum { MAX_ROUNDS = 16, MAX_DRAIN_ROUNDS = 4096 };
@@ -39,6 +37,7 @@ static void lose_peer(faro_ucx_t *ucx, int rank, const char *reason)
         return;
     }
     peer->is_lost = true;
+    peer->is_open = false;
     faro_comm_peer_lost(ucx->base, rank, reason);
     faro_ucx_hang_up(ucx, peer);
 
@@ -56,11 +55,10 @@ static void lose_failed_peers(faro_ucx_t *ucx)
 {
     for (int rank = 0; rank < ucx->size; rank++) {
         const ucs_status_t code = (ucs_status_t)atomic_load(&ucx->peers[rank].failure);
-        if (code != UCS_OK) {
-            char reason[128];
-            (void)snprintf(reason, sizeof reason, "its UCX endpoint failed: %s",
-                           ucs_status_string(code));
-            lose_peer(ucx, rank, reason);
+        if (code != UCS_OK && !ucx->peers[rank].is_lost) {
+            faro_failure_t reason = {.status = FARO_OK};
+            faro_failure_keep_first(&reason, faro_ucx_fail_to_open(code, "its UCX endpoint", ""));
+            lose_peer(ucx, rank, reason.message);
         }
     }
 }

@@ -26,8 +26,9 @@ faro_status_t faro_ucx_request_get(faro_ucx_peer_t *peer, faro_ucx_request_kind_
                                    faro_comm_op_t *op, faro_ucx_request_t **result)
 {
     faro_ucx_t *ucx = peer->ucx;
-    if (peer->is_lost) {
-        return faro_fail(FARO_ERR_PEER_LOST, "rank %d was lost", (int)(peer - ucx->peers));
+    const faro_status_t status = FARO_UCX_RARELY(!peer->is_open) ? faro_ucx_open(peer) : FARO_OK;
+    if (status != FARO_OK) {
+        return status;
     }
     if (peer->in_flight >= ucx->config.max_in_flight && kind != FARO_UCX_RECEIVE) {
         return FARO_ERR_AGAIN;
@@ -41,14 +42,24 @@ faro_status_t faro_ucx_request_get(faro_ucx_peer_t *peer, faro_ucx_request_kind_
     request->kind = kind;
     request->peer = peer;
     request->op = op;
+    request->key = NULL;
     request->heap_data = NULL;
     *result = request;
     return FARO_OK;
 }
 
+static void drop_key(faro_ucx_request_t *request)
+{
+    if (request->key != NULL) {
+        faro_ucx_remote_release(request->peer->ucx, request->key);
+        request->key = NULL;
+    }
+}
+
 void faro_ucx_request_put(faro_ucx_request_t *request)
 {
     faro_ucx_t *ucx = request->peer->ucx;
+    drop_key(request);
     if (request->heap_data != NULL) {
         free(request->heap_data);
         request->heap_data = NULL;
@@ -164,12 +175,19 @@ unsigned faro_ucx_requests_reap(faro_ucx_t *ucx)
     return count;
 }
 
+/* Whether an adapter may be at the request's memory. A rendezvous receive is a read of its own. */
+static bool is_with_adapter(const faro_ucx_request_t *request)
+{
+    return faro_ucx_has(request->peer, FARO_UCX_PINS) && request->kind != FARO_UCX_SEND &&
+           request->kind != FARO_UCX_COPIED_SEND;
+}
+
 /* A completion may start requests, but those go to the front of the list. */
 void faro_ucx_requests_abandon(faro_ucx_t *ucx, const faro_ucx_peer_t *peer)
 {
     for (faro_ucx_request_t *request = ucx->active_requests; request != NULL;
          request = request->next) {
-        if (request->peer != peer) {
+        if (request->peer != peer || is_with_adapter(request)) {
             continue;
         }
         if (request->kind == FARO_UCX_COPIED_SEND) {
@@ -201,12 +219,22 @@ bool faro_ucx_requests_borrow(const faro_ucx_t *ucx, faro_ucx_peers_t peers)
 {
     for (const faro_ucx_request_t *request = ucx->active_requests; request != NULL;
          request = request->next) {
-        if (request->kind != FARO_UCX_COPIED_SEND &&
-            (peers == FARO_UCX_ANY_PEER || !request->peer->is_lost)) {
+        const bool counts = peers == FARO_UCX_PEER_ON_RDMA
+                                ? is_with_adapter(request)
+                                : peers == FARO_UCX_ANY_PEER || !request->peer->is_lost;
+        if (counts && request->kind != FARO_UCX_COPIED_SEND) {
             return true;
         }
     }
     return false;
+}
+
+void faro_ucx_requests_drop_keys(faro_ucx_t *ucx)
+{
+    for (faro_ucx_request_t *request = ucx->active_requests; request != NULL;
+         request = request->next) {
+        drop_key(request);
+    }
 }
 
 void faro_ucx_requests_free(faro_ucx_t *ucx)

@@ -35,6 +35,7 @@ struct faro_ucx_request {
     faro_comm_op_t *op; /* or NULL */
     void *handle;       /* UCX's, or NULL */
     ucs_status_t code;
+    faro_ucx_key_t *key; /* or NULL; UCX uses it until the request ends */
 
     /* UCX reads a send's header and data until it ends. */
     faro_ucx_bytes_t data;
@@ -43,7 +44,8 @@ struct faro_ucx_request {
     unsigned char inline_data[FARO_UCX_INLINE_DATA];
 };
 
-/* FARO_ERR_AGAIN while too much is under way to the peer, which never holds back a receive. */
+/* Connects to the peer if need be. FARO_ERR_AGAIN while too much is under way to the peer, which
+ * never holds back a receive. */
 faro_status_t faro_ucx_request_get(faro_ucx_peer_t *peer, faro_ucx_request_kind_t kind,
                                    faro_comm_op_t *op, faro_ucx_request_t **result);
 void faro_ucx_request_put(faro_ucx_request_t *request);
@@ -55,13 +57,20 @@ faro_status_t faro_ucx_request_track(faro_ucx_request_t *request, ucs_status_ptr
 
 /* Completes the operations that have ended, and counts them. */
 unsigned faro_ucx_requests_reap(faro_ucx_t *ucx);
-/* Fails the operations with a dead peer that UCX itself will never end. */
+/* Fails the operations with a dead peer that UCX itself will never end. It does end those of an
+ * adapter, which goes on with them meanwhile. */
 void faro_ucx_requests_abandon(faro_ucx_t *ucx, const faro_ucx_peer_t *peer);
 /* Ends UCX's callbacks for what is still under way, and completes nothing. */
 void faro_ucx_requests_detach(faro_ucx_t *ucx);
 /* Whether one that is under way with such a peer has bytes of the base's. */
-typedef enum faro_ucx_peers { FARO_UCX_ANY_PEER, FARO_UCX_PEER_NOT_LOST } faro_ucx_peers_t;
+typedef enum faro_ucx_peers {
+    FARO_UCX_ANY_PEER,
+    FARO_UCX_PEER_NOT_LOST,
+    FARO_UCX_PEER_ON_RDMA
+} faro_ucx_peers_t;
 bool faro_ucx_requests_borrow(const faro_ucx_t *ucx, faro_ucx_peers_t peers);
+/* Call it just before closing a worker of our own, which owns their keys. */
+void faro_ucx_requests_drop_keys(faro_ucx_t *ucx);
 /* Call it after closing the worker. */
 void faro_ucx_requests_free(faro_ucx_t *ucx);
 

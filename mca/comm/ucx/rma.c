@@ -3,7 +3,8 @@
  *
  * With no RDMA device, UCX reaches only memory that it has allocated, and only on this host. It
  * would emulate the rest with small copies and no check of the address, so that is declined, and
- * the base sends it as rendezvous packets. Registration with a device is cached by UCX itself.
+ * the base sends it as rendezvous packets. So is a GPU's memory, which UCX supports fully only in
+ * active messages, and read-only memory, which it cannot register.
  */
 #include "request.h"
 
@@ -29,6 +30,7 @@ typedef struct registration {
 struct faro_ucx_key {
     faro_ucx_key_t *older;
     ucp_rkey_h handle;
+    unsigned users;
     int peer;
     key_prefix_t prefix;
     char *mapping; /* of the whole region into this process, or NULL */
@@ -51,6 +53,7 @@ void faro_ucx_mem_unregister(void *module, void *handle)
         faro_plugin_log(ucx->plugin, FARO_LOG_WARNING, "ucp_mem_unmap failed: %s",
                         ucs_status_string(code));
     }
+    ucx->num_registrations--;
     free(registration);
 }
 
@@ -73,7 +76,7 @@ static faro_status_t make_key(faro_ucx_t *ucx, registration_t *registration, voi
     if (*address == NULL) {
         *address = attributes.address;
     }
-    registration->prefix.serial = ucx->num_registrations++;
+    registration->prefix.serial = ucx->next_serial++;
     registration->prefix.address = (uintptr_t)*address;
     return FARO_OK;
 }
@@ -97,6 +100,7 @@ static faro_status_t map(faro_ucx_t *ucx, void **address, size_t size, void **re
         const faro_status_t status = faro_ucx_fail(code, "ucp_mem_map");
         return faro_fail_while(status, "cannot register %zu bytes", size);
     }
+    ucx->num_registrations++;
     registration->prefix.size = size;
     const faro_status_t status = make_key(ucx, registration, address);
     if (status != FARO_OK) {
@@ -110,10 +114,10 @@ static faro_status_t map(faro_ucx_t *ucx, void **address, size_t size, void **re
 faro_status_t faro_ucx_mem_register(void *module, void *address, size_t size,
                                     faro_memory_kind_t kind, void **registration)
 {
-    (void)kind; /* UCX finds that out, and which device it is */
     faro_ucx_t *ucx = module;
     const bool is_wanted = ucx->has_rdma || ucx->config.rma == FARO_UCX_RMA_ALWAYS;
-    if (!is_wanted || !faro_ucx_may_use_rma(ucx) || address == NULL || size == 0) {
+    if (!is_wanted || !faro_ucx_may_use_rma(ucx) || size == 0 || kind == FARO_MEMORY_DEVICE ||
+        !faro_ucx_is_writable(address, size)) {
         return FARO_ERR_NOT_SUPPORTED;
     }
     return map(ucx, &address, size, registration);
@@ -160,6 +164,7 @@ static faro_ucx_key_t *take_idle_key(faro_ucx_t *ucx, int peer, uint64_t serial)
         if (key->peer == peer && key->prefix.serial == serial) {
             *link = key->older;
             key->older = NULL;
+            key->users = 1;
             return key;
         }
     }
@@ -173,7 +178,7 @@ static faro_status_t unpack(faro_ucx_t *ucx, int peer, const key_prefix_t *prefi
     if (key == NULL) {
         return faro_fail_no_memory("a remote key");
     }
-    *key = (faro_ucx_key_t){.peer = peer, .prefix = *prefix};
+    *key = (faro_ucx_key_t){.users = 1, .peer = peer, .prefix = *prefix};
     const ucs_status_t code = ucp_ep_rkey_unpack(ucx->peers[peer].ep, packed, &key->handle);
     if (code != UCS_OK) {
         free(key);
@@ -185,7 +190,7 @@ static faro_status_t unpack(faro_ucx_t *ucx, int peer, const key_prefix_t *prefi
     if (ucp_rkey_ptr(key->handle, prefix->address, &mapping) == UCS_OK) {
         key->mapping = mapping;
     }
-    if (key->mapping == NULL && !ucx->peers[peer].has_rdma &&
+    if (key->mapping == NULL && !faro_ucx_has(&ucx->peers[peer], FARO_UCX_RDMA) &&
         ucx->config.rma != FARO_UCX_RMA_ALWAYS) {
         destroy_keys(key);
         return FARO_ERR_NOT_SUPPORTED;
@@ -200,6 +205,11 @@ faro_status_t faro_ucx_mem_unpack(void *module, int peer, const void *key, size_
     faro_ucx_t *ucx = module;
     if (!faro_ucx_may_use_rma(ucx) || ucx->peers[peer].is_lost) {
         return FARO_ERR_NOT_SUPPORTED;
+    }
+    const faro_status_t status =
+        ucx->peers[peer].is_open ? FARO_OK : faro_ucx_open(&ucx->peers[peer]);
+    if (status != FARO_OK) {
+        return status;
     }
     key_prefix_t prefix;
     if (key_size <= sizeof prefix) {
@@ -220,6 +230,9 @@ void faro_ucx_remote_release(void *module, void *remote_key)
 {
     faro_ucx_t *ucx = module;
     faro_ucx_key_t *key = remote_key;
+    if (--key->users > 0) {
+        return;
+    }
     size_t room = ucx->config.key_cache_size;
     if (key->mapping == NULL || key->prefix.size > room) {
         destroy_keys(key);
@@ -244,20 +257,35 @@ void faro_ucx_drop_idle_keys(faro_ucx_t *ucx)
     ucx->idle_keys = NULL;
 }
 
-/* ucp_put_nbx ends when its source may be reused; the data is at the target only after a flush. */
-static ucs_status_ptr_t put_and_flush(ucp_ep_h ep, const faro_rma_t *rma, ucp_rkey_h key,
-                                      const ucp_request_param_t *param)
+/* It saves UCX a look into its own cache. */
+void faro_ucx_use_registration(const faro_ucx_peer_t *peer, const void *registration,
+                               ucp_request_param_t *param)
 {
-    static const ucp_request_param_t no_callback;
-    ucs_status_ptr_t result =
-        ucp_put_nbx(ep, rma->local_address, rma->size, rma->remote_address, key, &no_callback);
+#if UCP_API_VERSION >= UCP_VERSION(1, 13)
+    if (registration != NULL && faro_ucx_has(peer, FARO_UCX_PINS)) {
+        param->op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+        param->memh = ((const registration_t *)registration)->handle;
+    }
+#else
+    (void)peer, (void)registration, (void)param;
+#endif
+}
+
+/* ucp_put_nbx ends when its source may be reused; the data is at the target only after a flush. */
+static ucs_status_ptr_t put_and_flush(const faro_ucx_peer_t *peer, const faro_rma_t *rma,
+                                      ucp_rkey_h key, const ucp_request_param_t *param)
+{
+    ucp_request_param_t no_callback = {.op_attr_mask = 0};
+    faro_ucx_use_registration(peer, rma->local_registration, &no_callback);
+    ucs_status_ptr_t result = ucp_put_nbx(peer->ep, rma->local_address, rma->size,
+                                          rma->remote_address, key, &no_callback);
     if (UCS_PTR_IS_ERR(result)) {
         return result;
     }
     if (result != NULL) {
         ucp_request_free(result);
     }
-    return ucp_ep_flush_nbx(ep, param);
+    return ucp_ep_flush_nbx(peer->ep, param);
 }
 
 /* UCX would make the same copy, but in pieces of one segment. */
@@ -276,21 +304,31 @@ static faro_status_t transfer(faro_ucx_t *ucx, faro_ucx_request_kind_t kind, con
                               faro_comm_op_t *op)
 {
     faro_ucx_peer_t *peer = &ucx->peers[rma->peer];
+    faro_ucx_key_t *key = rma->remote_key;
+    /* UCX would register what we have declined to. */
+    const bool is_unfit = key->mapping == NULL && faro_ucx_has(peer, FARO_UCX_PINS) &&
+                          rma->local_registration == NULL;
+    if (is_unfit || rma->local_kind == FARO_MEMORY_DEVICE) {
+        return FARO_ERR_NOT_SUPPORTED;
+    }
     faro_ucx_request_t *request;
     const faro_status_t status = faro_ucx_request_get(peer, kind, op, &request);
     if (status != FARO_OK) {
         return status;
     }
-    const faro_ucx_key_t *key = rma->remote_key;
-    if (key->mapping != NULL && rma->local_kind != FARO_MEMORY_DEVICE) {
+    if (key->mapping != NULL) {
         copy_in_place(kind, rma);
         return faro_ucx_request_track(request, NULL);
     }
-    const ucp_request_param_t param = faro_ucx_request_param(request);
-    return faro_ucx_request_track(
-        request, kind == FARO_UCX_PUT ? put_and_flush(peer->ep, rma, key->handle, &param)
-                                      : ucp_get_nbx(peer->ep, rma->local_address, rma->size,
-                                                    rma->remote_address, key->handle, &param));
+    request->key = key;
+    key->users++;
+    ucp_request_param_t param = faro_ucx_request_param(request);
+    if (kind == FARO_UCX_PUT) {
+        return faro_ucx_request_track(request, put_and_flush(peer, rma, key->handle, &param));
+    }
+    faro_ucx_use_registration(peer, rma->local_registration, &param);
+    return faro_ucx_request_track(request, ucp_get_nbx(peer->ep, rma->local_address, rma->size,
+                                                       rma->remote_address, key->handle, &param));
 }
 
 faro_status_t faro_ucx_get(void *module, const faro_rma_t *rma, faro_comm_op_t *op)

@@ -1,4 +1,5 @@
-/* Which transports an endpoint uses. Before UCX 1.14, only its printed description says so. */
+/* Which transports UCX has, and what they need. Before UCX 1.14, only printed descriptions say so.
+ */
 #include "module.h"
 
 #include <errno.h>
@@ -6,15 +7,39 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_rdma(const char *transport)
+/* A transport that is not listed, such as EFA's srd, is taken to pin memory and to have no events.
+ */
+static const struct {
+    const char *prefix;
+    unsigned traits;
+} known[] = {
+    {"tcp", FARO_UCX_SOCKETS},
+    {"self", 0},
+    {"posix", 0},
+    {"sysv", 0},
+    {"cma", 0},
+    {"xpmem", 0},
+    {"cuda_", 0},
+    {"gdr_copy", 0},
+    {"rocm_", 0},
+    {"ze_", 0},
+    {"knem", FARO_UCX_PINS},
+    {"rc_", FARO_UCX_PINS | FARO_UCX_RDMA},
+    {"dc_", FARO_UCX_PINS | FARO_UCX_RDMA},
+    {"gga_", FARO_UCX_PINS},
+    {"ud_mlx5", FARO_UCX_PINS},
+    {"ud_verbs", FARO_UCX_PINS | FARO_UCX_MAYBE_NO_EVENTS},
+    {"ugni_rdma", FARO_UCX_PINS | FARO_UCX_RDMA | FARO_UCX_NO_EVENTS},
+};
+
+static unsigned traits_of(const char *transport)
 {
-    static const char *const prefixes[] = {"rc_", "dc_", "ugni_rdma"};
-    for (size_t i = 0; i < sizeof prefixes / sizeof prefixes[0]; i++) {
-        if (strncmp(transport, prefixes[i], strlen(prefixes[i])) == 0) {
-            return true;
+    for (size_t i = 0; i < sizeof known / sizeof known[0]; i++) {
+        if (strncmp(transport, known[i].prefix, strlen(known[i].prefix)) == 0) {
+            return known[i].traits;
         }
     }
-    return false;
+    return FARO_UCX_PINS | FARO_UCX_NO_EVENTS;
 }
 
 bool faro_ucx_list_has(const char *list, const char *name)
@@ -37,34 +62,81 @@ static void add_once(char *list, size_t capacity, const char *name)
     }
 }
 
-/* A lane reads "lane[0]:  2:sysv/memory.0 md[2] -> ...". */
-static void note_lanes(faro_ucx_t *ucx, faro_ucx_peer_t *peer, const char *description)
+/* UCX's description of an endpoint, or of the context if `ep` is NULL. The caller frees it. */
+static faro_status_t describe(const faro_ucx_t *ucx, ucp_ep_h ep, char **description)
 {
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    if (stream == NULL) {
+        return faro_fail_errno(errno, "cannot ask UCX for its transports");
+    }
+    if (ep != NULL) {
+        ucp_ep_print_info(ep, stream);
+    } else {
+        ucp_context_print_info(ucx->context, stream);
+    }
+    if (fclose(stream) != 0 || text == NULL) {
+        free(text);
+        return faro_fail_no_memory("the description of UCX's transports");
+    }
+    *description = text;
+    return FARO_OK;
+}
+
+/* ucp_worker_arm skips an interface that has no events, and reports success. A sleep would then
+ * miss that interface's messages. */
+static void do_without_events(faro_ucx_t *ucx)
+{
+    if (ucx->event_fd >= 0) {
+        faro_plugin_log(ucx->plugin, FARO_LOG_STEP,
+                        "a transport has no events: waits poll, with naps");
+        ucx->event_fd = -1;
+        faro_ucx_rouse(ucx);
+    }
+}
+
+/* A peer may be the first to connect, over any of these. One reads "... flags -- tcp/lo". */
+faro_status_t faro_ucx_survey_context(faro_ucx_t *ucx)
+{
+    char *description = NULL;
+    const faro_status_t status = describe(ucx, NULL, &description);
+    if (status != FARO_OK) {
+        return status;
+    }
+    unsigned traits = 0;
+    for (const char *at = description; (at = strstr(at, " flags ")) != NULL; at++) {
+        char transport[32];
+        traits |= sscanf(at, " flags %*s %31[a-z0-9_]", transport) == 1 ? traits_of(transport) : 0;
+    }
+    free(description);
+    /* Beside RDMA, ud_verbs is InfiniBand's, which has events. Alone it may be EFA's. */
+    if ((traits & FARO_UCX_NO_EVENTS) != 0 ||
+        (traits & (FARO_UCX_MAYBE_NO_EVENTS | FARO_UCX_RDMA)) == FARO_UCX_MAYBE_NO_EVENTS) {
+        do_without_events(ucx);
+    }
+    return FARO_OK;
+}
+
+/* A lane reads "lane[0]:  2:sysv/memory.0 md[2] -> ...". */
+faro_status_t faro_ucx_survey_endpoint(faro_ucx_t *ucx, faro_ucx_peer_t *peer)
+{
+    char *description = NULL;
+    const faro_status_t status = describe(ucx, peer->ep, &description);
+    if (status != FARO_OK) {
+        return status;
+    }
     for (const char *at = description; (at = strstr(at, "lane[")) != NULL; at++) {
         char transport[32];
         if (sscanf(at, "lane[%*[0-9]]: %*[0-9]:%31[a-z0-9_]", transport) == 1) {
             add_once(ucx->transports, sizeof ucx->transports, transport);
-            peer->has_rdma |= is_rdma(transport);
-            peer->has_tcp |= strcmp(transport, "tcp") == 0;
+            peer->traits |= traits_of(transport);
         }
     }
-    ucx->has_rdma |= peer->has_rdma;
-}
-
-faro_status_t faro_ucx_note_transports(faro_ucx_t *ucx, faro_ucx_peer_t *peer)
-{
-    char *description = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&description, &size);
-    if (stream == NULL) {
-        return faro_fail_errno(errno, "cannot describe an endpoint");
-    }
-    ucp_ep_print_info(peer->ep, stream);
-    if (fclose(stream) != 0 || description == NULL) {
-        free(description);
-        return faro_fail_no_memory("the description of an endpoint");
-    }
-    note_lanes(ucx, peer, description);
     free(description);
+    ucx->has_rdma |= faro_ucx_has(peer, FARO_UCX_RDMA);
+    if (faro_ucx_has(peer, FARO_UCX_NO_EVENTS)) {
+        do_without_events(ucx);
+    }
     return FARO_OK;
 }

@@ -24,9 +24,7 @@ static faro_status_t create_context(faro_ucx_t *ucx)
         code = ucp_init(&params, config, &ucx->context);
         if (code != UCS_OK) {
             ucx->context = NULL;
-            status = faro_fail(FARO_ERR_TRANSPORT,
-                               "ucp_init failed: %s; check UCX_TLS and UCX_NET_DEVICES",
-                               ucs_status_string(code));
+            status = faro_ucx_fail_to_open(code, "ucp_init", "; check UCX_TLS and UCX_NET_DEVICES");
         }
     }
     ucp_config_release(config);
@@ -45,7 +43,7 @@ static faro_status_t create_worker(faro_ucx_t *ucx)
     const ucs_status_t code = ucp_worker_create(ucx->context, &params, &ucx->worker);
     if (code != UCS_OK) {
         ucx->worker = NULL;
-        return faro_ucx_fail(code, "ucp_worker_create");
+        return faro_ucx_fail_to_open(code, "ucp_worker_create", "");
     }
     return FARO_OK;
 }
@@ -146,7 +144,7 @@ static faro_status_t learn_abilities(faro_ucx_t *ucx, faro_comm_info_t *info)
         ucp_worker_get_efd(ucx->worker, &ucx->event_fd) != UCS_OK) {
         ucx->event_fd = -1;
     }
-    return FARO_OK;
+    return faro_ucx_survey_context(ucx);
 }
 
 static ucs_status_t set_handler(faro_ucx_t *ucx, ucp_am_recv_callback_t handler)
@@ -193,7 +191,8 @@ void faro_ucx_worker_close(faro_ucx_t *ucx)
     if (ucx->worker != NULL) {
         ucp_worker_destroy(ucx->worker);
     }
-    if (ucx->context != NULL) {
+    /* UCX would abort on a registration that is left. */
+    if (ucx->context != NULL && ucx->num_registrations == 0) {
         ucp_cleanup(ucx->context);
     }
 }

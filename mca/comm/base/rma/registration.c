@@ -201,6 +201,9 @@ void faro_registration_release(faro_comm_base_t *base, faro_region_t *region)
 void *faro_comm_op_registration(const faro_comm_op_t *op)
 {
     const faro_region_t *region = op->request != NULL ? op->request->region : NULL;
+    if (op->base->is_stacked) {
+        return NULL; /* the registration is the front component's, and the caller may be another */
+    }
     return region != NULL && region->has_registration && op->size > 0 ? region->registration : NULL;
 }
 

@@ -65,6 +65,39 @@ surviving_keeps_shared_memory() {
     expect_shared_memory
 }
 
+# UCX_TLS
+single_copy_is_kept_out_of_a_list_and_the_users_scheme_stays() {
+    run_job -n 2 -e ucx env FARO_MCA_comm_ucx_single_copy=0 UCX_TLS="$1" UCX_RNDV_SCHEME=get_zcopy \
+        UCX_LOG_LEVEL=debug UCX_LOG_FILE="$PWD/log.%p" "$job"
+    expect_clean_shuffle
+    expect_shared_memory
+    expect_not_in stdout cma
+    cat log.* >log
+    expect_not_in log 'using cma/'
+    expect_not_in log 'RNDV_SCHEME=am'
+}
+
+only_neighbours_are_connected_at_start_up() {
+    run_job -n 8 -e ucx env FARO_MCA_comm_base_verbose=20 "$job"
+    expect_success
+    sed -n 's/.*rank 5: .*connecting to rank \([0-9]\) at start-up/\1/p' stderr | sort | xargs >early
+    [ "$(cat early)" = "1 4 7" ] || fail "rank 5 connected to $(cat early) at start-up"
+    [ "$(grep -c 'rank 5: .* on first use' stderr)" -eq 4 ] || fail "the others were not connected once"
+}
+
+# Each limit stops another step of the start.
+running_out_of_descriptors_is_not_blamed_on_the_transports() {
+    needs_engine ucx
+    limit=8
+    until run sh -c "ulimit -n $limit && FARO_MCA_comm=ucx exec '$job'" && [ "$status" -eq 0 ]; do
+        grep '^job: ' stderr >>messages || true
+        limit=$((limit + 1))
+        [ $limit -lt 100 ] || fail "it never starts"
+    done
+    expect_in messages 'run out of file descriptors' 'ulimit -n'
+    expect_not_in messages UCX_TLS
+}
+
 with_no_launcher_it_is_one_rank_but_only_if_named() {
     needs_engine ucx
     run env FARO_MCA_comm=ucx "$job"
@@ -222,6 +255,10 @@ export FARO_MCA_mpe=tag
 tap_test tcp_alone_carries_a_shuffle
 tap_test tcp_is_left_out_beside_single_copy
 tap_test surviving_keeps_shared_memory
+tap_test single_copy_is_kept_out_of_a_list_and_the_users_scheme_stays sm,self
+tap_test single_copy_is_kept_out_of_a_list_and_the_users_scheme_stays cma,posix,tcp
+tap_test only_neighbours_are_connected_at_start_up
+tap_test running_out_of_descriptors_is_not_blamed_on_the_transports
 tap_test a_shuffle_prints_nothing_with UCX_TLS=tcp FARO_MCA_comm_ucx_survive=1
 tap_test a_shuffle_prints_nothing_with UCX_TLS=^tcp:aux
 tap_test a_shuffle_prints_nothing_with UCX_TLS=sm FARO_MCA_comm_ucx_survive=1
