@@ -215,8 +215,11 @@ void faro_registrations_init(faro_comm_base_t *base)
 
 void faro_registrations_cleanup(faro_comm_base_t *base)
 {
-    (void)evict_unused(base, SIZE_MAX);
     FARO_LIST_FOR_EACH (link, &base->rma.cache) {
-        faro_buffer_detach(&cached_at(link)->of_buffer);
+        if (cached_at(link)->users == 0) {
+            evict(cached_at(link));
+        } else {
+            faro_buffer_detach(&cached_at(link)->of_buffer);
+        }
     }
 }
