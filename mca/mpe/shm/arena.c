@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #define HUGE_PAGE ((size_t)2 << 20)
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
+#endif
 #ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22 /* Linux 5.14, which is before shared memory could be collapsed */
+#define MADV_POPULATE_READ 22 /* Linux 5.14 */
 #endif
 
 static bool is_writer(const shm_arena_t *arena)
@@ -44,10 +47,10 @@ static size_t pages_in_slab(const shm_arena_t *arena, shm_pages_t pages, size_t 
 }
 
 /* None of the advice changes the contents, and a kernel may refuse any of it. */
-static void advise(const shm_arena_t *arena, shm_pages_t pages, int advice)
+static bool advise(const shm_arena_t *arena, shm_pages_t pages, int advice)
 {
-    (void)madvise(arena->segment.start + pages.first * arena->page_size,
-                  shm_count(pages) * arena->page_size, advice);
+    return madvise(arena->segment.start + pages.first * arena->page_size,
+                   shm_count(pages) * arena->page_size, advice) == 0;
 }
 
 static int page_size_advice(const shm_arena_t *arena)
@@ -71,6 +74,7 @@ faro_status_t faro_shm_arena_open(faro_buffer_manager_t *buffers, faro_segment_t
                            .slab_size = slab_size,
                            .num_slabs = segment.size / slab_size,
                            .slabs = calloc(segment.size / slab_size, sizeof arena->slabs[0]),
+                           .gets_huge_pages = slab_size % HUGE_PAGE == 0,
                            .used = calloc(words, sizeof arena->used[0]),
                            .loans = calloc(words, sizeof arena->loans[0])};
     if (arena->slabs == NULL || arena->used == NULL || arena->loans == NULL) {
@@ -171,6 +175,10 @@ static faro_status_t populate_slab(shm_arena_t *arena, size_t number)
             &arena->segment, run.first * arena->page_size, shm_count(run) * arena->page_size);
         if (status != FARO_OK) {
             return status;
+        }
+        /* For pages that are huge already, this only says so. */
+        if (shm_count(run) == pages_per_slab(arena) && arena->slab_size % HUGE_PAGE == 0) {
+            arena->gets_huge_pages = advise(arena, run, MADV_COLLAPSE);
         }
     }
     slab->is_populated = true;

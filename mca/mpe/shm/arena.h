@@ -28,6 +28,7 @@ typedef struct shm_arena {
     size_t slab_size;
     size_t num_slabs;
     shm_slab_t *slabs;
+    bool gets_huge_pages; /* as far as is known */
 
     size_t used_pages;
     uint32_t end_of_use; /* no page from here on has ever been used */

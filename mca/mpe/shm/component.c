@@ -13,9 +13,8 @@ static const faro_param_t params[] = {
      .max = 1 << 30},
     {.name = "threshold",
      .default_value = "2M",
-     .help = "Share memory with a peer once finished shuffles have sent it this much: fresh shared "
-             "memory is slower than a copy, so a first shuffle does without. 0 shares from the "
-             "start, and as much as is needed at once.",
+     .help = "Share memory with a peer once it has been sent this much. 0 shares from the start, "
+             "and makes shared memory even where that is slower than a copy.",
      .type = FARO_PARAM_SIZE,
      .level = 4,
      .offset = offsetof(shm_config_t, threshold)},

@@ -39,24 +39,17 @@ static faro_status_t create_arena(shm_peer_t *peer, faro_segment_address_t *addr
     return faro_shm_arena_open(module->buffers, segment, module->slab_size, &peer->outgoing);
 }
 
-void faro_shm_invite(shm_module_t *module)
+void faro_shm_invite(shm_peer_t *peer)
 {
+    shm_module_t *module = peer->module;
+    shm_header_t header = {.kind = SHM_INVITE, .count = module->slab_size};
     pthread_mutex_lock(&module->lock);
-    for (shm_peer_t *peer = module->peers; peer != NULL; peer = peer->next) {
-        peer->sent_before = peer->sent;
-        if (peer->is_invited || peer->is_lost || peer->sent < module->threshold) {
-            continue;
-        }
-        peer->is_invited = true;
-        shm_header_t header = {.kind = SHM_INVITE, .count = module->slab_size};
-        const faro_status_t status = create_arena(peer, &header.address);
-        pthread_mutex_unlock(&module->lock);
-        if (status != FARO_OK || faro_shm_post(module, peer->rank, &header, NULL) != FARO_OK) {
-            faro_shm_log_fallback(module, peer->rank, -1, faro_error_message());
-        }
-        pthread_mutex_lock(&module->lock);
-    }
+    peer->is_invited = true;
+    const faro_status_t status = create_arena(peer, &header.address);
     pthread_mutex_unlock(&module->lock);
+    if (status != FARO_OK || faro_shm_post(module, peer->rank, &header, NULL) != FARO_OK) {
+        faro_shm_log_fallback(module, peer->rank, -1, faro_error_message());
+    }
 }
 
 /* Under the module's lock. A reader with a smaller limit takes fewer slabs. */

@@ -36,22 +36,14 @@ static void release_block(void *data, size_t size, void *arg)
     pthread_mutex_unlock(&peer->module->lock);
 }
 
-/* Shared memory grows with what earlier shuffles have sent, so that one small shuffle does not make
- * a large one pay for all of it. */
-static size_t slabs_allowed(const shm_peer_t *peer)
+/* Where memory is short, new slabs would only be trimmed again. */
+static bool may_grow(const shm_peer_t *peer, size_t size)
 {
     const shm_module_t *module = peer->module;
-    return module->threshold > 0
-               ? shm_min(2 * peer->sent_before / module->slab_size + 1, peer->usable_slabs)
-               : peer->usable_slabs;
-}
-
-/* Where memory is short, new slabs would only be trimmed again. */
-static bool may_grow(const shm_module_t *module, size_t size)
-{
     const size_t margin = faro_memory_limit(module->buffers, FARO_MEMORY_HOST) / 4;
     return faro_memory_has_room(module->buffers, size + margin) &&
-           (module->threshold == 0 || faro_shm_pace_allows_growth(&module->pace));
+           (module->threshold == 0 ||
+            faro_shm_pace_allows_growth(&module->pace, peer->outgoing.gets_huge_pages));
 }
 
 /* Under the module's lock. */
@@ -59,14 +51,14 @@ static bool find_pages(shm_peer_t *peer, size_t size, shm_pages_t *pages)
 {
     shm_module_t *module = peer->module;
     if (peer->usable_slabs == 0 || !faro_memory_has_room(module->buffers, size) ||
-        !faro_shm_arena_find_free(&peer->outgoing, size, slabs_allowed(peer), pages)) {
+        !faro_shm_arena_find_free(&peer->outgoing, size, peer->usable_slabs, pages)) {
         return false;
     }
     const size_t growth = faro_shm_arena_unpopulated(&peer->outgoing, *pages);
     if (growth == 0) {
         return true;
     }
-    if (!may_grow(module, growth)) {
+    if (!may_grow(peer, growth)) {
         return false;
     }
     module->pace.grown += growth;
@@ -141,8 +133,12 @@ faro_status_t faro_shm_send(void *arg, faro_parcel_t *parcel, faro_mpe_op_t *op)
     if (peer != NULL) {
         peer->sent += chunk->payload_size;
     }
+    const bool is_due = peer != NULL && !peer->is_invited && peer->sent >= module->threshold;
     const bool is_lent = peer != NULL && begin_loan(peer, chunk, &offset, &pages);
     pthread_mutex_unlock(&module->lock);
+    if (is_due) {
+        faro_shm_invite(peer);
+    }
     if (!is_lent) {
         return FARO_ERR_NOT_SUPPORTED;
     }
@@ -187,7 +183,7 @@ void faro_shm_peer_lost(void *arg, int rank)
     pthread_mutex_lock(&module->lock);
     shm_peer_t *peer = faro_shm_find_peer(module, rank);
     if (peer != NULL) {
-        peer->is_lost = true;
+        peer->is_lost = peer->is_invited = true;
         peer->usable_slabs = 0;
         faro_shm_arena_close_if_unused(&peer->outgoing);
     }

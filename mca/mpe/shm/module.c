@@ -68,18 +68,19 @@ static size_t share_of_limit(const shm_module_t *module)
     return shm_min(faro_memory_limit(module->buffers, FARO_MEMORY_HOST) / 4 / peers, LARGEST_ARENA);
 }
 
+/* A peer for which there is no memory now is invited at its first chunk. */
 static void invite_all(shm_module_t *module)
 {
     const faro_host_map_t *hosts = module->hosts;
-    pthread_mutex_lock(&module->lock);
     for (int i = 0; i < hosts->local_size; i++) {
-        if (i != hosts->local_rank) {
-            (void)faro_shm_need_peer(module,
-                                     hosts->local_ranks[i]); /* or else at its first chunk */
+        pthread_mutex_lock(&module->lock);
+        shm_peer_t *peer =
+            i != hosts->local_rank ? faro_shm_need_peer(module, hosts->local_ranks[i]) : NULL;
+        pthread_mutex_unlock(&module->lock);
+        if (peer != NULL) {
+            faro_shm_invite(peer);
         }
     }
-    pthread_mutex_unlock(&module->lock);
-    faro_shm_invite(module);
 }
 
 static faro_status_t shm_init(faro_plugin_t *plugin, faro_mpe_base_t *base, void **module)
@@ -174,7 +175,6 @@ static void shm_channel_closed(void *arg)
     faro_shm_pace_end_shuffle(&module->pace);
     pthread_mutex_unlock(&module->lock);
     faro_shm_send_returns(module);
-    faro_shm_invite(module);
 }
 
 const faro_mpe_ops_t faro_mpe_shm_ops = {.struct_size = sizeof faro_mpe_shm_ops,

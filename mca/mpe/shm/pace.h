@@ -1,9 +1,11 @@
 /*
  * How fast shared memory may grow.
  *
- * Fresh shared memory costs more than the copy that it saves, by a factor that depends on the
- * kernel and the hypervisor. The first shuffle paid for fresh memory too, and a later one that
- * finds the pools warm gains on it. That gain is what it may spend.
+ * While a shuffle is larger than any before it, a copy would need fresh memory too. Shared memory
+ * then costs no more, if it comes as huge pages, and much more if it does not.
+ *
+ * A later shuffle would find the pools warm. It gains on the first one that way, and that gain is
+ * what it may spend on fresh shared memory.
  */
 #ifndef FARO_MPE_SHM_PACE_H
 #define FARO_MPE_SHM_PACE_H
@@ -23,6 +25,7 @@ typedef struct shm_demand {
 typedef struct shm_pace {
     shm_demand_t now;
     shm_demand_t reference; /* of the first shuffle of about the largest size */
+    size_t largest;         /* bytes, of any shuffle that has ended */
     size_t grown;           /* bytes, during `now` */
 } shm_pace_t;
 
@@ -41,11 +44,13 @@ static inline double faro_shm_demand_duration(const shm_demand_t *demand)
     return (double)(demand->latest_ns - demand->first_ns);
 }
 
-/* A small part is allowed in any case, so that shuffles which are slow for other reasons get their
- * shared memory in the end. */
-static inline bool faro_shm_pace_allows_growth(const shm_pace_t *pace)
+static inline bool faro_shm_pace_allows_growth(const shm_pace_t *pace, bool gets_huge_pages)
 {
+    /* So that shuffles which are slow for other reasons get their shared memory in the end. */
     enum { ALWAYS_ONE_PART_IN = 16 };
+    if (pace->now.bytes > pace->largest) {
+        return gets_huge_pages;
+    }
     return pace->grown <= pace->now.bytes / ALWAYS_ONE_PART_IN ||
            faro_shm_demand_duration(&pace->now) * (double)pace->reference.bytes <
                faro_shm_demand_duration(&pace->reference) * (double)pace->now.bytes;
@@ -53,8 +58,10 @@ static inline bool faro_shm_pace_allows_growth(const shm_pace_t *pace)
 
 static inline void faro_shm_pace_end_shuffle(shm_pace_t *pace)
 {
-    const bool is_larger = pace->now.bytes / 2 > pace->reference.bytes;
-    *pace = (shm_pace_t){.reference = is_larger ? pace->now : pace->reference};
+    const size_t bytes = pace->now.bytes;
+    *pace =
+        (shm_pace_t){.reference = bytes / 2 > pace->reference.bytes ? pace->now : pace->reference,
+                     .largest = bytes > pace->largest ? bytes : pace->largest};
 }
 
 #endif

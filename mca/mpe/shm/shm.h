@@ -62,7 +62,6 @@ typedef struct shm_peer {
     bool is_lost;
     size_t usable_slabs; /* 0 until the peer has agreed, and once it is lost */
     size_t sent;
-    size_t sent_before; /* by shuffles that have ended */
 
     /* For blocks from the peer. Its `loans` are the pages that are ready to be returned. */
     shm_arena_t incoming;
@@ -101,8 +100,8 @@ faro_status_t faro_shm_post(const shm_module_t *module, int rank, const shm_head
 
 /* invite.c */
 
-/* Invites the peers that finished shuffles have sent enough. */
-void faro_shm_invite(shm_module_t *module);
+/* With the engine's lock, and without the module's. */
+void faro_shm_invite(shm_peer_t *peer);
 void faro_shm_on_invite(shm_module_t *module, const shm_header_t *header, int rank);
 void faro_shm_on_answer(shm_module_t *module, const shm_header_t *header, const faro_am_t *message);
 /* A negative `length` takes all of `reason`. */

@@ -63,41 +63,50 @@ RANK_TEST_AS(blocks_of_thousands_of_partitions_travel_in_place_too, .ranks = "2"
     ck_assert_int_gt(paths.in_place, paths.copied);
 }
 
-/* The value is the default. */
-RANK_TEST_AS(a_first_shuffle_makes_no_shared_memory_and_later_ones_do, .ranks = "2",
-             SHARING({"mpe_shm_threshold", "2M"}))
-{
-    expect_all_copied(ctx, one_way(700, 4000));
-    ck_assert_int_gt(run_counted(ctx, one_way(700, 4000)).in_place, 0);
-    (void)run_counted(ctx, one_way(700, 4000));
-    expect_all_in_place(ctx, one_way(700, 4000));
-}
-
 RANK_TEST_AS(small_shuffles_add_up_to_the_threshold, .ranks = "2",
              SHARING({"mpe_shm_threshold", "1M"}))
 {
-    for (int round = 0; round < 3; round++) {
+    for (int round = 0; round < 2; round++) {
         expect_all_copied(ctx, one_way(100, 4000));
     }
+    (void)run_counted(ctx, one_way(100, 4000));
     expect_all_in_place(ctx, one_way(100, 4000));
 }
 
-RANK_TEST_AS(shared_memory_grows_with_what_earlier_shuffles_sent, .ranks = "2",
-             SHARING({"mpe_shm_threshold", "1M"}, {"mpe_shm_slab_size", "1M"}))
+/* A slab of 1 MiB cannot be a huge page. */
+RANK_TEST_AS(without_huge_pages_a_first_shuffle_makes_no_shared_memory_and_later_ones_do,
+             .ranks = "2", SHARING({"mpe_shm_threshold", "1M"}, {"mpe_shm_slab_size", "1M"}))
 {
-    expect_all_copied(ctx, one_way(300, 4000));
-    const paths_t paths = run_counted(ctx, one_way(4000, 4000));
-    ASSERT(paths.in_place > 0 && paths.copied > paths.in_place);
+    expect_all_copied(ctx, one_way(2000, 4000));
+    ck_assert_int_gt(run_counted(ctx, one_way(2000, 4000)).in_place, 0);
+}
+
+RANK_TEST_AS(a_first_shuffle_tries_for_huge_pages_once_it_has_passed_the_threshold, .ranks = "2",
+             SHARING({"mpe_shm_threshold", "1M"}))
+{
+    lane_t lane;
+    lane_open(ctx, 1, &lane);
+    const faro_path_t paths[] = {FARO_PATH_RENDEZVOUS, FARO_PATH_IN_PLACE};
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(paths); i++) {
+        if (faro_rank(ctx) == 0) {
+            lane_send(&lane, 1, i, FARO_MIB);
+        } else {
+            lane_receive(&lane, FARO_MIB, paths[i]);
+        }
+        await_invitations(ctx);
+    }
+    lane_end(&lane);
 }
 
 /* Asks for 64 blocks of 1 MiB, each of which takes `block_ms` to fill, and `growth_ms` more if it
  * is made of new shared memory. Returns how many were. */
-static size_t pace_shuffle(shm_pace_t *pace, int64_t block_ms, int64_t growth_ms)
+static size_t pace_shuffle(shm_pace_t *pace, bool gets_huge_pages, int64_t block_ms,
+                           int64_t growth_ms)
 {
     int64_t now_ms = 0;
     for (int block = 0; block < 64; block++, now_ms += block_ms) {
         faro_shm_pace_add_block(pace, FARO_MIB, now_ms * FARO_NS_PER_MS);
-        if (growth_ms > 0 && faro_shm_pace_allows_growth(pace)) {
+        if (block > 0 && faro_shm_pace_allows_growth(pace, gets_huge_pages)) {
             pace->grown += FARO_MIB;
             now_ms += growth_ms;
         }
@@ -109,11 +118,12 @@ static size_t pace_shuffle(shm_pace_t *pace, int64_t block_ms, int64_t growth_ms
 
 SERIAL_TEST(a_shuffle_spends_on_shared_memory_what_it_gains_on_the_first)
 {
+    ck_assert_uint_eq(pace_shuffle(&(shm_pace_t){0}, true, 10, 3), 63);
     shm_pace_t pace = {0};
-    pace_shuffle(&pace, 10, 0);
-    ck_assert_uint_eq(pace_shuffle(&pace, 6, 3), 64);
-    ck_assert_uint_eq(pace_shuffle(&pace, 6, 16), 16);
-    ck_assert_uint_eq(pace_shuffle(&pace, 20, 16), 4);
+    ck_assert_uint_eq(pace_shuffle(&pace, false, 10, 16), 0);
+    ck_assert_uint_eq(pace_shuffle(&pace, false, 6, 3), 63);
+    ck_assert_uint_eq(pace_shuffle(&pace, false, 6, 16), 16);
+    ck_assert_uint_eq(pace_shuffle(&pace, false, 20, 16), 4);
 }
 
 RANK_TEST_AS(a_block_may_span_slabs_but_a_huge_one_goes_through_the_next_component, .ranks = "2",
