@@ -74,6 +74,7 @@ include tests/mca/comm/ucx/Makefile.include
 include tests/mca/comm/ofi/Makefile.include
 include tests/mca/mpe/Makefile.include
 include tests/shuffler/Makefile.include
+include tests/shuffler/aggregator/Makefile.include
 include tests/shuffler/device/Makefile.include
 include tests/tools/faro_info/Makefile.include
 include tests/tools/faro_shuffle/Makefile.include

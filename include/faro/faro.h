@@ -15,6 +15,7 @@
 #define FARO_FARO_H
 
 #include <faro/accelerator.h>
+#include <faro/aggregator.h>
 #include <faro/buffer.h>
 #include <faro/collective.h>
 #include <faro/comm.h>

@@ -12,6 +12,7 @@ static const char usage[] =
     "\n"
     "Commands:\n"
     "  shuffle   write, shuffle and read messages, beside MPI_Alltoallv and others\n"
+    "  items     rounds of 8-byte items through the aggregator, beside MPI by hand\n"
     "  engine    active messages, get and put on two ranks, beside bare MPI and UCP\n"
     "  scale     what each rank costs at many ranks; they are threads, so no launcher\n"
     "  spill     time and peak memory over the memory limit, beside a plain file\n"
@@ -42,6 +43,9 @@ static const char usage[] =
     "  --baselines-first  begin with the baselines instead of Faro\n"
     "  --cold             time only the first run, with fresh memory for every method\n"
     "  --sequence N       time each of Faro's first N shuffles, with no baselines\n"
+    "items, which also takes -j, --warmups and --single-thread, and gives medians of 7:\n"
+    "  --items LIST       that each rank pushes in a round (16M,1000,16)\n"
+    "  --rounds N         in one run (as many as make 16M items, and at most 20000)\n"
     "scale:\n"
     "  --ranks LIST       rank counts (16,64,256)\n"
     "  --peers N          how many ranks each sends a message to (all)\n"
@@ -56,10 +60,9 @@ static const char usage[] =
     "  mpirun -n 2 faro_bench engine --mca comm ucx --json > engine.json\n";
 
 static faro_status_t (*const commands[NUM_COMMANDS])(const options_t *, report_t *) = {
-    [COMMAND_SHUFFLE] = bench_shuffle,
-    [COMMAND_ENGINE] = bench_engine,
-    [COMMAND_SCALE] = bench_scale,
-    [COMMAND_SPILL] = bench_spill,
+    [COMMAND_SHUFFLE] = bench_shuffle, [COMMAND_ENGINE] = bench_engine,
+    [COMMAND_SCALE] = bench_scale,     [COMMAND_SPILL] = bench_spill,
+    [COMMAND_ITEMS] = bench_items,
 };
 
 static faro_status_t run_command(const options_t *options, report_t *report)

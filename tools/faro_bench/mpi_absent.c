@@ -1,4 +1,5 @@
 /* What takes the place of mpi_world.c and the MPI baselines in a build without MPI. */
+#include "tools/faro_bench/items.h"
 #include "tools/faro_bench/library.h"
 #include "tools/faro_bench/method.h"
 #include "tools/faro_bench/mpi_world.h"
@@ -15,6 +16,12 @@ static faro_status_t decline(job_t *job, void **self)
 }
 
 const library_t library_mpi = {.name = "mpi", .open = decline};
+
+faro_status_t items_run_alltoallv(const items_trial_t *trial, tally_t *tally)
+{
+    (void)tally;
+    return decline(trial->job, NULL);
+}
 
 void mpi_world_start(const options_t *options)
 {

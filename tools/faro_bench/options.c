@@ -12,7 +12,7 @@
 #define MAX_THREADS ((size_t)4096)
 #define ALL_BASELINES ((1U << NUM_METHODS) - 1 - (1U << METHOD_FARO))
 
-const char *const command_names[NUM_COMMANDS] = {"shuffle", "engine", "scale", "spill"};
+const char *const command_names[NUM_COMMANDS] = {"shuffle", "engine", "scale", "spill", "items"};
 
 /* What each command compares. Those of shuffle are in the order of method_id_t. */
 static const char *const method_names[NUM_COMMANDS][NUM_METHODS] = {
@@ -20,6 +20,7 @@ static const char *const method_names[NUM_COMMANDS][NUM_METHODS] = {
     [COMMAND_ENGINE] = {"faro", "mpi", "ucp", "ucp-multi"},
     [COMMAND_SCALE] = {"faro"},
     [COMMAND_SPILL] = {"faro", "file"},
+    [COMMAND_ITEMS] = {"faro", "alltoallv"},
 };
 
 static const options_t defaults[NUM_COMMANDS] = {
@@ -31,6 +32,7 @@ static const options_t defaults[NUM_COMMANDS] = {
     [COMMAND_ENGINE] = {.sizes = {1, {MIB}}, .repetitions = 100, .warmups = 2, .threads = 2},
     [COMMAND_SCALE] = {.ranks = {3, {16, 64, 256}}, .repetitions = 20},
     [COMMAND_SPILL] = {.sizes = {1, {4 * KIB}}, .repetitions = 3, .factors = {3, {1, 8, 10}}},
+    [COMMAND_ITEMS] = {.items = {3, {16 * MIB, 1000, 16}}, .repetitions = 7, .warmups = 1},
 };
 
 enum {
@@ -38,7 +40,8 @@ enum {
     ENGINE = 1 << COMMAND_ENGINE,
     SCALE = 1 << COMMAND_SCALE,
     SPILL = 1 << COMMAND_SPILL,
-    ANY = SHUFFLE | ENGINE | SCALE | SPILL
+    ITEMS = 1 << COMMAND_ITEMS,
+    ANY = SHUFFLE | ENGINE | SCALE | SPILL | ITEMS
 };
 
 /* Name, text, argument, and the commands that take it. */
@@ -48,9 +51,9 @@ enum {
     X(REPETITIONS, "repetitions", required_argument, ANY)                                          \
     X(SPOIL, "spoil", required_argument, ANY)                                                      \
     X(SIZES, "sizes", required_argument, SHUFFLE | ENGINE | SPILL)                                 \
-    X(THREADS, "threads", required_argument, SHUFFLE | ENGINE | SPILL)                             \
-    X(WARMUPS, "warmups", required_argument, SHUFFLE | ENGINE)                                     \
-    X(SINGLE_THREAD, "single-thread", no_argument, SHUFFLE | ENGINE)                               \
+    X(THREADS, "threads", required_argument, SHUFFLE | ENGINE | SPILL | ITEMS)                     \
+    X(WARMUPS, "warmups", required_argument, SHUFFLE | ENGINE | ITEMS)                             \
+    X(SINGLE_THREAD, "single-thread", no_argument, SHUFFLE | ENGINE | ITEMS)                       \
     X(PARTITIONS, "partitions", required_argument, SHUFFLE | SPILL)                                \
     X(SKEW, "skew", required_argument, SHUFFLE | SPILL)                                            \
     X(WRITER, "writer", required_argument, SHUFFLE | SPILL)                                        \
@@ -61,6 +64,8 @@ enum {
     X(COLD, "cold", no_argument, SHUFFLE)                                                          \
     X(SEQUENCE, "sequence", required_argument, SHUFFLE)                                            \
     X(PEERS, "peers", required_argument, SCALE)                                                    \
+    X(ITEMS, "items", required_argument, ITEMS)                                                    \
+    X(ROUNDS, "rounds", required_argument, ITEMS)                                                  \
     X(RANKS, "ranks", required_argument, SCALE)                                                    \
     X(LIMIT, "limit", required_argument, SPILL)                                                    \
     X(FACTORS, "factors", required_argument, SPILL)                                                \
@@ -142,6 +147,10 @@ static faro_status_t take_value(option_id_t id, const char *text, options_t *opt
         return parse_list(text, sizeof(uint64_t), MAX_BYTES, &options->sizes);
     case OPTION_PARTITIONS:
         return parse_list(text, 1, UINT32_MAX, &options->partitions);
+    case OPTION_ITEMS:
+        return parse_list(text, 1, MAX_BYTES, &options->items);
+    case OPTION_ROUNDS:
+        return parse_number(text, 1, MAX_COUNT, &options->rounds);
     case OPTION_RANKS:
         return parse_list(text, 1, MAX_THREADS, &options->ranks);
     case OPTION_FACTORS:
@@ -293,7 +302,8 @@ faro_status_t options_parse(int argc, char **argv, options_t *options)
         return FARO_OK;
     }
     if (!has_command) {
-        return faro_fail(FARO_ERR_INVALID, "begin with a command: shuffle, engine, scale or spill");
+        return faro_fail(FARO_ERR_INVALID,
+                         "begin with a command: shuffle, items, engine, scale or spill");
     }
     if (optind < argc) {
         return faro_fail(FARO_ERR_INVALID, "unexpected argument '%s'", argv[optind]);

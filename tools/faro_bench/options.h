@@ -10,6 +10,7 @@ typedef enum command {
     COMMAND_ENGINE,
     COMMAND_SCALE,
     COMMAND_SPILL,
+    COMMAND_ITEMS,
     NUM_COMMANDS
 } command_t;
 
@@ -49,6 +50,8 @@ typedef struct options {
     const char *spoil;
     list_t ranks;
     list_t factors;
+    list_t items;
+    size_t rounds; /* 0: as many as suit the items */
 } options_t;
 
 /* FARO_ERR_INVALID describes a mistake. Release `options->cli` whatever this returns. */

@@ -16,6 +16,7 @@ ONCE = ["--repetitions", "1"]
 SMALL = {
     "shuffle": ["--bytes", "64K", "--sizes", "72", "--warmups", "0", *ONCE],
     "engine": ["--sizes", "4104", "--warmups", "0", *ONCE],
+    "items": ["--items", "5000,3", "--rounds", "4", "--warmups", "0", *ONCE],
     "scale": ["--ranks", "3", *ONCE],
     "spill": ["--limit", "1M", "--factors", "3", "--spill-dir", ".", *ONCE],
 }
@@ -70,6 +71,18 @@ def shuffle_reports_every_method_at_every_size_and_count(engine: str) -> None:
         if method != "faro":
             faro = rows[size, count, "faro"]["gib_per_s"]
             assert math.isclose(row["faro_ratio"], faro / row["gib_per_s"], rel_tol=1e-4)
+
+
+@tap.test_each(tap.ENGINES)
+def items_stand_beside_every_step_of_the_baseline(engine: str) -> None:
+    report = report_of(bench("items", *SMALL["items"], "--json", engine=engine, ranks=3))
+    rows = {(row["items"], row["step"]): row for row in report["results"]}
+    steps = [(5000, None), (5000, 5000), (5000, 4096), (3, None), (3, 3)]
+    assert list(rows) == [s for s in steps if s[1] is None or not is_left_out(report, "MPI")], rows
+    for (items, step), row in rows.items():
+        if step is not None:
+            faro = rows[items, None]["median_us"]
+            assert math.isclose(row["faro_ratio"], row["median_us"] / faro, rel_tol=1e-4)
 
 
 @tap.test
@@ -142,6 +155,7 @@ def spill_leaves_no_file_and_its_folder_stays_text_in_the_json() -> None:
     ("shuffle", "faro", "self"), ("shuffle", "local", "self"),
     *(("shuffle", method, "mpi") for method in MPI_BASELINES),
     ("engine", "faro", "self"), ("engine", "mpi", "mpi"), ("engine", "ucp", "ucx"),
+    ("items", "faro", "self"), ("items", "alltoallv", "mpi"),
     ("scale", "faro", "self"), ("spill", "faro", "self"), ("spill", "file", "self"),
 ])
 def a_wrong_checksum_fails_the_run(command: str, method: str, engine: str) -> None:
