@@ -43,9 +43,13 @@ typedef struct faro_table_options {
     size_t num_keys;
     faro_table_rule_t rule;
 
-    /* As in faro_shuffler_options_t. NULL is faro_owner_round_robin. */
+    /* As in faro_shuffler_options_t. NULL is faro_owner_round_robin. One partition with
+     * faro_owner_all is a broadcast: every rank reads all ranks' rows, by rank. */
     faro_owner_fn owner;
     void *owner_arg;
+
+    /* Batches can be taken as they arrive, with faro_table_shuffler_take. */
+    bool streaming;
 } faro_table_options_t;
 
 #define FARO_TABLE_OPTIONS_INIT FARO_STRUCT_INIT(faro_table_options_t)
@@ -89,7 +93,7 @@ FARO_API faro_status_t faro_table_writer_insert(faro_table_writer_t *writer,
                                                 const uint32_t *partitions);
 
 /* Sends the rows that the writer has held back to combine small batches, and frees its memory.
- * Flush a writer that is done while others go on. */
+ * Flush a writer that is done while others go on, or whose rows should be taken now. */
 FARO_API faro_status_t faro_table_writer_flush(faro_table_writer_t *writer);
 
 /* This rank will insert no more. It follows all inserts, on all threads, and flushes every
@@ -106,6 +110,11 @@ FARO_API faro_status_t faro_table_shuffler_wait(faro_table_shuffler_t *shuffler,
 FARO_API size_t faro_table_shuffler_local_partitions(const faro_table_shuffler_t *shuffler,
                                                      const uint32_t **partitions);
 
+/* Every partition's rows, and the bytes that it takes, on every rank. Each array has room for all
+ * partitions, or is NULL on all ranks. Collective, as faro_barrier is, after `wait`. */
+FARO_API faro_status_t faro_table_shuffler_partition_sizes(faro_table_shuffler_t *shuffler,
+                                                           uint64_t *rows, uint64_t *bytes);
+
 /* A copy of the schema of the batches that this rank reads; the caller releases it. A rank that
  * gave none gets FARO_ERR_STATE until it has heard from all ranks, as it has after `wait`. If no
  * rank gave one, it has no columns. */
@@ -114,8 +123,8 @@ FARO_API faro_status_t faro_table_shuffler_schema(faro_table_shuffler_t *shuffle
 
 /*
  * Gives a local partition as a stream, which the caller releases. It works once for each partition,
- * after `wait`. Streams outlive the shuffler, and may be read side by side on any threads. Reading
- * frees memory and spill space as it goes. A stream gives no empty batch.
+ * after `wait`. Streams outlive the shuffler and the context, and may be read side by side on any
+ * threads. Reading frees memory and spill space as it goes. A stream gives no empty batch.
  *
  * Each array that it gives is the caller's own memory, outside the limit, and stays valid until it
  * is released, past faro_finalize too.
@@ -123,6 +132,20 @@ FARO_API faro_status_t faro_table_shuffler_schema(faro_table_shuffler_t *shuffle
 FARO_API faro_status_t faro_table_shuffler_extract(faro_table_shuffler_t *shuffler,
                                                    uint32_t partition,
                                                    struct ArrowArrayStream *stream);
+
+/*
+ * With the option `streaming`: gives a batch that has arrived, of any local partition, and waits up
+ * to `timeout_ms` for one. FARO_ERR_TIMEOUT if none came, and FARO_END once the shuffle has
+ * finished on this rank and all has been taken. `partition` and `source` may be NULL. The batch is
+ * the caller's, as a stream's is.
+ *
+ * Rows of one source, writer and partition keep their order. None is given before every rank has
+ * created its shuffler. One thread takes at a time, while others may insert. A shuffler that has
+ * been taken from cannot be extracted from.
+ */
+FARO_API faro_status_t faro_table_shuffler_take(faro_table_shuffler_t *shuffler, int64_t timeout_ms,
+                                                uint32_t *partition, int *source,
+                                                struct ArrowArray *batch);
 
 /* Fails an unfinished shuffle on every rank, with `reason` (or NULL) in their messages. Any thread
  * may call it, at any time. The shuffler must still be destroyed. */

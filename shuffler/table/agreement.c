@@ -88,10 +88,8 @@ static void conclude(faro_shuffler_t *shuffler, faro_status_t status, void *arg)
     if (status != FARO_OK) {
         return;
     }
-    const uint32_t *partition;
-    (void)faro_shuffler_local_partitions(shuffler, &partition);
     faro_reader_t *reader = NULL;
-    status = faro_shuffler_extract(shuffler, *partition, &reader);
+    status = faro_shuffler_extract(shuffler, 0, &reader);
     if (status == FARO_OK) {
         status = compare_all(self, reader);
     }
@@ -106,12 +104,12 @@ static void conclude(faro_shuffler_t *shuffler, faro_status_t status, void *arg)
 faro_status_t faro_agreement_init(faro_agreement_t *agreement, faro_context_t *ctx, uint32_t op_id,
                                   faro_shuffler_t *rows)
 {
-    agreement->num_ranks = (uint32_t)faro_size(ctx);
     faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
+    options.owner = faro_owner_all;
     options.on_finished = conclude;
     options.finished_arg = agreement;
     agreement->rows = rows;
-    return faro_shuffler_create(ctx, op_id + FARO_MAX_TABLE_ID + 1, agreement->num_ranks, &options,
+    return faro_shuffler_create(ctx, op_id + FARO_MAX_TABLE_ID + 1, 1, &options,
                                 &agreement->shuffler);
 }
 
@@ -141,11 +139,9 @@ faro_status_t faro_agreement_propose(faro_agreement_t *agreement, const faro_sch
     if (status != FARO_OK) {
         return status;
     }
-    for (uint32_t i = 0; i < agreement->num_ranks && status == FARO_OK; i++) {
-        status = faro_shuffler_insert(agreement->shuffler, i, rule, rule_size,
-                                      schema != NULL ? schema->encoded : NULL,
-                                      schema != NULL ? schema->encoded_size : 0);
-    }
+    status = faro_shuffler_insert(agreement->shuffler, 0, rule, rule_size,
+                                  schema != NULL ? schema->encoded : NULL,
+                                  schema != NULL ? schema->encoded_size : 0);
     free(rule);
     if (status == FARO_OK) {
         status = faro_shuffler_insert_finished(agreement->shuffler);

@@ -12,7 +12,6 @@
 
 typedef struct faro_agreement {
     faro_shuffler_t *shuffler;
-    uint32_t num_ranks;
     /* Is failed if the ranks differ. */
     faro_shuffler_t *rows;
 

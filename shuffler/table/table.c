@@ -3,6 +3,8 @@
 
 #include "shuffler/table/receive/stream.h"
 
+#include <faro/collective.h>
+
 #include <stdlib.h>
 
 static faro_status_t read_arguments(faro_table_shuffler_t *self, const struct ArrowSchema *schema,
@@ -27,6 +29,7 @@ static faro_status_t open_shuffles(faro_table_shuffler_t *self, faro_context_t *
     faro_shuffler_options_t for_rows = FARO_SHUFFLER_OPTIONS_INIT;
     for_rows.owner = options->owner;
     for_rows.owner_arg = options->owner_arg;
+    for_rows.streaming = self->is_streaming = options->streaming;
     faro_status_t status =
         faro_shuffler_create(ctx, op_id, self->num_partitions, &for_rows, &self->rows);
     if (status != FARO_OK) {
@@ -35,6 +38,12 @@ static faro_status_t open_shuffles(faro_table_shuffler_t *self, faro_context_t *
     }
     if (status != FARO_OK) {
         return status;
+    }
+    if (refusal->status == FARO_OK) {
+        self->rows_sent = calloc(self->num_partitions, sizeof *self->rows_sent);
+        faro_failure_keep_first(refusal, self->rows_sent != NULL
+                                             ? FARO_OK
+                                             : faro_fail_no_memory("a table's partitions"));
     }
     if (refusal->status != FARO_OK) {
         (void)faro_shuffler_fail(self->rows, faro_failure_raise(refusal));
@@ -57,9 +66,8 @@ faro_status_t faro_table_shuffler_create(faro_context_t *ctx, uint32_t op_id,
     if (self == NULL) {
         return faro_fail_no_memory("a table shuffler");
     }
-    *self = (faro_table_shuffler_t){.memory = faro_buffer_manager(ctx),
-                                    .num_partitions = num_partitions,
-                                    .lock = PTHREAD_MUTEX_INITIALIZER};
+    *self = (faro_table_shuffler_t){
+        .ctx = ctx, .num_partitions = num_partitions, .lock = PTHREAD_MUTEX_INITIALIZER};
     faro_failure_t refusal = {0};
     faro_table_options_t given;
     faro_failure_keep_first(&refusal, read_arguments(self, schema, options, &given));
@@ -98,8 +106,20 @@ size_t faro_table_shuffler_local_partitions(const faro_table_shuffler_t *shuffle
     return faro_shuffler_local_partitions(shuffler != NULL ? shuffler->rows : NULL, partitions);
 }
 
-/* The schema of what this rank reads, once the ranks are known to agree. */
-static faro_status_t find_agreed_schema(faro_table_shuffler_t *shuffler, faro_schema_t **schema)
+faro_status_t faro_table_shuffler_partition_sizes(faro_table_shuffler_t *shuffler, uint64_t *rows,
+                                                  uint64_t *bytes)
+{
+    faro_status_t status = faro_table_check(shuffler);
+    if (status == FARO_OK) {
+        status = faro_shuffler_partition_sizes(shuffler->rows, NULL, bytes);
+    }
+    return status == FARO_OK && rows != NULL
+               ? faro_comm_allreduce(faro_comm_engine(shuffler->ctx), shuffler->rows_sent, rows,
+                                     shuffler->num_partitions, FARO_UINT64, FARO_REDUCE_SUM)
+               : status;
+}
+
+faro_status_t faro_table_agreed_schema(faro_table_shuffler_t *shuffler, faro_schema_t **schema)
 {
     if (!atomic_load(&shuffler->agreement.is_over)) {
         const faro_status_t status = faro_table_check_failure(shuffler);
@@ -120,7 +140,8 @@ faro_status_t faro_table_shuffler_schema(faro_table_shuffler_t *shuffler,
                          "the table shuffler, or the place for the schema, is NULL");
     }
     faro_schema_t *known = shuffler->schema;
-    const faro_status_t status = known == NULL ? find_agreed_schema(shuffler, &known) : FARO_OK;
+    const faro_status_t status =
+        known == NULL ? faro_table_agreed_schema(shuffler, &known) : FARO_OK;
     return status == FARO_OK ? faro_schema_export(known, schema) : status;
 }
 
@@ -131,9 +152,13 @@ faro_status_t faro_table_shuffler_extract(faro_table_shuffler_t *shuffler, uint3
         return faro_fail(FARO_ERR_INVALID,
                          "the table shuffler, or the place for the stream, is NULL");
     }
+    if (shuffler->assembler != NULL) {
+        return faro_fail(FARO_ERR_STATE, "batches have been taken: the rest must be taken too");
+    }
     faro_schema_t *schema;
-    const faro_status_t status = find_agreed_schema(shuffler, &schema);
-    return status == FARO_OK ? faro_table_stream_open(shuffler->rows, partition, schema, stream)
+    const faro_status_t status = faro_table_agreed_schema(shuffler, &schema);
+    return status == FARO_OK ? faro_table_stream_open(shuffler->rows, faro_rank(shuffler->ctx),
+                                                      partition, schema, stream)
                              : status;
 }
 
@@ -153,8 +178,11 @@ faro_status_t faro_table_shuffler_destroy(faro_table_shuffler_t *shuffler)
         return status;
     }
     faro_table_writers_destroy(shuffler);
+    faro_assembler_destroy(shuffler->assembler);
+    faro_reader_close(shuffler->arrivals);
     /* It is refused only where the call above would have been. */
     (void)faro_shuffler_destroy(shuffler->rows);
+    free(shuffler->rows_sent);
     free(shuffler->rule);
     faro_schema_release(shuffler->schema);
     free(shuffler);

@@ -84,8 +84,13 @@ static faro_status_t send_batch(faro_table_writer_t *writer, struct ArrowArray *
         return faro_fail(FARO_ERR_STATE, "this rank gave no schema, and so cannot insert");
     }
     if (writer->sender == NULL) {
-        const faro_outlet_t outlet = {table->rows,   writer->writer,        table->memory,
-                                      table->schema, table->num_partitions, writer->serial};
+        const faro_outlet_t outlet = {.shuffler = table->rows,
+                                      .writer = writer->writer,
+                                      .memory = faro_buffer_manager(table->ctx),
+                                      .schema = table->schema,
+                                      .num_partitions = table->num_partitions,
+                                      .serial = writer->serial,
+                                      .rows_sent = table->rows_sent};
         const faro_status_t status =
             faro_sender_create(&outlet, table->rule, &table->num_senders, &writer->sender);
         if (status != FARO_OK) {

@@ -98,6 +98,17 @@ static void append_strings(const faro_field_t *field, const struct ArrowArray *a
     sink->data_size = end;
 }
 
+static void append_views(const faro_field_t *field, const struct ArrowArray *array,
+                         faro_rows_t slots, faro_sink_t *sink)
+{
+    const void *validity = faro_array_validity(field, array);
+    if (validity == NULL && faro_array_view_data(array).count == 0) {
+        append_values(array->buffers[1], field->width, slots, sink);
+    } else {
+        faro_kernels()->gather_views(array, validity, slots, sink);
+    }
+}
+
 static void append_list_views(const faro_field_t *field, const struct ArrowArray *array,
                               faro_rows_t slots, faro_sink_t *sink)
 {
@@ -139,6 +150,24 @@ static void append_run_ends(const faro_field_t *field, const struct ArrowArray *
     }
 }
 
+static void prefetch_to_write(const char *start, size_t size)
+{
+    for (size_t at = 0; at < size; at += FARO_CACHE_LINE) {
+        __builtin_prefetch(start + at, 1);
+    }
+}
+
+void faro_sink_prefetch(const faro_field_t *field, const faro_sink_t *sink, size_t count)
+{
+    enum { TYPICAL_STRING = 32 };
+    if (field->layout >= FARO_LAYOUT_FIXED && field->layout <= FARO_LAYOUT_VIEW) {
+        prefetch_to_write(sink->buffers[FARO_SINK_VALUES] + sink->length * field->width,
+                          count * field->width);
+        prefetch_to_write(sink->buffers[FARO_SINK_DATA] + sink->data_size,
+                          faro_min(sink->data_capacity - sink->data_size, count * TYPICAL_STRING));
+    }
+}
+
 void faro_sink_append(const faro_field_t *field, const struct ArrowArray *array, faro_rows_t rows,
                       faro_sink_t *sink)
 {
@@ -165,7 +194,7 @@ void faro_sink_append(const faro_field_t *field, const struct ArrowArray *array,
         append_strings(field, array, slots, sink);
         break;
     case FARO_LAYOUT_VIEW:
-        faro_kernels()->gather_views(array, faro_array_validity(field, array), slots, sink);
+        append_views(field, array, slots, sink);
         break;
     case FARO_LAYOUT_LIST:
         (void)append_offsets(field, array, slots, sink[1].length, sink);

@@ -63,8 +63,8 @@ bool faro_array_is_equal(const faro_field_t *field, const struct ArrowArray *a,
         if (!is_valid) {
             continue;
         }
-        const faro_bytes_t value_a = faro_array_value(field, a, slot_a);
-        const faro_bytes_t value_b = faro_array_value(field, b, slot_b);
+        const faro_text_t value_a = faro_array_value(field, a, slot_a);
+        const faro_text_t value_b = faro_array_value(field, b, slot_b);
         if (value_a.size != value_b.size || memcmp(value_a.data, value_b.data, value_a.size) != 0) {
             return false;
         }
@@ -79,6 +79,20 @@ static void prefetch(const char *buffer, size_t start, size_t end)
     }
 }
 
+/* Neighbouring values mostly share a line, so every second one is enough. A null view may hold
+ * anything. */
+static void prefetch_view_data(const struct ArrowArray *array, size_t first, size_t end)
+{
+    const faro_view_data_t data = faro_array_view_data(array);
+    for (size_t slot = first; slot < end && data.count > 0; slot += 2) {
+        const faro_view_t view = faro_load_view(array, slot);
+        const uint32_t mask = faro_view_long_mask(view);
+        const size_t buffer = faro_min((uint32_t)view.buffer & mask, data.count - 1);
+        const uintptr_t address = (uintptr_t)data.buffers[buffer] + ((uint32_t)view.offset & mask);
+        __builtin_prefetch((const void *)address, 0, 2);
+    }
+}
+
 void faro_array_prefetch(const faro_field_t *field, const struct ArrowArray *array,
                          faro_rows_t range)
 {
@@ -90,5 +104,7 @@ void faro_array_prefetch(const faro_field_t *field, const struct ArrowArray *arr
     if (field->layout == FARO_LAYOUT_BINARY) {
         prefetch(array->buffers[2], faro_load_size(array->buffers[1], field->width, first),
                  faro_load_size(array->buffers[1], field->width, end));
+    } else if (field->layout == FARO_LAYOUT_VIEW) {
+        prefetch_view_data(array, first, end);
     }
 }

@@ -7,6 +7,8 @@
 
 #include "shuffler/table/arrow/schema.h"
 
+#include <faro/text.h>
+
 /* No array is longer, so lengths can be added and scaled without overflow. */
 #define FARO_MAX_ARRAY_LENGTH ((size_t)1 << 40)
 
@@ -19,11 +21,6 @@ typedef struct faro_view {
     int32_t buffer;
     int32_t offset;
 } faro_view_t;
-
-typedef struct faro_bytes {
-    const void *data;
-    size_t size;
-} faro_bytes_t;
 
 /* Some rows of an array: `first + picks[i]`, or without picks, a range. */
 typedef struct faro_rows {
@@ -124,6 +121,34 @@ static inline faro_view_t faro_load_view(const struct ArrowArray *array, size_t 
     return view;
 }
 
+/* The buffers that hold a view array's long values. */
+typedef struct faro_view_data {
+    const void *const *buffers;
+    const void *sizes;
+    /* 0 if none can hold anything. */
+    size_t count;
+} faro_view_data_t;
+
+static inline size_t faro_view_data_size(faro_view_data_t data, size_t buffer)
+{
+    return faro_load_size(data.sizes, sizeof(int64_t), buffer);
+}
+
+static inline faro_view_data_t faro_array_view_data(const struct ArrowArray *array)
+{
+    faro_view_data_t data = {array->buffers + 2, array->buffers[array->n_buffers - 1],
+                             (size_t)array->n_buffers - 3};
+    data.count -= data.count == 1 && faro_view_data_size(data, 0) == 0;
+    return data;
+}
+
+/* All ones for a view whose value lies in a data buffer, and else 0. Long and short values often
+ * alternate at random, so a branch on it would be mispredicted. */
+static inline uint32_t faro_view_long_mask(faro_view_t view)
+{
+    return -(uint32_t)((uint32_t)view.size > FARO_INLINE_VIEW_SIZE);
+}
+
 /* NULL if the array has no nulls of its own. */
 static inline const void *faro_array_validity(const faro_field_t *field,
                                               const struct ArrowArray *array)
@@ -137,23 +162,23 @@ static inline bool faro_is_valid(const void *validity, size_t slot)
 }
 
 /* The bytes of a valid value whose layout is fixed, binary or view. */
-static FARO_ALWAYS_INLINE faro_bytes_t faro_array_value(const faro_field_t *field,
-                                                        const struct ArrowArray *array, size_t slot)
+static FARO_ALWAYS_INLINE faro_text_t faro_array_value(const faro_field_t *field,
+                                                       const struct ArrowArray *array, size_t slot)
 {
     const char *values = array->buffers[1];
     if (field->layout == FARO_LAYOUT_FIXED) {
-        return (faro_bytes_t){field->width > 0 ? values + slot * field->width : "", field->width};
+        return (faro_text_t){field->width > 0 ? values + slot * field->width : "", field->width};
     }
     if (field->layout == FARO_LAYOUT_BINARY) {
         const size_t start = faro_load_size(values, field->width, slot);
         const size_t size = faro_load_size(values, field->width, slot + 1) - start;
-        return (faro_bytes_t){size > 0 ? (const char *)array->buffers[2] + start : "", size};
+        return (faro_text_t){size > 0 ? (const char *)array->buffers[2] + start : "", size};
     }
     const faro_view_t view = faro_load_view(array, slot);
-    return (faro_bytes_t){view.size <= FARO_INLINE_VIEW_SIZE
-                              ? values + slot * sizeof view + offsetof(faro_view_t, prefix)
-                              : (const char *)array->buffers[2 + view.buffer] + view.offset,
-                          (size_t)view.size};
+    return (faro_text_t){view.size <= FARO_INLINE_VIEW_SIZE
+                             ? values + slot * sizeof view + offsetof(faro_view_t, prefix)
+                             : (const char *)array->buffers[2 + view.buffer] + view.offset,
+                         (size_t)view.size};
 }
 
 static inline size_t faro_array_run_end(const faro_field_t *field, const struct ArrowArray *array,

@@ -7,6 +7,21 @@ static faro_status_t invalid(const char *what)
     return faro_fail(FARO_ERR_INVALID, "%s", what);
 }
 
+static bool has_its_view_data(const struct ArrowArray *array)
+{
+    if (array->n_buffers > 3 && array->buffers[array->n_buffers - 1] == NULL) {
+        return false;
+    }
+    const faro_view_data_t data = faro_array_view_data(array);
+    for (size_t i = 0; i < data.count; i++) {
+        const size_t size = faro_view_data_size(data, i);
+        if (size > FARO_MAX_ARRAY_LENGTH || (size > 0 && data.buffers[i] == NULL)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool has_its_buffers(const faro_field_t *field, const struct ArrowArray *array)
 {
     const int64_t count = faro_field_num_buffers(field);
@@ -26,6 +41,7 @@ static bool has_its_buffers(const faro_field_t *field, const struct ArrowArray *
     }
     return (count < 2 || array->buffers[1] != NULL ||
             (field->layout == FARO_LAYOUT_FIXED && field->width == 0)) &&
+           (field->layout != FARO_LAYOUT_VIEW || has_its_view_data(array)) &&
            (field->layout != FARO_LAYOUT_LIST_VIEW || array->buffers[2] != NULL);
 }
 
@@ -92,24 +108,17 @@ static faro_status_t check_offsets(const faro_field_t *field, const struct Arrow
                : invalid("offsets lie outside their data");
 }
 
-static bool is_within_buffers(const struct ArrowArray *array, faro_view_t view)
-{
-    const int64_t num_buffers = array->n_buffers - 3;
-    const void *sizes = array->buffers[array->n_buffers - 1];
-    return view.size >= 0 && view.buffer >= 0 && view.buffer < num_buffers && view.offset >= 0 &&
-           sizes != NULL && array->buffers[2 + view.buffer] != NULL &&
-           (int64_t)view.offset + view.size <=
-               faro_load_signed(sizes, sizeof(int64_t), (size_t)view.buffer);
-}
-
+/* A null view may hold anything, but seldom does: so all are tried together first. */
 static faro_status_t check_views(const faro_field_t *field, const struct ArrowArray *array,
                                  size_t first, size_t end)
 {
+    const faro_kernels_t *kernels = faro_kernels();
+    if (kernels->views_are_sound(array, first, end - first)) {
+        return FARO_OK;
+    }
     const void *validity = faro_array_validity(field, array);
     for (size_t slot = first; slot < end; slot++) {
-        const faro_view_t view = faro_load_view(array, slot);
-        if ((uint32_t)view.size > FARO_INLINE_VIEW_SIZE && !is_within_buffers(array, view) &&
-            faro_is_valid(validity, slot)) {
+        if (faro_is_valid(validity, slot) && !kernels->views_are_sound(array, slot, 1)) {
             return invalid("a view lies outside its data");
         }
     }

@@ -23,6 +23,8 @@ typedef struct faro_kernels {
     /* Copies offsets, and adds `shift` to each. */
     void (*shift)(const char *offsets, size_t width, size_t count, size_t shift, char *target);
     size_t (*sum_sizes)(const char *offsets, size_t width, const uint32_t *picks, size_t count);
+    /* Whether every view in a range of slots lies within the array's data. */
+    bool (*views_are_sound)(const struct ArrowArray *array, size_t first, size_t count);
     /* `width` may be any. */
     void (*gather)(const char *values, size_t width, const uint32_t *picks, size_t count,
                    char *target);

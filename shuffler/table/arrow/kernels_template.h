@@ -118,17 +118,19 @@ KERNEL void gather(const char *values, size_t width, const uint32_t *picks, size
 
 /* Copies a short value with moves of `move` bytes, whatever its size, where both sides have that
  * much room. The next value overwrites the excess. That saves a call and a mispredicted branch. */
-LOOP void copy_value(char *target, size_t target_room, const char *source, size_t source_room,
+LOOP void copy_value(char *target, size_t room, const char *source, size_t start, size_t source_end,
                      size_t size, size_t move)
 {
-    if (FARO_UNLIKELY((size > move) | (target_room < move) | (source_room < move))) {
-        memcpy(target, source, size);
+    if (FARO_UNLIKELY(size > move || room < move || start + move > source_end)) {
+        if (size > 0) {
+            memcpy(target, source + start, size);
+        }
     } else if (move < VECTOR_SIZE) {
-        memcpy(target, source, move);
+        memcpy(target, source + start, move);
     } else {
 #pragma GCC unroll 4
         for (size_t at = 0; at < move; at += VECTOR_SIZE) {
-            *(wide_vector_t *)(target + at) = *(const wide_vector_t *)(source + at);
+            *(wide_vector_t *)(target + at) = *(const wide_vector_t *)(source + start + at);
         }
     }
 }
@@ -144,8 +146,7 @@ LOOP void gather_strings_at(faro_strings_t strings, size_t width, size_t move,
         const size_t pick = picks[i];
         const size_t start = faro_load_size(strings.offsets, width, pick);
         const size_t size = faro_load_size(strings.offsets, width, pick + 1) - start;
-        copy_value(data + end, capacity - end, strings.data + start, strings.data_end - start, size,
-                   move);
+        copy_value(data + end, capacity - end, strings.data, start, strings.data_end, size, move);
         end += size;
         faro_store_size(offsets, width, i, end);
     }
@@ -174,37 +175,91 @@ KERNEL void gather_strings(const faro_strings_t *strings, const uint32_t *picks,
     }
 }
 
-/* A sink has one data buffer, with only the values that its rows use. */
-KERNEL void gather_views(const struct ArrowArray *array, const void *validity, faro_rows_t slots,
-                         faro_sink_t *sink)
+/* Each vector holds whole views, whose sizes are every fourth lane. */
+LOOP bool views_are_short(const char *views, size_t count)
 {
-    const char *const source = array->buffers[1];
-    const void *const *const buffers = array->buffers + 2;
-    const void *const sizes = array->buffers[array->n_buffers - 1];
+    enum { PER_VECTOR = VECTOR_SIZE / sizeof(faro_view_t) };
+    narrow_vector_t are_long = {0};
+    size_t i = 0;
+    for (; i + PER_VECTOR <= count; i += PER_VECTOR) {
+        are_long |= (narrow_vector_t)(*(const narrow_vector_t *)(views + i * sizeof(faro_view_t)) >
+                                      FARO_INLINE_VIEW_SIZE);
+    }
+    bool any = false;
+    for (size_t view = 0; view < PER_VECTOR; view++) {
+        any |= are_long[4 * view] != 0;
+    }
+    for (; i < count; i++) {
+        any |= faro_load_size(views, sizeof(int32_t), 4 * i) > FARO_INLINE_VIEW_SIZE;
+    }
+    return !any;
+}
+
+/* A negative number, or an end beyond its buffer, sets the sign bit of `faults`. */
+KERNEL bool views_are_sound(const struct ArrowArray *array, size_t first, size_t count)
+{
+    const faro_view_data_t data = faro_array_view_data(array);
+    if (data.count == 0) {
+        return views_are_short((const char *)array->buffers[1] + first * sizeof(faro_view_t),
+                               count);
+    }
+    const int64_t last = (int64_t)data.count - 1;
+    int64_t faults = 0;
+    for (size_t slot = first; slot < first + count; slot++) {
+        const faro_view_t view = faro_load_view(array, slot);
+        const size_t buffer = faro_min((uint32_t)view.buffer, (size_t)last);
+        const int64_t room = (int64_t)faro_view_data_size(data, buffer) - view.offset - view.size;
+        faults |= (view.size | view.buffer | view.offset | (last - view.buffer) | room) &
+                  (int32_t)faro_view_long_mask(view);
+    }
+    return faults >= 0;
+}
+
+/* A sink has one data buffer, with only the values that its rows use. A short value goes through
+ * the same steps as a long one, as if it were the empty start of the first buffer. */
+LOOP void gather_views_from(const struct ArrowArray *array, const void *validity, faro_rows_t slots,
+                            faro_sink_t *sink)
+{
+    const char *const views = array->buffers[1];
+    const faro_view_data_t source = faro_array_view_data(array);
     char *const data = sink->buffers[FARO_SINK_DATA];
     const size_t capacity = sink->data_capacity;
     char *target = sink->buffers[FARO_SINK_VALUES] + sink->length * sizeof(faro_view_t);
     size_t end = sink->data_size;
     for (size_t i = 0; i < slots.count; i++, target += sizeof(faro_view_t)) {
         const size_t slot = faro_rows_at(slots, i);
-        if (!faro_is_valid(validity, slot)) {
-            memset(target, 0, sizeof(faro_view_t));
-            continue;
-        }
-        faro_view_t view;
-        memcpy(&view, source + slot * sizeof view, sizeof view);
-        memcpy(target, source + slot * sizeof view, sizeof view);
-        if (view.size > FARO_INLINE_VIEW_SIZE) {
-            const size_t start = (size_t)view.offset;
-            copy_value(data + end, capacity - end, (const char *)buffers[view.buffer] + start,
-                       faro_load_size(sizes, sizeof(int64_t), (size_t)view.buffer) - start,
-                       (size_t)view.size, 64);
-            const int32_t place[] = {0, (int32_t)end};
-            memcpy(target + offsetof(faro_view_t, buffer), place, sizeof place);
-            end += (size_t)view.size;
+        const uint64_t if_valid = -(uint64_t)faro_is_valid(validity, slot);
+        /* The size and the prefix; then the buffer and the offset. */
+        const uint64_t head = faro_load_size(views, sizeof head, 2 * slot) & if_valid;
+        const uint64_t tail = faro_load_size(views, sizeof tail, 2 * slot + 1) & if_valid;
+        const uint64_t if_long = -(uint64_t)((uint32_t)head > FARO_INLINE_VIEW_SIZE);
+        faro_store_size(target, sizeof head, 0, head);
+        faro_store_size(target, sizeof tail, 1, (tail & ~if_long) | (end << 32 & if_long));
+        if (source.count > 0) {
+            const size_t buffer = (uint32_t)(tail & if_long), start = (tail & if_long) >> 32;
+            const size_t size = (uint32_t)(head & if_long);
+            copy_value(data + end, capacity - end, source.buffers[buffer], start,
+                       faro_view_data_size(source, buffer), size, 64);
+            end += size;
         }
     }
     sink->data_size = end;
 }
 
-const faro_kernels_t KERNELS = {ascend, shift, sum_sizes, gather, gather_strings, gather_views};
+KERNEL void gather_views(const struct ArrowArray *array, const void *validity, faro_rows_t slots,
+                         faro_sink_t *sink)
+{
+    if (validity == NULL && slots.picks != NULL) {
+        gather_views_from(array, NULL, slots, sink);
+    } else {
+        gather_views_from(array, validity, slots, sink);
+    }
+}
+
+const faro_kernels_t KERNELS = {.ascend = ascend,
+                                .shift = shift,
+                                .sum_sizes = sum_sizes,
+                                .views_are_sound = views_are_sound,
+                                .gather = gather,
+                                .gather_strings = gather_strings,
+                                .gather_views = gather_views};

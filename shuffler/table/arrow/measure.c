@@ -12,17 +12,46 @@ static size_t measure_strings(const faro_field_t *field, const struct ArrowArray
                      faro_load_size(offsets, field->width, 0);
 }
 
+static FARO_ALWAYS_INLINE size_t long_size(const struct ArrowArray *array, const void *validity,
+                                           size_t slot)
+{
+    const faro_view_t view = faro_load_view(array, slot);
+    return (uint32_t)view.size & faro_view_long_mask(view) &
+           -(uint32_t)faro_is_valid(validity, slot);
+}
+
 static size_t measure_views(const faro_field_t *field, const struct ArrowArray *array,
                             faro_rows_t slots)
 {
+    if (faro_array_view_data(array).count == 0) {
+        return 0;
+    }
     const void *validity = faro_array_validity(field, array);
     size_t total = 0;
     for (size_t i = 0; i < slots.count; i++) {
-        const size_t slot = faro_rows_at(slots, i);
-        const size_t size = (uint32_t)faro_load_view(array, slot).size;
-        total += size * ((size > FARO_INLINE_VIEW_SIZE) & faro_is_valid(validity, slot));
+        total += long_size(array, validity, faro_rows_at(slots, i));
     }
     return total;
+}
+
+void faro_array_tally_strings(const faro_field_t *field, const struct ArrowArray *array,
+                              faro_rows_t range, const uint32_t *bins, size_t *restrict sizes)
+{
+    const size_t first = (size_t)array->offset + range.first;
+    if (field->layout == FARO_LAYOUT_BINARY) {
+        const void *offsets = array->buffers[1];
+        for (size_t i = 0, start = faro_load_size(offsets, field->width, first); i < range.count;
+             i++) {
+            const size_t end = faro_load_size(offsets, field->width, first + i + 1);
+            sizes[bins[i]] += end - start;
+            start = end;
+        }
+    } else if (faro_array_view_data(array).count > 0) {
+        const void *validity = faro_array_validity(field, array);
+        for (size_t i = 0; i < range.count; i++) {
+            sizes[bins[i]] += long_size(array, validity, first + i);
+        }
+    }
 }
 
 void faro_sink_measure(const faro_field_t *field, const struct ArrowArray *array, faro_rows_t rows,

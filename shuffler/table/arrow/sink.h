@@ -36,6 +36,14 @@ typedef void faro_sink_fn(const faro_field_t *field, const struct ArrowArray *ar
 /* Adds what the rows need to the sinks' lengths, sizes and `has_validity`. */
 faro_sink_fn faro_sink_measure;
 
+/* Adds the `data_size` that row i of a range of strings or views needs to sizes[bins[i]]. One pass
+ * in order is faster than measuring each bin's picks. */
+void faro_array_tally_strings(const faro_field_t *field, const struct ArrowArray *array,
+                              faro_rows_t range, const uint32_t *bins, size_t *sizes);
+
+/* Starts to load the place where about `count` more rows of a flat array will be written. */
+void faro_sink_prefetch(const faro_field_t *field, const faro_sink_t *sink, size_t count);
+
 /* Writes the rows behind what the sinks hold, and moves their lengths and sizes on. */
 faro_sink_fn faro_sink_append;
 

@@ -56,12 +56,12 @@ void faro_table_payload_open(const faro_field_t *field, faro_sink_t *sinks, void
     }
 }
 
-static bool parse_extents(const faro_field_t *field, faro_bytes_t payload, faro_sink_t *sinks)
+static bool parse_extents(const faro_field_t *field, faro_text_t payload, faro_sink_t *sinks)
 {
     if (payload.size < extents_size(field)) {
         return false;
     }
-    const extent_t *extent = payload.data;
+    const extent_t *extent = (const void *)payload.data;
     for (const faro_field_t *f = field; f < faro_field_sibling(field); f = faro_field_next(f)) {
         if (extent->has_validity && !faro_field_has_validity(f)) {
             return false;
@@ -75,7 +75,7 @@ static bool parse_extents(const faro_field_t *field, faro_bytes_t payload, faro_
            faro_table_payload_size(field, sinks) == payload.size;
 }
 
-faro_status_t faro_table_payload_parse(const faro_field_t *field, faro_bytes_t payload,
+faro_status_t faro_table_payload_parse(const faro_field_t *field, faro_text_t payload,
                                        faro_sink_t *sinks)
 {
     if (!parse_extents(field, payload, sinks)) {

@@ -30,7 +30,7 @@ void faro_table_payload_open(const faro_field_t *field, faro_sink_t *sinks, void
 /* Points sinks at a received payload's buffers, which they must not write. FARO_ERR_CORRUPT unless
  * all buffers lie inside it, and the last offset of each string or list inside its data. The other
  * values are left to faro_array_check. */
-faro_status_t faro_table_payload_parse(const faro_field_t *field, faro_bytes_t payload,
+faro_status_t faro_table_payload_parse(const faro_field_t *field, faro_text_t payload,
                                        faro_sink_t *sinks);
 
 #endif

@@ -2,7 +2,6 @@
 #include "shuffler/table/receive/assembler.h"
 
 #include "shuffler/table/format/message.h"
-#include "shuffler/table/receive/batch.h"
 
 #include <stdlib.h>
 
@@ -16,9 +15,15 @@
 
 struct faro_assembler {
     faro_schema_t *schema;
+    int own_rank;
     uint64_t bytes_left;
-    /* For each of the schema's dictionaries, or NULL. */
+    bool is_streaming;
+
+    /* For each of the schema's dictionaries, the last that came; or NULL. */
+    faro_table_batch_t **latest;
+    /* Those that hold for the message. They are the latest, unless origins alternate. */
     faro_table_batch_t **dictionaries;
+    faro_origins_t origins;
 
     /* The reader's last message, if it has not been dealt with. */
     faro_message_t message;
@@ -31,9 +36,11 @@ struct faro_assembler {
     faro_table_batch_t *combined;
     /* Complete, and next to go out; or NULL. */
     faro_table_batch_t *ready;
+    /* Of the first rows of those two. */
+    faro_origin_t origin;
 };
 
-faro_status_t faro_assembler_create(faro_schema_t *schema, uint64_t expected_bytes,
+faro_status_t faro_assembler_create(faro_schema_t *schema, int own_rank, uint64_t expected_bytes,
                                     faro_assembler_t **assembler)
 {
     faro_assembler_t *self = calloc(1, sizeof *self + schema->num_fields * sizeof *self->sinks +
@@ -47,11 +54,22 @@ faro_status_t faro_assembler_create(faro_schema_t *schema, uint64_t expected_byt
         return status;
     }
     self->schema = faro_schema_retain(schema);
+    self->own_rank = own_rank;
     self->bytes_left = expected_bytes;
     self->sinks = (faro_sink_t *)(self + 1);
-    self->dictionaries = (faro_table_batch_t **)(self->sinks + schema->num_fields);
+    self->dictionaries = self->latest = (faro_table_batch_t **)(self->sinks + schema->num_fields);
     *assembler = self;
     return FARO_OK;
+}
+
+faro_status_t faro_assembler_create_streaming(faro_schema_t *schema, int own_rank,
+                                              faro_assembler_t **assembler)
+{
+    const faro_status_t status = faro_assembler_create(schema, own_rank, 0, assembler);
+    if (status == FARO_OK) {
+        (*assembler)->is_streaming = true;
+    }
+    return status;
 }
 
 void faro_assembler_destroy(faro_assembler_t *assembler)
@@ -60,8 +78,9 @@ void faro_assembler_destroy(faro_assembler_t *assembler)
         return;
     }
     for (size_t i = 0; i < assembler->schema->num_dictionaries; i++) {
-        faro_table_batch_release(assembler->dictionaries[i]);
+        faro_table_batch_release(assembler->latest[i]);
     }
+    faro_origins_cleanup(&assembler->origins);
     faro_table_batch_release(assembler->combined);
     faro_table_batch_release(assembler->ready);
     faro_schema_release(assembler->schema);
@@ -69,15 +88,19 @@ void faro_assembler_destroy(faro_assembler_t *assembler)
     free(assembler);
 }
 
-static faro_bytes_t payload_of(const faro_message_t *message)
+static faro_text_t payload_of(const faro_message_t *message)
 {
-    return (faro_bytes_t){message->payload, message->payload_size};
+    return (faro_text_t){message->payload, message->payload_size};
 }
 
 /* Checks every array in full, since a consumer may read a child beyond what its parent uses. */
-static faro_status_t check_arrays(const faro_schema_t *schema, const faro_field_t *field,
+static faro_status_t check_arrays(const faro_assembler_t *self, const faro_field_t *field,
                                   const faro_array_node_t *tree)
 {
+    if (self->message.source == self->own_rank) {
+        return FARO_OK;
+    }
+    const faro_schema_t *schema = self->schema;
     const bool is_rows = field == schema->fields;
     for (int64_t i = 0; is_rows && i < tree->array.n_children; i++) {
         if (tree->array.children[i]->length != tree->array.length) {
@@ -98,7 +121,7 @@ static faro_status_t check_arrays(const faro_schema_t *schema, const faro_field_
 }
 
 /* Makes a batch of the message, in memory that is the caller's. */
-static faro_status_t detach(faro_assembler_t *self, faro_reader_t *reader,
+static faro_status_t detach(faro_assembler_t *self, faro_message_source_t source,
                             const faro_field_t *field, faro_table_batch_t **detached)
 {
     faro_table_batch_t *batch;
@@ -106,7 +129,7 @@ static faro_status_t detach(faro_assembler_t *self, faro_reader_t *reader,
     if (status != FARO_OK) {
         return status;
     }
-    status = faro_reader_keep(reader, &batch->hold);
+    status = source.detach(source.reader, &self->message, &batch->hold);
     if (status != FARO_OK) {
         goto release_batch;
     }
@@ -116,7 +139,7 @@ static faro_status_t detach(faro_assembler_t *self, faro_reader_t *reader,
         goto release_batch;
     }
     faro_table_batch_fill(batch, field, self->sinks);
-    status = check_arrays(self->schema, field, batch->tree);
+    status = check_arrays(self, field, batch->tree);
     if (status != FARO_OK) {
         goto release_batch;
     }
@@ -129,24 +152,33 @@ release_batch:
     return status;
 }
 
-/* One that equals the current one is dropped. So batches share it, and can be combined. */
-static faro_status_t add_dictionary(faro_assembler_t *self, faro_reader_t *reader,
+static void replace(faro_table_batch_t **place, faro_table_batch_t *batch)
+{
+    faro_table_batch_t *former = *place;
+    *place = faro_table_batch_retain(batch);
+    faro_table_batch_release(former);
+}
+
+/* One that equals the latest is dropped for that. So batches share it, and can be combined. */
+static faro_status_t add_dictionary(faro_assembler_t *self, faro_message_source_t source,
                                     const faro_field_t *values)
 {
-    faro_table_batch_t **current = &self->dictionaries[values[-1].dictionary];
-    if (*current != NULL && (*current)->payload.size == self->message.payload_size &&
-        memcmp((*current)->payload.data, self->message.payload, self->message.payload_size) == 0 &&
-        faro_table_batch_uses(*current, values, self->dictionaries)) {
-        self->has_message = false;
-        return FARO_OK;
+    const size_t index = values[-1].dictionary;
+    const faro_table_batch_t *latest = self->latest[index];
+    if (latest == NULL || latest->payload.size != self->message.payload_size ||
+        memcmp(latest->payload.data, self->message.payload, latest->payload.size) != 0 ||
+        !faro_table_batch_uses(latest, values, self->dictionaries)) {
+        faro_table_batch_t *dictionary;
+        const faro_status_t status = detach(self, source, values, &dictionary);
+        if (status != FARO_OK) {
+            return status;
+        }
+        faro_table_batch_release(self->latest[index]);
+        self->latest[index] = dictionary;
     }
-    faro_table_batch_t *dictionary;
-    const faro_status_t status = detach(self, reader, values, &dictionary);
-    if (status == FARO_OK) {
-        faro_table_batch_release(*current);
-        *current = dictionary;
-    }
-    return status;
+    replace(&self->dictionaries[index], self->latest[index]);
+    self->has_message = false;
+    return FARO_OK;
 }
 
 static void complete_combined(faro_assembler_t *self)
@@ -173,7 +205,7 @@ static faro_status_t start_combined(const faro_assembler_t *self, faro_table_bat
 /* Enough for all that is expected to join the batch, so that buffers seldom grow twice. */
 static double growth_for(const faro_assembler_t *self, size_t size)
 {
-    const size_t more = faro_min(self->bytes_left, COMBINED_SIZE);
+    const size_t more = faro_min(self->is_streaming ? size : self->bytes_left, COMBINED_SIZE);
     return size < COMBINED_SIZE ? 1 + 1.125 * (double)more / (double)(size + 1) : 1;
 }
 
@@ -186,7 +218,7 @@ static faro_status_t try_combining(faro_assembler_t *self, faro_table_batch_t *c
         const ptrdiff_t index = self->schema->dictionaries[i] - root;
         self->tree[index].array.dictionary = combined->tree[index].array.dictionary;
     }
-    faro_status_t status = check_arrays(self->schema, root, self->tree);
+    faro_status_t status = check_arrays(self, root, self->tree);
     if (status != FARO_OK) {
         return status;
     }
@@ -208,16 +240,24 @@ static faro_status_t try_combining(faro_assembler_t *self, faro_table_batch_t *c
     return FARO_OK;
 }
 
-static faro_status_t add_rows(faro_assembler_t *self, faro_reader_t *reader)
+static bool may_join_combined(const faro_assembler_t *self, faro_origin_t origin)
+{
+    return (!self->is_streaming ||
+            (origin.partition == self->origin.partition && origin.source == self->origin.source)) &&
+           faro_table_batch_uses(self->combined, self->schema->fields, self->dictionaries);
+}
+
+static faro_status_t add_rows(faro_assembler_t *self, faro_message_source_t source,
+                              faro_origin_t origin)
 {
     const faro_field_t *root = self->schema->fields;
-    const faro_bytes_t payload = payload_of(&self->message);
+    const faro_text_t payload = payload_of(&self->message);
     faro_status_t status = faro_table_payload_parse(root, payload, self->sinks);
     if (status != FARO_OK) {
         return status;
     }
     if (self->combined != NULL) {
-        if (faro_table_batch_uses(self->combined, root, self->dictionaries)) {
+        if (may_join_combined(self, origin)) {
             status = try_combining(self, self->combined);
         }
         if (status == FARO_OK && self->has_message) {
@@ -225,6 +265,7 @@ static faro_status_t add_rows(faro_assembler_t *self, faro_reader_t *reader)
         }
         return status;
     }
+    self->origin = origin;
     if (payload.size < LEAST_IN_PLACE ||
         (payload.size < COMBINED_SIZE && self->sinks->length < FEW_ROWS)) {
         faro_table_batch_t *combined;
@@ -237,11 +278,11 @@ static faro_status_t add_rows(faro_assembler_t *self, faro_reader_t *reader)
             faro_table_batch_release(combined);
         }
     }
-    return status == FARO_OK && self->has_message ? detach(self, reader, root, &self->ready)
+    return status == FARO_OK && self->has_message ? detach(self, source, root, &self->ready)
                                                   : status;
 }
 
-static faro_status_t add_message(faro_assembler_t *self, faro_reader_t *reader)
+static faro_status_t add_message(faro_assembler_t *self, faro_message_source_t source)
 {
     const faro_field_t *fields = self->schema->fields;
     faro_table_label_t label;
@@ -249,18 +290,26 @@ static faro_status_t add_message(faro_assembler_t *self, faro_reader_t *reader)
         return faro_fail(FARO_ERR_CORRUPT, "it has no label");
     }
     memcpy(&label, self->message.metadata, sizeof label);
+    const faro_origin_t origin = {self->message.partition, self->message.source, label.writer};
+    if (self->is_streaming && self->schema->num_dictionaries > 0) {
+        const faro_status_t status = faro_origins_find(
+            &self->origins, origin, self->schema->num_dictionaries, &self->dictionaries);
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
     if (label.field == 0) {
-        return add_rows(self, reader);
+        return add_rows(self, source, origin);
     }
     return label.field < self->schema->num_fields && fields[label.field - 1].is_dictionary
-               ? add_dictionary(self, reader, &fields[label.field])
+               ? add_dictionary(self, source, &fields[label.field])
                : faro_fail(FARO_ERR_CORRUPT, "it is labelled as a dictionary that does not exist");
 }
 
-static faro_status_t advance(faro_assembler_t *self, faro_reader_t *reader)
+static faro_status_t advance(faro_assembler_t *self, faro_message_source_t source)
 {
     if (!self->has_message) {
-        const faro_status_t status = faro_reader_next(reader, &self->message);
+        const faro_status_t status = source.next(source.reader, &self->message);
         if (status == FARO_END && self->combined != NULL) {
             complete_combined(self);
             return FARO_OK;
@@ -272,17 +321,17 @@ static faro_status_t advance(faro_assembler_t *self, faro_reader_t *reader)
         self->bytes_left -=
             faro_min(self->bytes_left, self->message.metadata_size + self->message.payload_size);
     }
-    const faro_status_t status = add_message(self, reader);
+    const faro_status_t status = add_message(self, source);
     return status == FARO_ERR_CORRUPT
                ? faro_fail_while(status, "a batch from rank %d is damaged", self->message.source)
                : status;
 }
 
-faro_status_t faro_assembler_next(faro_assembler_t *assembler, faro_reader_t *reader,
+faro_status_t faro_assembler_next(faro_assembler_t *assembler, faro_message_source_t source,
                                   struct ArrowArray *batch)
 {
     while (assembler->ready == NULL) {
-        const faro_status_t status = advance(assembler, reader);
+        const faro_status_t status = advance(assembler, source);
         if (status != FARO_OK) {
             return status;
         }
@@ -293,4 +342,9 @@ faro_status_t faro_assembler_next(faro_assembler_t *assembler, faro_reader_t *re
         assembler->ready = NULL;
     }
     return status;
+}
+
+faro_origin_t faro_assembler_origin(const faro_assembler_t *assembler)
+{
+    return assembler->origin;
 }

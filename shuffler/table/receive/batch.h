@@ -15,7 +15,7 @@ struct faro_table_batch {
 
     /* It owns either a message, or the builder that combined several. */
     faro_buffer_t *hold;
-    faro_bytes_t payload;
+    faro_text_t payload;
     faro_builder_t *builder;
 
     /* Those that its own fields use, in preorder. */

@@ -8,6 +8,7 @@
 
 typedef struct stream {
     faro_schema_t *schema;
+    int rank;
     uint64_t bytes;
     /* Made by the first read, and freed by the last: a program may hold many streams. */
     faro_assembler_t *assembler;
@@ -47,12 +48,12 @@ static faro_status_t read_batch(stream_t *self, struct ArrowArray *batch)
     }
     if (self->assembler == NULL) {
         const faro_status_t status =
-            faro_assembler_create(self->schema, self->bytes, &self->assembler);
+            faro_assembler_create(self->schema, self->rank, self->bytes, &self->assembler);
         if (status != FARO_OK) {
             return status;
         }
     }
-    return faro_assembler_next(self->assembler, self->reader, batch);
+    return faro_assembler_next(self->assembler, faro_source_of(self->reader), batch);
 }
 
 static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *batch)
@@ -83,7 +84,7 @@ static void release(struct ArrowArrayStream *stream)
     stream->release = NULL;
 }
 
-faro_status_t faro_table_stream_open(faro_shuffler_t *shuffler, uint32_t partition,
+faro_status_t faro_table_stream_open(faro_shuffler_t *shuffler, int rank, uint32_t partition,
                                      faro_schema_t *schema, struct ArrowArrayStream *stream)
 {
     stream_t *self = calloc(1, sizeof *self);
@@ -98,6 +99,7 @@ faro_status_t faro_table_stream_open(faro_shuffler_t *shuffler, uint32_t partiti
         free(self);
         return status;
     }
+    self->rank = rank;
     self->schema = faro_schema_retain(schema);
     *stream = (struct ArrowArrayStream){get_schema, get_next, get_last_error, release, self};
     return FARO_OK;

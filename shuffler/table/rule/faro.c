@@ -15,7 +15,7 @@ static FARO_ALWAYS_INLINE uint32_t reduce(uint64_t hash, uint32_t count)
 }
 
 /* Months, days and nanoseconds, as Arrow's widest interval has them. */
-static size_t interval_key(faro_bytes_t interval, char key[FARO_KEY_ROOM])
+static size_t interval_key(faro_text_t interval, char key[FARO_KEY_ROOM])
 {
     enum { DAY_TIME_SIZE = 8, SIZE = 16 };
     memset(key, 0, SIZE);
@@ -38,33 +38,33 @@ static size_t nanoseconds_key(faro_value_t value, char key[FARO_KEY_ROOM])
 }
 
 /* The bytes lie in the array, or else in `room`. */
-static FARO_ALWAYS_INLINE faro_bytes_t key_bytes(const faro_key_column_t *key,
-                                                 const struct ArrowArray *batch, size_t row,
-                                                 char room[FARO_KEY_ROOM])
+static FARO_ALWAYS_INLINE faro_text_t key_bytes(const faro_key_column_t *key,
+                                                const struct ArrowArray *batch, size_t row,
+                                                char room[FARO_KEY_ROOM])
 {
     faro_value_t value;
     if (!faro_key_value(key, batch, row, &value)) {
-        return (faro_bytes_t){room, 0};
+        return (faro_text_t){room, 0};
     }
     const faro_value_kind_t kind = value.field->kind;
     if (kind == FARO_VALUE_SIGNED || kind == FARO_VALUE_UNSIGNED || kind == FARO_VALUE_BOOLEAN) {
         const uint64_t integer = kind == FARO_VALUE_BOOLEAN
                                      ? faro_bit(value.array->buffers[1], value.slot)
                                      : faro_value_integer(value);
-        return (faro_bytes_t){memcpy(room, &integer, sizeof integer), sizeof integer};
+        return (faro_text_t){memcpy(room, &integer, sizeof integer), sizeof integer};
     }
-    const faro_bytes_t bytes = faro_array_value(value.field, value.array, value.slot);
+    const faro_text_t bytes = faro_array_value(value.field, value.array, value.slot);
     switch (kind) {
     case FARO_VALUE_BYTES:
         return bytes;
     case FARO_VALUE_FLOAT:
-        return (faro_bytes_t){room, faro_float_key(bytes, room)};
+        return (faro_text_t){room, faro_float_key(bytes, room)};
     case FARO_VALUE_DECIMAL:
-        return (faro_bytes_t){room, faro_decimal_key(bytes, value.field->scale, room)};
+        return (faro_text_t){room, faro_decimal_key(bytes, value.field->scale, room)};
     case FARO_VALUE_INTERVAL:
-        return (faro_bytes_t){room, interval_key(bytes, room)};
+        return (faro_text_t){room, interval_key(bytes, room)};
     default:
-        return (faro_bytes_t){room, nanoseconds_key(value, room)};
+        return (faro_text_t){room, nanoseconds_key(value, room)};
     }
 }
 
@@ -77,7 +77,7 @@ FARO_SLOW_PATH static uint64_t hash_long_keys(const faro_rule_t *rule,
     (void)XXH3_64bits_reset(&state);
     for (size_t i = 0; i < rule->num_keys; i++) {
         char room[FARO_KEY_ROOM];
-        const faro_bytes_t bytes = key_bytes(&rule->keys[i], batch, row, room);
+        const faro_text_t bytes = key_bytes(&rule->keys[i], batch, row, room);
         (void)XXH3_64bits_update(&state, &separator, i > 0);
         (void)XXH3_64bits_update(&state, bytes.data, bytes.size);
     }
@@ -89,7 +89,7 @@ static uint64_t hash_keys(const faro_rule_t *rule, const struct ArrowArray *batc
     char joined[SHORT_KEY + 1 + FARO_KEY_ROOM];
     size_t size = 0;
     for (size_t i = 0; i < rule->num_keys; i++) {
-        const faro_bytes_t bytes = key_bytes(&rule->keys[i], batch, row, joined + size);
+        const faro_text_t bytes = key_bytes(&rule->keys[i], batch, row, joined + size);
         if (size + bytes.size > SHORT_KEY) {
             return hash_long_keys(rule, batch, row);
         }
@@ -134,7 +134,7 @@ void faro_rule_apply_faro(const faro_rule_t *rule, const struct ArrowArray *batc
     } else {
         for (size_t i = 0; i < range.count; i++) {
             char room[FARO_KEY_ROOM];
-            const faro_bytes_t bytes = key_bytes(rule->keys, batch, range.first + i, room);
+            const faro_text_t bytes = key_bytes(rule->keys, batch, range.first + i, room);
             partitions[i] = reduce(XXH3_64bits(bytes.data, bytes.size), rule->num_partitions);
         }
     }

@@ -47,9 +47,9 @@ static uint32_t hash_time(faro_value_t value, int64_t unit_ns)
 }
 
 /* The unscaled value, big-endian, in the fewest bytes that keep its sign. */
-static uint32_t hash_decimal(faro_bytes_t unscaled)
+static uint32_t hash_decimal(faro_text_t unscaled)
 {
-    const int8_t *little = unscaled.data;
+    const int8_t *little = (const int8_t *)unscaled.data;
     size_t size = unscaled.size;
     while (size > 1 && little[size - 1] == (little[size - 2] < 0 ? -1 : 0)) {
         size--;
@@ -63,7 +63,7 @@ static uint32_t hash_decimal(faro_bytes_t unscaled)
 
 static uint32_t hash_value(faro_value_t value)
 {
-    const faro_bytes_t bytes = faro_array_value(value.field, value.array, value.slot);
+    const faro_text_t bytes = faro_array_value(value.field, value.array, value.slot);
     switch (value.field->kind) {
     case FARO_VALUE_BYTES:
         return murmur3(bytes.data, bytes.size);

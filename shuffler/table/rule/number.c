@@ -59,7 +59,7 @@ static double widen_half(uint16_t half)
     return half >> 15 != 0 ? -magnitude : magnitude;
 }
 
-size_t faro_float_key(faro_bytes_t number, char key[FARO_KEY_ROOM])
+size_t faro_float_key(faro_text_t number, char key[FARO_KEY_ROOM])
 {
     double wide;
     float single;
@@ -141,7 +141,7 @@ static bool to_double(uint256_t digits, int64_t exponent, double *number)
     return true;
 }
 
-size_t faro_decimal_key(faro_bytes_t unscaled, int32_t scale, char key[FARO_KEY_ROOM])
+size_t faro_decimal_key(faro_text_t unscaled, int32_t scale, char key[FARO_KEY_ROOM])
 {
     const bool is_negative = faro_load_signed(unscaled.data, 1, unscaled.size - 1) < 0;
     uint256_t digits;

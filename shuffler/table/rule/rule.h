@@ -82,7 +82,7 @@ void faro_rule_apply_iceberg(const faro_rule_t *rule, const struct ArrowArray *b
                              faro_rows_t range, uint32_t *partitions);
 
 /* Write the bytes that the rule `faro` hashes for a number, and return how many. */
-size_t faro_float_key(faro_bytes_t number, char key[FARO_KEY_ROOM]);
-size_t faro_decimal_key(faro_bytes_t unscaled, int32_t scale, char key[FARO_KEY_ROOM]);
+size_t faro_float_key(faro_text_t number, char key[FARO_KEY_ROOM]);
+size_t faro_decimal_key(faro_text_t unscaled, int32_t scale, char key[FARO_KEY_ROOM]);
 
 #endif

@@ -24,6 +24,10 @@ faro_status_t faro_outlet_reserve(const faro_outlet_t *outlet, uint32_t partitio
     if (status != FARO_OK) {
         return status;
     }
+    if (label.field == 0) {
+        atomic_fetch_add_explicit(&outlet->rows_sent[partition], sinks->length,
+                                  memory_order_relaxed);
+    }
     memcpy(slot->metadata, &label, sizeof label);
     faro_table_payload_open(field, sinks, slot->payload);
     return FARO_OK;

@@ -14,6 +14,8 @@ typedef struct faro_outlet {
     uint32_t num_partitions;
     /* For the messages' labels. */
     uint32_t serial;
+    /* For each partition, over all writers. */
+    _Atomic uint64_t *rows_sent;
 } faro_outlet_t;
 
 /* Reserves a message for what the sinks have measured, and turns them into empty sinks over it. If

@@ -46,7 +46,8 @@ static void sort_stretch(const uint32_t *targets, uint32_t first, uint32_t end, 
 faro_status_t faro_plan_init(faro_plan_t *plan, faro_rows_t range, uint32_t *partitions,
                              uint32_t num_partitions, uint32_t *scratch)
 {
-    *plan = (faro_plan_t){.range = range, .num_stretches = 1, .stretch_length = range.count};
+    *plan = (faro_plan_t){
+        .range = range, .targets = partitions, .num_stretches = 1, .stretch_length = range.count};
     plan->partitions = malloc(faro_min(range.count, num_partitions) * sizeof *plan->partitions);
     if (plan->partitions == NULL) {
         return faro_fail_no_memory("sorting a table's rows");

@@ -20,6 +20,8 @@ typedef struct faro_plan {
     size_t num_targets;
     /* Each target's partition. */
     uint32_t *partitions;
+    /* Each row's target. */
+    const uint32_t *targets;
     size_t num_stretches;
     size_t stretch_length;
     /* Rows, counted from the range's first. NULL if there is one target. */
@@ -28,7 +30,7 @@ typedef struct faro_plan {
     uint32_t *bounds;
 } faro_plan_t;
 
-/* `partitions` has an entry for each row of the range, and is overwritten. `scratch` has one for
+/* `partitions` has an entry for each row of the range, and becomes `targets`. `scratch` has one for
  * each partition, and is all zero before and after. */
 faro_status_t faro_plan_init(faro_plan_t *plan, faro_rows_t range, uint32_t *partitions,
                              uint32_t num_partitions, uint32_t *scratch);

@@ -15,6 +15,8 @@ typedef struct group {
     /* For each of its targets, a slot, and a sink for each field. */
     faro_slot_t *slots;
     faro_sink_t *sinks;
+    /* Room for a number for each. */
+    size_t *sizes;
 } group_t;
 
 static faro_sink_t *sinks_of(const group_t *group, size_t member)
@@ -22,30 +24,44 @@ static faro_sink_t *sinks_of(const group_t *group, size_t member)
     return group->sinks + member * group->outlet->schema->num_fields;
 }
 
-/* Picks jump about too much for the processor to foresee. So while one stretch is gathered, each
- * member asks for its share of the next. */
-static faro_rows_t share_of_next(const faro_plan_t *plan, size_t stretch, size_t member,
-                                 size_t share)
-{
-    const size_t first =
-        faro_min((stretch + 1) * plan->stretch_length + member * share, plan->range.count);
-    return faro_range(plan->range.first + first, faro_min(share, plan->range.count - first));
-}
+/* A column of the batch. */
+typedef struct column {
+    const faro_field_t *field;
+    const struct ArrowArray *array;
+} column_t;
 
-static void append_column(const group_t *group, const faro_field_t *column,
-                          const struct ArrowArray *array, size_t first, size_t end)
+/* Picks jump about too much for the processor to foresee. So while one stretch is gathered, each
+ * member asks for its share of the next, which may be the first of the next column. */
+static void prefetch_share(const group_t *group, column_t column, size_t stretch, size_t member,
+                           size_t share)
 {
     const faro_plan_t *plan = group->plan;
-    const size_t index = (size_t)(column - group->outlet->schema->fields);
-    const size_t share = plan->stretch_length / plan->num_targets;
+    const size_t first = stretch * plan->stretch_length + member * share;
+    if (column.array != NULL && plan->picks != NULL && first < plan->range.count) {
+        const faro_rows_t rows =
+            faro_range(plan->range.first + first, faro_min(share, plan->range.count - first));
+        faro_array_prefetch(column.field, column.array, faro_array_slots(group->batch, rows));
+    }
+}
+
+static void append_column(const group_t *group, column_t column, column_t next, size_t first,
+                          size_t end)
+{
+    const faro_plan_t *plan = group->plan;
+    const size_t index = (size_t)(column.field - group->outlet->schema->fields);
+    const size_t share = faro_min(plan->stretch_length, plan->range.count) / plan->num_targets + 1;
     for (size_t stretch = 0; stretch < plan->num_stretches; stretch++) {
+        const bool is_last = stretch + 1 == plan->num_stretches;
         for (size_t member = first; member < end; member++) {
             const size_t target = group->first_target + member;
-            faro_array_prefetch(
-                column, array,
-                faro_array_slots(group->batch, share_of_next(plan, stretch, target, share)));
-            faro_sink_append(column, array,
-                             faro_array_slots(group->batch, faro_plan_rows(plan, stretch, target)),
+            const faro_rows_t rows = faro_plan_rows(plan, stretch, target);
+            prefetch_share(group, is_last ? next : column, is_last ? 0 : stretch + 1, target,
+                           share);
+            if (member + 1 < end && plan->picks != NULL) {
+                faro_sink_prefetch(column.field, sinks_of(group, member + 1) + index,
+                                   faro_plan_rows(plan, stretch, target + 1).count);
+            }
+            faro_sink_append(column.field, column.array, faro_array_slots(group->batch, rows),
                              sinks_of(group, member) + index);
         }
     }
@@ -57,7 +73,10 @@ static faro_status_t send_members(const group_t *group, size_t first, size_t end
     const faro_field_t *root = group->outlet->schema->fields;
     const faro_field_t *column = root + 1;
     for (size_t i = 0; i < root->num_children; i++, column = faro_field_sibling(column)) {
-        append_column(group, column, group->batch->children[i], first, end);
+        struct ArrowArray *const *arrays = group->batch->children;
+        const column_t next = {faro_field_sibling(column),
+                               i + 1 < root->num_children ? arrays[i + 1] : NULL};
+        append_column(group, (column_t){column, arrays[i]}, next, first, end);
     }
     faro_status_t status = FARO_OK;
     for (size_t member = first; member < end && status == FARO_OK; member++) {
@@ -66,18 +85,34 @@ static faro_status_t send_members(const group_t *group, size_t first, size_t end
     return status;
 }
 
-/* Only a column whose size depends on its values needs a look at the rows. */
+/* For a column of fixed-size values, or of strings if the group has all the targets. */
+static void measure_flat_column(const group_t *group, const faro_field_t *column,
+                                const struct ArrowArray *array, size_t count)
+{
+    memset(group->sizes, 0, count * sizeof *group->sizes);
+    if (column->layout > FARO_LAYOUT_FIXED) {
+        faro_array_tally_strings(column, array, faro_array_slots(group->batch, group->plan->range),
+                                 group->plan->targets, group->sizes);
+    }
+    const bool has_validity = faro_array_validity(column, array) != NULL;
+    for (size_t member = 0; member < count; member++) {
+        faro_sink_t *sinks = sinks_of(group, member);
+        sinks[column - group->outlet->schema->fields] =
+            (faro_sink_t){.length = sinks->length,
+                          .data_size = group->sizes[member],
+                          .has_validity = has_validity};
+    }
+}
+
 static void measure_column(const group_t *group, const faro_field_t *column,
                            const struct ArrowArray *array, size_t count)
 {
-    const size_t index = (size_t)(column - group->outlet->schema->fields);
-    if (column->layout <= FARO_LAYOUT_FIXED) {
-        for (size_t member = 0; member < count; member++) {
-            faro_sink_t *sinks = sinks_of(group, member);
-            faro_sink_measure(column, array, faro_range(0, sinks->length), sinks + index);
-        }
+    if (column->layout <= FARO_LAYOUT_FIXED ||
+        (column->layout <= FARO_LAYOUT_VIEW && count == group->plan->num_targets && count > 1)) {
+        measure_flat_column(group, column, array, count);
         return;
     }
+    const size_t index = (size_t)(column - group->outlet->schema->fields);
     for (size_t stretch = 0; stretch < group->plan->num_stretches; stretch++) {
         for (size_t member = 0; member < count; member++) {
             const faro_rows_t rows =
@@ -133,14 +168,15 @@ static faro_status_t send_in_groups(const faro_outlet_t *outlet, const struct Ar
                                     const faro_plan_t *plan, size_t budget)
 {
     const size_t member_size =
-        sizeof(faro_slot_t) + outlet->schema->num_fields * sizeof(faro_sink_t);
+        sizeof(faro_slot_t) + sizeof(size_t) + outlet->schema->num_fields * sizeof(faro_sink_t);
     const size_t most =
         faro_min(faro_min(budget / 4, MOST_BOOKKEEPING) / member_size + 1, plan->num_targets);
     group_t group = {outlet, batch, plan, .slots = malloc(most * member_size)};
     if (group.slots == NULL) {
         return faro_fail_no_memory("a table's messages");
     }
-    group.sinks = (faro_sink_t *)(group.slots + most);
+    group.sizes = (size_t *)(group.slots + most);
+    group.sinks = (faro_sink_t *)(group.sizes + most);
     faro_status_t status = FARO_OK;
     for (; group.first_target < plan->num_targets && status == FARO_OK;
          group.first_target += most) {
