@@ -76,6 +76,7 @@ include tests/mca/mpe/Makefile.include
 include tests/shuffler/Makefile.include
 include tests/shuffler/aggregator/Makefile.include
 include tests/shuffler/device/Makefile.include
+include tests/shuffler/table/Makefile.include
 include tests/tools/faro_info/Makefile.include
 include tests/tools/faro_shuffle/Makefile.include
 include tests/tools/faro_bench/Makefile.include

@@ -81,6 +81,54 @@ def params() -> list[bytes]:
     ]
 
 
+def table() -> list[bytes]:
+    """A column of each layout (shuffler/table/arrow/schema.c and format/message.h)."""
+
+    def field(form: str, *below: bytes, is_dictionary: bool = False) -> bytes:
+        header = struct.pack("4Q", 2, len(below) - is_dictionary, is_dictionary, 0)
+        return header + f"{form}\0c{len(form)}\0".encode() + b"".join(below)
+
+    def array(length: int, values: bytes = b"", data: bytes = b"", validity: bytes = b"") -> tuple:
+        buffers = b"".join(part + bytes(-len(part) % 16) for part in (validity, values, data))
+        return struct.pack("2Q", length | bool(validity) << 63, len(data)), buffers
+
+    def message(index: int, *arrays: tuple) -> bytes:
+        return struct.pack("2I", index, 0) + b"".join(b"".join(parts) for parts in zip(*arrays))
+
+    def ints(*numbers: int, code: str = "i") -> bytes:
+        return struct.pack(f"{len(numbers)}{code}", *numbers)
+
+    text, words = field("u"), array(3, ints(0, 1, 1, 40), b"a" + b"b" * 39, b"\x05")
+    views = ints(2) + b"ab" + bytes(10) + ints(20) + b"cccc" + ints(0, 1) + bytes(16)
+    columns = [
+        (field("n"), [array(3)]),
+        (field("b"), [array(3, b"\x06", validity=b"\x03")]),
+        (field("e"), [array(3, ints(0x3C00, 1, 0x7C01, code="h"))]),
+        (field("d:30,2"), [array(3, ints(150, 0, -1, -1, 7, 7, code="q"))]),
+        (field("tsn:UTC"), [array(3, ints(-1, 0, 1 << 60, code="q"))]),
+        (text, [words]),
+        (field("Z"), [array(3, ints(0, 2, 2, 3, code="q"), b"xyz")]),
+        (field("vu"), [array(3, views, b"c" * 21, b"\x03")]),
+        (field("+l", text), [array(3, ints(0, 2, 2, 3)), words]),
+        (field("+vl", text), [array(3, ints(1, 0, 0), ints(2, 3, 0)), words]),
+        (field("+w:1", field("+s", text)), [array(3), array(3, validity=b"\x06"), words]),
+        (field("+us:4,9", text, field("n")), [array(3, b"\4\x09\4"), words, array(3)]),
+        (field("+ud:0,1", text, text), [array(3, b"\1\0\1", ints(0, 2, 2)), words, words]),
+        (field("+r", field("s"), text), [array(3), array(3, ints(1, 3, 4, code="h")), words]),
+    ]
+    tables = [[field("+s", column), *[message(0, array(3), *arrays)] * 2] for column, arrays in columns]
+
+    encoded, indices = field("c", text, is_dictionary=True), array(3, b"\2\0\2")
+    rows = message(0, array(3), indices)
+    tables.append([field("+s", encoded), message(2, words), rows, message(2, words), rows])
+    nested = field("+s", field("C", field("+s", encoded), is_dictionary=True))
+    tables.append([nested, message(4, words), message(2, array(3), indices), rows])
+    return [
+        bytes([options]) + b"".join(struct.pack("H", len(piece)) + piece for piece in pieces)
+        for pieces in tables for options in (0, 1)
+    ]
+
+
 def ticket() -> list[bytes]:
     """The frames are those of mca/bootstrap/tcp/wire.h."""
 
@@ -114,7 +162,7 @@ def csv() -> list[bytes]:
 def main() -> None:
     target, folder = sys.argv[1:]
     Path(folder).mkdir(parents=True, exist_ok=True)
-    makers = {"csv": csv, "params": params, "ticket": ticket, "wire": wire}
+    makers = {"csv": csv, "params": params, "table": table, "ticket": ticket, "wire": wire}
     for number, seed in enumerate(makers[target]()):
         Path(folder, f"seed-{number}").write_bytes(seed)
 
