@@ -7,7 +7,7 @@ project(faro_examples C)
 set(CMAKE_C_STANDARD 11)
 find_package(faro REQUIRED)
 
-foreach(program shuffle engine counting_exchange ticket bfs kmer_count)
+foreach(program shuffle engine counting_exchange table ticket bfs kmer_count)
     add_executable(${program} ${program}.c)
     target_link_libraries(${program} PRIVATE faro::faro)
 endforeach()

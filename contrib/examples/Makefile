@@ -2,7 +2,7 @@
 
 CFLAGS ?= -O2 -g -Wall -Wextra
 PKG_CONFIG ?= pkg-config
-PROGRAMS = shuffle engine counting_exchange ticket bfs kmer_count
+PROGRAMS = shuffle engine counting_exchange table ticket bfs kmer_count
 
 all: $(PROGRAMS)
 

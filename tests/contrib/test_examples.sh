@@ -35,6 +35,17 @@ expect_shuffle() {
     sort stdout | diff expected -
 }
 
+# The sums of each rank's amounts, by the rule `faro` on the customers 0 to 49.
+expect_table() {
+    run_example "$@"
+    p=0
+    for sum in 80280 130180 149960 139080; do
+        echo "rank $((p % $2)): partition $p sums to $(($2 * sum))"
+        p=$((p + 1))
+    done | sort >expected
+    sort stdout | diff expected -
+}
+
 expect_greetings() {
     run_example "$@"
     for rank in $(seq 0 $(($2 - 1))); do
@@ -56,6 +67,7 @@ the_examples_build_with_make_and_run() {
     make
     expect_shuffle ./shuffle 1 self
     expect_shuffle ./shuffle "$ranks" "$engine"
+    expect_table ./table "$ranks" "$engine"
     expect_greetings ./engine 1 self
     expect_greetings ./engine "$ranks" "$engine"
     expect_counts ./counting_exchange self
