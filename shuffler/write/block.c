@@ -100,8 +100,7 @@ faro_status_t faro_lane_retire(faro_writer_t *writer, faro_writer_lane_t *lane)
     const faro_fill_t *fill = &block->fill;
     block->fill = lane->fill;
     const size_t used = (size_t)(fill->cursor - fill->start);
-    /* A shared lane grows faster, since its runs are short. */
-    *lane = (faro_writer_lane_t){.next_size = (fill->is_shared && !block->is_mixed ? 8 : 4) * used};
+    *lane = (faro_writer_lane_t){.next_size = faro_sizes_growth(block) * used};
     writer->written += used;
     faro_list_remove(&block->link);
     give_ids(writer, block,

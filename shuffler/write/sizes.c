@@ -99,7 +99,8 @@ size_t faro_sizes_next_block(const faro_writer_lane_t *lane, bool is_mixed, size
 {
     const size_t first = is_mixed ? FARO_UNCOUNTED_BLOCK : FIRST_BLOCK;
     const size_t wanted = lane->next_size > 0 ? faro_max(lane->next_size, SMALLEST_BLOCK) : first;
-    return faro_min(largest, 2 * faro_power_of_two_below(faro_max(wanted, 4 * size) - 1));
+    return faro_min(largest,
+                    2 * faro_power_of_two_below(faro_max(wanted, (is_mixed ? 2 : 4) * size) - 1));
 }
 
 size_t faro_sizes_usable(const faro_writer_t *writer, uint32_t partition, size_t size,

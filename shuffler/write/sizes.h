@@ -12,6 +12,16 @@ bool faro_sizes_afford_lanes(const faro_writer_t *writer);
 
 /* The largest block that the partition's lane may open now. */
 size_t faro_sizes_largest_block(const faro_writer_t *writer, uint32_t partition);
+/* How many times what a block held its lane's next one should have. A shared lane grows faster,
+ * since its runs are short. A mixed block is only copied, so its size matters little. */
+static inline size_t faro_sizes_growth(const faro_block_t *block)
+{
+    if (block->is_mixed) {
+        return 2;
+    }
+    return block->fill.is_shared ? 8 : 4;
+}
+
 /* The size of the lane's next block, which is to take a record of `size` bytes. */
 size_t faro_sizes_next_block(const faro_writer_lane_t *lane, bool is_mixed, size_t size,
                              size_t largest);

@@ -1,49 +1,20 @@
 /* What a shuffle costs its process, as the kernel counts it: resident memory and CPU time. */
 #include "tests/shuffler/wrapper.h"
 
-#include <malloc.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #define LIMIT (16 * FARO_MIB)
 #define ALLOWANCE (64 * FARO_MIB)
 #define LIMITED_TEST(sentence, ...)                                                                \
     RANK_TEST_AS(sentence, SETTINGS({"memory_limit", "16M"}), __VA_ARGS__)
 
-/* The bytes in a line such as "VmHWM:  1234 kB". */
-static size_t read_size(const char *path, const char *label)
-{
-    FILE *file = fopen(path, "r");
-    ASSERT_MSG(file != NULL, "cannot open %s", path);
-    size_t kib = 0;
-    for (char line[256]; fgets(line, sizeof line, file) != NULL;) {
-        if (strncmp(line, label, strlen(label)) == 0) {
-            kib = strtoull(line + strlen(label), NULL, 10);
-        }
-    }
-    fclose(file);
-    ASSERT_MSG(kib > 0, "%s has no %s", path, label);
-    return kib * FARO_KIB;
-}
-
-static size_t resident_peak(void)
-{
-    return read_size("/proc/self/status", "VmHWM:");
-}
-
-/* Forgets the peak of earlier tests, and the heap that they left. Gives 0 if it cannot measure. */
+/* Gives 0 if it cannot measure. */
 static size_t reset_peak(faro_context_t *ctx)
 {
-    /* Under a sanitizer the C library's heap is unused, and threads would race to set it up. */
-    if (!test_sanitized()) {
-        malloc_trim(0);
-    }
-    FILE *file = fopen("/proc/self/clear_refs", "w");
-    const bool reset = file != NULL && fputs("5", file) >= 0;
-    const bool measured = file != NULL && fclose(file) == 0 && reset && !test_sanitized();
-    const size_t peak = measured ? resident_peak() : 0;
+    const size_t peak = test_reset_peak();
     ASSERT_OK(faro_barrier(ctx));
     return peak;
 }
@@ -56,7 +27,7 @@ static void expect_growth_within(faro_context_t *ctx, size_t before, size_t per_
     if (before == 0) {
         SKIP("the data was right, but resident memory cannot be measured here");
     }
-    const size_t peak = resident_peak();
+    const size_t peak = test_process_size("VmHWM:");
     const size_t bound = before + (size_t)test_local_ranks() * per_rank + allowance;
     ASSERT_MSG(peak <= bound, "the peak grew by %zu MiB, and may grow by %zu",
                (peak - before) / FARO_MIB, (bound - before) / FARO_MIB);
@@ -132,7 +103,7 @@ LIMITED_TEST(the_limit_holds_while_all_flood_a_rank_that_has_no_shuffler_yet, .r
     expect_growth_within(ctx, before, LIMIT, ALLOWANCE);
 }
 
-/* The first shuffle earns the shared memory, and the second has it recalled. */
+/* The first shuffle earns the shared memory, and the second must spill what lies in it. */
 RANK_TEST_AS(the_limit_holds_with_blocks_on_loan_and_mapped_from_peers, .ranks = "3",
              SETTINGS({"mpe", "shm,tag"}, {"memory_limit", "128M"}))
 {
@@ -231,11 +202,11 @@ static void expect_huge(faro_shuffler_t *shuffler)
 RANK_TEST_AS(a_message_of_more_than_4_gib_arrives_whole, .engines = "mpi", .ranks = "2",
              .timeout_s = 300, SETTINGS({"memory_limit", "6G"}))
 {
-    uint64_t available = read_size("/proc/meminfo", "MemAvailable:");
+    uint64_t available = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
     ASSERT_OK(faro_comm_allreduce(faro_comm_engine(ctx), &available, &available, 1, FARO_UINT64,
                                   FARO_REDUCE_MIN));
-    if (available < 6 * FARO_GIB || test_sanitized()) {
-        SKIP("it needs 6 GiB of free memory, and no sanitizer");
+    if (available < 12 * FARO_GIB || test_sanitized()) {
+        SKIP("it needs a host with 12 GiB of memory, and no sanitizer");
     }
     faro_shuffler_t *shuffler = workload_create(ctx, &(workload_t){.partitions = 1});
     if (faro_rank(ctx) == 1) {

@@ -1,15 +1,18 @@
 /*
- * Random shuffles over comm/chaos match the serial model, or fail cleanly.
+ * Random shuffles over comm/chaos match the serial model within the memory limit, or fail cleanly.
+ * Each round has a few plain shuffles, which may be cancelled, and then a crowd.
  *
  * Each test runs $FARO_TEST_ROUNDS rounds at each rank count. A failure prints the seed and its
  * round, and FARO_TEST_FIRST_ROUND starts there.
  */
 #include "tests/mca/comm/chaos/run.h"
-#include "tests/shuffler/workload.h"
+#include "tests/shuffler/crowd.h"
 
 #include <stdio.h>
 
 enum { MAX_SETTINGS = 16, MAX_SHUFFLES = 3 };
+
+#define OVERSHOOT (2 * FARO_MIB)
 
 typedef struct shuffle {
     workload_t workload;
@@ -28,6 +31,8 @@ typedef struct round {
     size_t num_settings;
     shuffle_t shuffles[MAX_SHUFFLES];
     size_t num_shuffles;
+    size_t limit;
+    crowd_t crowd;
     bool harmed;
 } round_t;
 
@@ -82,9 +87,38 @@ static shuffle_t draw_shuffle(round_t *round, uint32_t id, size_t limit)
     return shuffle;
 }
 
+/* Up to a few times the limit on each rank. */
+static crowd_t draw_crowd(round_t *round)
+{
+    static const faro_owner_fn owners[] = {NULL, NULL, faro_owner_contiguous, faro_owner_all,
+                                           crowd_owner_mixed};
+    crowd_t crowd = {.workload.id = MAX_SHUFFLES};
+    workload_t *workload = &crowd.workload;
+    crowd.is_streaming = below(round, 3) == 0;
+    crowd.shufflers = (uint32_t)magnitude(round, 0, below(round, 2) ? 0 : 4);
+    crowd.is_short_lived = below(round, 8) == 0;
+    crowd.threads = below(round, 4) == 0 ? (uint32_t)magnitude(round, 0, 2) : 0;
+    crowd.turn = (uint32_t)magnitude(round, 0, 9);
+    crowd.flush_every = below(round, 2) ? (uint32_t)magnitude(round, 0, 8) : 0;
+    crowd.keep_every = below(round, 2) ? (uint32_t)magnitude(round, 0, 8) : 0;
+    crowd.is_untidy = below(round, 2);
+    crowd.is_backwards = below(round, 4) == 0;
+    workload->salt = below(round, UINT32_MAX);
+    workload->owner = owners[below(round, FARO_ARRAY_SIZE(owners))];
+    workload->partitions = (uint32_t)magnitude(round, 0, crowd.is_streaming ? 9 : 12);
+    workload->writers =
+        (uint32_t)magnitude(round, 0, crowd.is_streaming || crowd.is_short_lived ? 3 : 7);
+    workload->shape = below(round, 3) == 0 ? rarely_large : NULL;
+    workload->max_payload = faro_min(magnitude(round, 3, 14), round->limit / 64);
+    const size_t total = faro_min(magnitude(round, 18, 21) / workload->max_payload, 6000);
+    workload->messages = (uint32_t)(total / crowd.shufflers / workload->writers + 1);
+    return crowd;
+}
+
 static void draw_weather(round_t *round)
 {
     const size_t limit = magnitude(round, 18, 23);
+    round->limit = limit;
     set(round, "memory_limit", limit);
     set(round, "progress_thread", below(round, 2));
     set(round, "checksum", below(round, 2));
@@ -100,6 +134,7 @@ static void draw_weather(round_t *round)
     for (uint32_t id = 0; id < round->num_shuffles; id++) {
         round->shuffles[id] = draw_shuffle(round, id, limit);
     }
+    round->crowd = draw_crowd(round);
 }
 
 static void draw_harm(round_t *round)
@@ -175,7 +210,12 @@ static void play_round(faro_context_t *ctx, void *arg)
             expect_outcome(round, &round->shuffles[i], workload_destroy(shufflers[i], status));
         }
     }
-    expect_outcome(round, &(shuffle_t){.quitter = -1}, faro_finalize(ctx));
+    const shuffle_t steady = {.quitter = -1};
+    expect_outcome(round, &steady, crowd_run(ctx, &round->crowd));
+    /* Small chunks, and the pages of a spill, take their memory whatever the limit. */
+    ck_assert_uint_le(faro_memory_peak(faro_buffer_manager(ctx), FARO_MEMORY_HOST),
+                      round->limit + OVERSHOOT);
+    expect_outcome(round, &steady, faro_finalize(ctx));
 }
 
 static void play_rounds(bool harmed, uint64_t usual_rounds)

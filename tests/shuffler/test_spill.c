@@ -314,3 +314,23 @@ JOB_TEST_AS(a_full_disk_fails_every_rank_with_path_and_reason, .engines = "self"
     run_spilling_to(test_directory(), overflow_rank_1, &(bad_disk_t){test_directory(), ENOSPC});
     ASSERT(umount(test_directory()) == 0);
 }
+
+static void spill_by_default(faro_context_t *ctx, void *arg)
+{
+    (void)arg;
+    faro_shuffler_t *shuffler = workload_shuffled(ctx, &forty_mib);
+    ck_assert_int_eq(find_spill_files(&(int){0}), 0);
+    ASSERT_OK(workload_verify(ctx, &forty_mib, shuffler));
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+}
+
+SERIAL_TEST(the_default_spill_dir_never_lies_in_memory)
+{
+    if (unshare(CLONE_NEWNS) != 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
+        mount("tmpfs", test_directory(), "tmpfs", 0, "size=64m") != 0) {
+        SKIP("cannot mount a file system: %s", strerror(errno));
+    }
+    ASSERT(setenv("TMPDIR", test_directory(), 1) == 0);
+    run_spilling_to("", spill_by_default, NULL);
+    ASSERT(umount(test_directory()) == 0);
+}

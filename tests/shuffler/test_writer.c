@@ -328,3 +328,34 @@ RANK_TEST_AS(a_local_partition_is_never_copied, .ranks = "1 2")
     ASSERT_OK(faro_shuffler_destroy(shuffler));
     ck_assert_int_eq(atomic_load(&outstanding), 0);
 }
+
+RANK_TEST_AS(a_partial_commit_gives_the_first_bytes_and_no_more_than_were_reserved, .ranks = "1")
+{
+    const size_t sizes[] = {0, 1, 4095, 4096, 5000, 70000};
+    faro_shuffler_t *shuffler = workload_create(ctx, &(workload_t){.partitions = 1});
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(sizes); i++) {
+        const plan_t plan = {.key = i, .metadata_size = 3, .payload_size = sizes[i]};
+        faro_slot_t slot;
+        ASSERT_OK(faro_shuffler_reserve(shuffler, 0, 3, 2 * sizes[i], &slot));
+        workload_fill(&plan, slot.metadata, slot.payload);
+        ASSERT_FAILS(FARO_ERR_INVALID,
+                     faro_shuffler_commit_partial(shuffler, &slot, 2 * sizes[i] + 1),
+                     "were reserved");
+        ASSERT_OK(faro_shuffler_commit_partial(shuffler, &slot, sizes[i]));
+        ASSERT_FAILS(FARO_ERR_INVALID, faro_shuffler_commit_partial(shuffler, &slot, 0),
+                     "not open");
+    }
+    ASSERT_OK(workload_finish(shuffler));
+    faro_reader_t *reader;
+    uint64_t bytes;
+    ASSERT_OK(faro_shuffler_partition_size(shuffler, 0, NULL, &bytes));
+    ASSERT_OK(faro_shuffler_extract(shuffler, 0, &reader));
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(sizes); i++) {
+        next_own_payload(ctx, reader,
+                         &(plan_t){.key = i, .metadata_size = 3, .payload_size = sizes[i]});
+        bytes -= 3 + sizes[i];
+    }
+    ck_assert_uint_eq(bytes, 0);
+    faro_reader_close(reader);
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+}
