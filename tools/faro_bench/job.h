@@ -49,6 +49,7 @@ faro_status_t bench_shuffle(const options_t *options, report_t *report);
 faro_status_t bench_sequence(const options_t *options, report_t *report);
 faro_status_t bench_device_shuffle(const options_t *options, report_t *report);
 faro_status_t bench_engine(const options_t *options, report_t *report);
+faro_status_t bench_writers(const options_t *options, report_t *report);
 faro_status_t bench_items(const options_t *options, report_t *report);
 faro_status_t bench_scale(const options_t *options, report_t *report);
 faro_status_t bench_spill(const options_t *options, report_t *report);

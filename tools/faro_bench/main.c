@@ -16,12 +16,13 @@ static const char usage[] =
     "  engine    active messages, get and put on two ranks, beside bare MPI and UCP\n"
     "  scale     what each rank costs at many ranks; they are threads, so no launcher\n"
     "  spill     time and peak memory over the memory limit, beside a plain file\n"
+    "  writers   many writers, threads, shufflers or flushes, beside one writer\n"
     "\n"
     "A LIST has commas between its numbers. A number may end in K, M or G.\n"
     "  --json             print one JSON object instead of a table\n"
     "  --mca NAME VALUE   set a parameter of Faro\n"
     "  --repetitions N    timed rounds, of which the best counts\n"
-    "                     (shuffle 5, engine 100, scale 20, spill 3)\n"
+    "                     (shuffle 5, engine 100, scale 20, spill and writers 3)\n"
     "  --spoil METHOD     have METHOD move wrong data, to show that the check fails\n"
     "  -h, --help, --version\n"
     "shuffle, engine and spill:\n"
@@ -43,6 +44,8 @@ static const char usage[] =
     "  --baselines-first  begin with the baselines instead of Faro\n"
     "  --cold             time only the first run, with fresh memory for every method\n"
     "  --sequence N       time each of Faro's first N shuffles, with no baselines\n"
+    "writers:\n"
+    "  --bytes N          the most that a pattern writes (all that it has)\n"
     "items, which also takes -j, --warmups and --single-thread, and gives medians of 7:\n"
     "  --items LIST       that each rank pushes in a round (16M,1000,16)\n"
     "  --rounds N         in one run (as many as make 16M items, and at most 20000)\n"
@@ -62,7 +65,7 @@ static const char usage[] =
 static faro_status_t (*const commands[NUM_COMMANDS])(const options_t *, report_t *) = {
     [COMMAND_SHUFFLE] = bench_shuffle, [COMMAND_ENGINE] = bench_engine,
     [COMMAND_SCALE] = bench_scale,     [COMMAND_SPILL] = bench_spill,
-    [COMMAND_ITEMS] = bench_items,
+    [COMMAND_ITEMS] = bench_items,     [COMMAND_WRITERS] = bench_writers,
 };
 
 static faro_status_t run_command(const options_t *options, report_t *report)

@@ -12,7 +12,8 @@
 #define MAX_THREADS ((size_t)4096)
 #define ALL_BASELINES ((1U << NUM_METHODS) - 1 - (1U << METHOD_FARO))
 
-const char *const command_names[NUM_COMMANDS] = {"shuffle", "engine", "scale", "spill", "items"};
+const char *const command_names[NUM_COMMANDS] = {"shuffle", "engine", "scale",
+                                                 "spill",   "items",  "writers"};
 
 /* What each command compares. Those of shuffle are in the order of method_id_t. */
 static const char *const method_names[NUM_COMMANDS][NUM_METHODS] = {
@@ -21,6 +22,7 @@ static const char *const method_names[NUM_COMMANDS][NUM_METHODS] = {
     [COMMAND_SCALE] = {"faro"},
     [COMMAND_SPILL] = {"faro", "file"},
     [COMMAND_ITEMS] = {"faro", "alltoallv"},
+    [COMMAND_WRITERS] = {"faro"},
 };
 
 static const options_t defaults[NUM_COMMANDS] = {
@@ -33,6 +35,7 @@ static const options_t defaults[NUM_COMMANDS] = {
     [COMMAND_SCALE] = {.ranks = {3, {16, 64, 256}}, .repetitions = 20},
     [COMMAND_SPILL] = {.sizes = {1, {4 * KIB}}, .repetitions = 3, .factors = {3, {1, 8, 10}}},
     [COMMAND_ITEMS] = {.items = {3, {16 * MIB, 1000, 16}}, .repetitions = 7, .warmups = 1},
+    [COMMAND_WRITERS] = {.bytes = MAX_BYTES, .repetitions = 3},
 };
 
 enum {
@@ -41,7 +44,8 @@ enum {
     SCALE = 1 << COMMAND_SCALE,
     SPILL = 1 << COMMAND_SPILL,
     ITEMS = 1 << COMMAND_ITEMS,
-    ANY = SHUFFLE | ENGINE | SCALE | SPILL | ITEMS
+    WRITERS = 1 << COMMAND_WRITERS,
+    ANY = SHUFFLE | ENGINE | SCALE | SPILL | ITEMS | WRITERS
 };
 
 /* Name, text, argument, and the commands that take it. */
@@ -57,7 +61,7 @@ enum {
     X(PARTITIONS, "partitions", required_argument, SHUFFLE | SPILL)                                \
     X(SKEW, "skew", required_argument, SHUFFLE | SPILL)                                            \
     X(WRITER, "writer", required_argument, SHUFFLE | SPILL)                                        \
-    X(BYTES, "bytes", required_argument, SHUFFLE)                                                  \
+    X(BYTES, "bytes", required_argument, SHUFFLE | WRITERS)                                        \
     X(BASELINES, "baselines", required_argument, SHUFFLE)                                          \
     X(BASELINES_FIRST, "baselines-first", no_argument, SHUFFLE)                                    \
     X(MEMORY, "memory", required_argument, SHUFFLE)                                                \
@@ -303,7 +307,7 @@ faro_status_t options_parse(int argc, char **argv, options_t *options)
     }
     if (!has_command) {
         return faro_fail(FARO_ERR_INVALID,
-                         "begin with a command: shuffle, items, engine, scale or spill");
+                         "begin with a command: shuffle, items, engine, scale, spill or writers");
     }
     if (optind < argc) {
         return faro_fail(FARO_ERR_INVALID, "unexpected argument '%s'", argv[optind]);

@@ -11,6 +11,7 @@ typedef enum command {
     COMMAND_SCALE,
     COMMAND_SPILL,
     COMMAND_ITEMS,
+    COMMAND_WRITERS,
     NUM_COMMANDS
 } command_t;
 

@@ -17,6 +17,7 @@ SMALL = {
     "shuffle": ["--bytes", "64K", "--sizes", "72", "--warmups", "0", *ONCE],
     "engine": ["--sizes", "4104", "--warmups", "0", *ONCE],
     "items": ["--items", "5000,3", "--rounds", "4", "--warmups", "0", *ONCE],
+    "writers": ["--bytes", "64K", *ONCE],
     "scale": ["--ranks", "3", *ONCE],
     "spill": ["--limit", "1M", "--factors", "3", "--spill-dir", ".", *ONCE],
 }
@@ -27,7 +28,7 @@ def bench(command: str, *options: str, engine: str = "self", ranks: int = 2
           ) -> subprocess.CompletedProcess[str]:
     if engine not in tap.ENGINES:
         raise tap.Skip(f"comm/{engine} is not among the engines")
-    threads = ["-j", str(ranks)] if command != "scale" else []
+    threads = ["-j", str(ranks)] if command not in ("scale", "writers") else []
     return tap.run([BENCH, command, *threads, *options], ranks=ranks, engine=engine)
 
 
@@ -141,6 +142,14 @@ def with_one_peer_the_packets_of_a_rank_grow_as_the_logarithm_of_the_job() -> No
 
 
 @tap.test
+def every_pattern_of_writers_stands_beside_one_writer() -> None:
+    rows = report_of(bench("writers", *SMALL["writers"], "--json"))["results"]
+    assert len({row["pattern"] for row in rows}) == 8, rows
+    for row in rows:
+        assert abs(row["slowdown"] * row["one_writer_ms"] / row["best_ms"] - 1) < 0.01, row
+
+
+@tap.test
 def spill_leaves_no_file_and_its_folder_stays_text_in_the_json() -> None:
     folder = 'a "b"\\c\t\u00e9\U0001f4be'
     os.mkdir(folder)
@@ -155,6 +164,7 @@ def spill_leaves_no_file_and_its_folder_stays_text_in_the_json() -> None:
     ("shuffle", "faro", "self"), ("shuffle", "local", "self"),
     *(("shuffle", method, "mpi") for method in MPI_BASELINES),
     ("engine", "faro", "self"), ("engine", "mpi", "mpi"), ("engine", "ucp", "ucx"),
+    ("writers", "faro", "self"),
     ("items", "faro", "self"), ("items", "alltoallv", "mpi"),
     ("scale", "faro", "self"), ("spill", "faro", "self"), ("spill", "file", "self"),
 ])
