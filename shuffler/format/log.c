@@ -54,8 +54,8 @@ void faro_log_append(faro_chunk_header_t *header, char *body, size_t capacity,
         return;
     }
     const uint32_t num_ids = count == records->count ? records->num_ids : count;
-    *(faro_log_stretch_t *)(void *)(body + header->end) =
-        (faro_log_stretch_t){records->id, num_ids, records->writer, count};
+    *(faro_log_stretch_t *)(void *)(body + header->end) = (faro_log_stretch_t){
+        records->id, num_ids, records->writer, count, (uint32_t)(end - header->end)};
     header->first = first;
     header->last = last;
     header->num_runs++;
@@ -77,8 +77,9 @@ static size_t pass_stretch(const faro_chunk_header_t *header, const char *body, 
     if (header->end - at < sizeof *stretch || stretch->count == 0) {
         return 0;
     }
+    const size_t end = at + stretch->size;
     at += sizeof *stretch;
-    for (uint64_t left = stretch->count; left > 0; left--) {
+    for (uint32_t left = stretch->count; left > 0; left--) {
         const faro_log_tag_t *tag = (const void *)(body + at);
         if (header->end - at < sizeof *tag || tag->size == 0 || tag->size % 8 != 0 ||
             tag->size > header->end - at - sizeof *tag || tag->partition < header->first ||
@@ -88,7 +89,7 @@ static size_t pass_stretch(const faro_chunk_header_t *header, const char *body, 
         at += sizeof *tag + tag->size;
     }
     *messages += stretch->count;
-    return at;
+    return at == end ? at : 0;
 }
 
 bool faro_log_is_sound(const faro_chunk_header_t *header, const char *body)

@@ -20,7 +20,8 @@ typedef struct faro_log_stretch {
     uint64_t id;
     uint32_t num_ids;
     uint32_t writer;
-    uint64_t count; /* of its records */
+    uint32_t count; /* of its records */
+    uint32_t size;  /* with this header */
 } faro_log_stretch_t;
 
 typedef struct faro_log_tag {
@@ -61,7 +62,7 @@ typedef struct faro_log_walk {
     const char *next;
     const char *end;
     const faro_log_stretch_t *stretch; /* of the last tag */
-    uint64_t left;
+    uint32_t left;
 } faro_log_walk_t;
 
 static inline faro_log_walk_t faro_log_walk(const faro_chunk_header_t *header, const char *body)
@@ -81,6 +82,9 @@ static inline const faro_log_tag_t *faro_log_next(faro_log_walk_t *walk)
         walk->next += sizeof *walk->stretch;
     }
     const faro_log_tag_t *tag = (const void *)walk->next;
+    /* Each step needs the size that the last has read, so the processor cannot run ahead. */
+    faro_record_look_ahead(walk->next + FARO_FARTHEST_AHEAD / 2, tag->size + FARO_INLINE_LINE,
+                           false);
     walk->left--;
     walk->next += sizeof *tag + tag->size;
     return tag;

@@ -37,19 +37,17 @@ static faro_run_origin_t *list_origins(faro_stored_t *stored, faro_run_origin_t 
         *origin = whole;
         return origin + 1;
     }
-    faro_log_walk_t walk = faro_log_walk(header, body);
-    while (faro_log_next(&walk) != NULL) {
-        if (walk.left == 0) {
-            *origin = whole;
-            origin->id = walk.stretch->id;
-            origin->writer = walk.stretch->writer;
-            origin->offset = (uint32_t)((const char *)walk.stretch - body);
-            /* A writer's other records for this rank have the same ids as those for all. */
-            if (!faro_chunk_is(header, FARO_CHUNK_BROADCAST)) {
-                origin->next_id = origin->id + walk.stretch->num_ids;
-            }
-            origin++;
+    for (uint32_t offset = 0; offset < header->end; origin++) {
+        const faro_log_stretch_t *stretch = (const void *)(body + offset);
+        *origin = whole;
+        origin->id = stretch->id;
+        origin->writer = stretch->writer;
+        origin->offset = offset;
+        /* A writer's other records for this rank have the same ids as those for all. */
+        if (!faro_chunk_is(header, FARO_CHUNK_BROADCAST)) {
+            origin->next_id = stretch->id + stretch->num_ids;
         }
+        offset += stretch->size;
     }
     return origin;
 }
@@ -169,6 +167,9 @@ static faro_status_t build(faro_buffer_manager_t *buffers, faro_link_t *lists, s
     }
     faro_keyed_t *entry = index->entry_memory->data;
     for (uint32_t number = 0; number < index->num_origins; number++) {
+        const faro_run_origin_t *later =
+            &index->origins[faro_min(number + 1, index->num_origins - 1)];
+        faro_record_look_ahead(later->body + later->offset, FARO_FARTHEST_AHEAD / 2, false);
         entry = list_runs(&index->origins[number], number, entry);
     }
     return sort_entries(buffers, index, first, last);

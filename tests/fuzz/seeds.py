@@ -45,7 +45,7 @@ def wire() -> list[bytes]:
     external = struct.pack("2Q", 1 << 63 | 3 << 36 | 5, 0) + padded(b"key")
     shuffles = [
         chunk(0, {1: small}) + chunk(1, {1: small}, CHECKSUMMED),
-        chunk(0, {5: struct.pack("Q2IQ2I", 0, 1, 0, 1, 5, len(small)) + small}, LOG),
+        chunk(0, {5: struct.pack("Q6I", 0, 1, 0, 1, 32 + len(small), 5, len(small)) + small}, LOG),
         chunk(0, {1: struct.pack("2I", len(small), 8), 2: struct.pack("2I", 0, 8)}, SCATTERED,
               records=2 * small),
         chunk(0, {3: external}, external=b"value"),
