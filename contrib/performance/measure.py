@@ -57,9 +57,10 @@ def shuffle_table(report: Report) -> str:
     cell = {(row["method"], row["message_size"]): row for row in rows}
     rates = [[f"{method}, GiB/s", *(figure(cell[method, size]["gib_per_s"]) for size in sizes)]
              for method in methods]
-    if "alltoallv" in methods:
-        ratios = (ratio(cell["alltoallv", size], "faro_ratio", "**{:.2f}x**") for size in sizes)
-        rates.append(["faro over alltoallv", *ratios])
+    for ours, theirs in (("faro", "alltoallv"), ("faro", "steps"), ("stream", "steps")):
+        if ours in methods and theirs in methods:
+            ratios = (ratio(cell[theirs, size], f"{ours}_ratio", "**{:.2f}x**") for size in sizes)
+            rates.append([f"{ours} over {theirs}", *ratios])
     return table(["Message size", *map(size_text, sizes)], rates)
 
 
@@ -88,7 +89,8 @@ def columns(**titles: str) -> Callable[[Report], str]:
     def text(row: Row, key: str) -> str:
         if key.endswith("_ratio"):
             return ratio(row, key)
-        return figure(row[key], "{:,}" if isinstance(row[key], int) else "{:,.2f}")
+        is_whole = isinstance(row[key], int) or (row[key] or 0) >= 100
+        return figure(row[key], "{:,.0f}" if is_whole else "{:.2f}")
 
     return lambda report: table(list(titles.values()),
                                 ([text(row, key) for key in titles] for row in report["results"]))
@@ -106,27 +108,28 @@ class Measurement:
 
 
 ENGINES = ("mpi", "ucx")
+BESIDE_MPI = "shuffle --baselines stream,alltoallv,steps"
 MEASUREMENTS = [
-    Measurement("default", "Default components", "shuffle"),
-    *(Measurement(f"tag-{engine}", f"mpe/tag on comm/{engine}",
-                  f"shuffle --baselines alltoallv --mca mpe tag --mca comm {engine}")
+    Measurement("default", "Shuffles within a host", "shuffle"),
+    *(Measurement(f"tcp-{engine}", f"Shuffles over TCP, on comm/{engine}",
+                  f"{BESIDE_MPI} --sizes 4K,1M --mca mpe tag --mca comm {engine}", environment=TCP)
       for engine in ENGINES),
-    *(Measurement(f"tcp-{engine}", f"mpe/tag on comm/{engine}, both sides on TCP",
-                  f"shuffle --baselines alltoallv --sizes 4K,1M --mca mpe tag --mca comm {engine}",
-                  environment=TCP) for engine in ENGINES),
-    Measurement("cold", "A process's first shuffle", "shuffle --baselines alltoallv --cold",
+    *(Measurement(f"tag-{engine}", f"Shuffles without mpe/shm, on comm/{engine}",
+                  f"{BESIDE_MPI} --mca mpe tag --mca comm {engine}") for engine in ENGINES),
+    Measurement("cold", "A process's first shuffle", "shuffle --baselines alltoallv,steps --cold",
                 cold=True),
+    Measurement("sequence", "The shuffles after the first", "shuffle --sizes 4K --sequence 6",
+                columns(shuffle="Shuffle", ms="ms", first_ratio="Over the first")),
     Measurement("partitions", "Many partitions, with messages of 256 B",
                 "shuffle --baselines alltoallv --sizes 256 --partitions 2,4096", partitions_table),
     *(Measurement(f"engine-{engine}", f"The engine on comm/{engine}", f"engine --mca comm {engine}",
                   engine_table) for engine in ENGINES),
-    Measurement("scale", "What one rank costs as the job grows", "scale", launched=False,
-                tabulate=columns(ranks="Ranks", startup_us="Start-up, us",
-                                 startup_packets="Packets at start-up",
-                                 context_bytes="Bytes of context",
-                                 shuffle_packets="Packets in a shuffle",
-                                 shuffle_bytes="Bytes in a shuffle",
-                                 idle_progress_ns="Idle progress, ns")),
+    Measurement("scale", "Many ranks, with one message each",
+                "scale --ranks 16,256,1024 --peers 1", launched=False,
+                tabulate=columns(ranks="Ranks", shuffle_packets="Packets in a rank's shuffle",
+                                 context_bytes="Bytes of its context",
+                                 shuffle_bytes="Bytes of its shuffle",
+                                 job_seconds="The whole job, s", job_peak_mib="Its peak, MiB")),
     Measurement("spill", "Spilling, with a limit of 64 MiB", "spill",
                 columns(factor="Data over limit", best_ms="ms", gib_per_s="GiB/s",
                         file_gib_per_s="Plain file, GiB/s", faro_ratio="Faro over file",
@@ -211,7 +214,7 @@ def section(measurement: Measurement, report: Report) -> str:
     commands = "\n".join(report["commands"])
     facts = [f"{settings['components']}, on {settings['processors']} x {settings['processor']}",
              *report["notes"]]
-    return (f"### {measurement.title}\n\n```\n{commands}\n```\n\n"
+    return (f"## {measurement.title}\n\n```\n{commands}\n```\n\n"
             f"{measurement.tabulate(report)}\n\n{'; '.join(facts)}.\n")
 
 

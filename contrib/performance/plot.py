@@ -13,12 +13,14 @@ from typing import Sequence
 
 from measure import size_text
 
-# Told apart with any colour vision; Faro has the one strong colour.
+# Told apart with any colour vision; Faro has the blues.
 METHODS = {
     "faro": ("Faro", "#0072b2"),
-    "alltoallv": ("MPI_Alltoallv at its best", "#e69f00"),
-    "packed": ("malloc, pack, MPI_Alltoallv", "#f0cf85"),
-    "pairs": ("two MPI messages for each", "#cc9fb9"),
+    "stream": ("Faro, streaming", "#56b4e9"),
+    "alltoallv": ("one MPI_Alltoallv", "#e69f00"),
+    "steps": ("in steps", "#d55e00"),
+    "packed": ("malloc and pack first", "#f0cf85"),
+    "pairs": ("two sends for each", "#cc9fb9"),
     "local": ("moving nothing", "#bbbbbb"),
 }
 COLUMNS = 2
@@ -30,7 +32,7 @@ MARGIN, TITLE_HEIGHT, LABEL_HEIGHT, WIDEST_BAR = 20, 55, 45, 44
 class Panel:
     title: str
     groups: dict[str, dict[str, float]]  # label -> method -> GiB/s
-    ratios: dict[str, float]  # label -> Faro over MPI_Alltoallv
+    ratios: dict[str, float]  # label -> Faro over the better way to use MPI_Alltoallv
 
 
 def read_panel(path: Path) -> Panel:
@@ -44,9 +46,10 @@ def read_panel(path: Path) -> Panel:
         label = size_text(row["message_size"])
         label += f", {row['partitions']:,} partitions" if several else ""
         groups.setdefault(label, {})[row["method"]] = float(row["gib_per_s"])
-        if row["method"] == "alltoallv":
+        if row["method"] in ("alltoallv", "steps"):
             # The median of several passes' ratios is not the ratio of their medians.
-            ratios[label] = row.get("faro_ratio") or groups[label]["faro"] / row["gib_per_s"]
+            ratio = row.get("faro_ratio") or groups[label]["faro"] / row["gib_per_s"]
+            ratios[label] = min(ratio, ratios.get(label, ratio))
     return Panel(report.get("title", report["settings"]["components"]), groups, ratios)
 
 
@@ -89,7 +92,7 @@ def draw_panel(panel: Panel, highest: float) -> list[str]:
 
 def draw_legend(shown: set[str]) -> list[str]:
     shapes = [text(MARGIN, 22, "GiB/s over all ranks, by message size. In bold: Faro over "
-                               "MPI_Alltoallv at its best.", "")]
+                               "MPI_Alltoallv, at once or in steps, whichever is faster.", "")]
     left = float(MARGIN)
     for method, (name, colour) in METHODS.items():
         if method in shown:

@@ -40,7 +40,7 @@ static const char usage[] =
     "  --bytes N          that each rank writes (128M)\n"
     "  --memory KIND      host (the default), or device: beside bare copies on the GPU\n"
     "  --baselines NAMES  all (the default), none, or some of\n"
-    "                     local,alltoallv,steps,packed,pairs\n"
+    "                     stream,local,alltoallv,steps,packed,pairs\n"
     "  --baselines-first  begin with the baselines instead of Faro\n"
     "  --cold             time only the first run, with fresh memory for every method\n"
     "  --sequence N       time each of Faro's first N shuffles, with no baselines\n"

@@ -11,7 +11,7 @@ typedef struct trial {
     layout_t *layout;
     unsigned char *send;
     unsigned char *receive;
-    size_t step_size; /* for a method that reads as it goes: about how much it writes in between */
+    size_t step_size; /* for a method with steps: about how much it writes in each */
     /* If not NULL, Faro calls it between the finish and the reading. */
     faro_status_t (*at_finish)(job_t *job, void *arg);
     void *arg;
@@ -20,6 +20,7 @@ typedef struct trial {
 typedef struct method {
     const char *name;
     bool needs_mpi;
+    bool has_steps; /* it reads as it goes, and takes only a workload with no skew */
     /* Collective. Writes, moves and reads the workload, and adds what it read to `tally`. */
     faro_status_t (*run)(const trial_t *trial, tally_t *tally);
 } method_t;
@@ -35,12 +36,13 @@ faro_status_t method_time(const method_t *method, const trial_t *trial, timing_t
 
 /* From faro_shuffler_create to faro_shuffler_destroy, with reserve and commit. */
 extern const method_t method_faro;
+/* The same with the option `streaming`, taking what has arrived after each step. */
+extern const method_t method_stream;
 /* Writes and reads, moving nothing. */
 extern const method_t method_local;
 /* One MPI_Alltoallv, written straight into the send buffer, with the sizes known. */
 extern const method_t method_alltoallv;
-/* The same in steps that stay in cache, each of which exchanges its sizes and is read at once. Only
- * for a workload with no skew. */
+/* The same in steps that stay in cache, each of which exchanges its sizes and is read at once. */
 extern const method_t method_steps;
 /* A malloc for each message, then pack, exchange the sizes, and MPI_Alltoallv. */
 extern const method_t method_packed;

@@ -137,5 +137,6 @@ static faro_status_t run_packed(const trial_t *trial, tally_t *tally)
 }
 
 const method_t method_alltoallv = {.name = "alltoallv", .needs_mpi = true, .run = run_alltoallv};
-const method_t method_steps = {.name = "steps", .needs_mpi = true, .run = run_steps};
+const method_t method_steps = {
+    .name = "steps", .needs_mpi = true, .has_steps = true, .run = run_steps};
 const method_t method_packed = {.name = "packed", .needs_mpi = true, .run = run_packed};

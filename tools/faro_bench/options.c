@@ -17,7 +17,7 @@ const char *const command_names[NUM_COMMANDS] = {"shuffle", "engine", "scale",
 
 /* What each command compares. Those of shuffle are in the order of method_id_t. */
 static const char *const method_names[NUM_COMMANDS][NUM_METHODS] = {
-    [COMMAND_SHUFFLE] = {"faro", "local", "alltoallv", "steps", "packed", "pairs"},
+    [COMMAND_SHUFFLE] = {"faro", "stream", "local", "alltoallv", "steps", "packed", "pairs"},
     [COMMAND_ENGINE] = {"faro", "mpi", "ucp", "ucp-multi"},
     [COMMAND_SCALE] = {"faro"},
     [COMMAND_SPILL] = {"faro", "file"},
@@ -95,8 +95,9 @@ static faro_status_t parse_baselines(const char *text, unsigned *baselines)
         const unsigned bit =
             1U << find_name(method_names[COMMAND_SHUFFLE], NUM_METHODS, text, length);
         if (!(bit & ALL_BASELINES)) {
-            return faro_fail(FARO_ERR_INVALID,
-                             "expected all, none, or some of local,alltoallv,steps,packed,pairs");
+            return faro_fail(
+                FARO_ERR_INVALID,
+                "expected all, none, or some of stream,local,alltoallv,steps,packed,pairs");
         }
         *baselines |= bit;
         text += length;

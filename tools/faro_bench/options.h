@@ -17,6 +17,7 @@ typedef enum command {
 
 typedef enum method_id {
     METHOD_FARO,
+    METHOD_STREAM,
     METHOD_LOCAL,
     METHOD_ALLTOALLV,
     METHOD_STEPS,

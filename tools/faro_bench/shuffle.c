@@ -11,9 +11,10 @@
 #include <math.h>
 
 static const method_t *const methods[NUM_METHODS] = {
-    [METHOD_FARO] = &method_faro,           [METHOD_LOCAL] = &method_local,
-    [METHOD_ALLTOALLV] = &method_alltoallv, [METHOD_STEPS] = &method_steps,
-    [METHOD_PACKED] = &method_packed,       [METHOD_PAIRS] = &method_pairs,
+    [METHOD_FARO] = &method_faro,   [METHOD_STREAM] = &method_stream,
+    [METHOD_LOCAL] = &method_local, [METHOD_ALLTOALLV] = &method_alltoallv,
+    [METHOD_STEPS] = &method_steps, [METHOD_PACKED] = &method_packed,
+    [METHOD_PAIRS] = &method_pairs,
 };
 
 /* Which is fastest depends on the processor's caches, so a method with steps tries them all. */
@@ -58,8 +59,8 @@ static void choose_entrants(contest_t *contest)
             left_out = true;
             continue;
         }
-        if (id == METHOD_STEPS && job->options->skew > 0) {
-            report_note(job->report, "no steps baseline: it takes no --skew");
+        if (methods[id]->has_steps && job->options->skew > 0) {
+            report_note(job->report, "no %s baseline: it takes no --skew", methods[id]->name);
             continue;
         }
         contest->entrants[contest->num_entrants++] = id;
@@ -125,9 +126,10 @@ static faro_status_t lend_buffers(contest_t *contest, method_id_t id, trial_t *t
 static faro_status_t run_once(contest_t *contest, heat_t *heat, method_id_t id, timing_t *best)
 {
     trial_t trial = {.job = contest->job, .workload = heat->workload, .layout = &heat->layout};
-    faro_status_t status = id == METHOD_FARO ? FARO_OK : lend_buffers(contest, id, &trial);
+    faro_status_t status =
+        id == METHOD_FARO || id == METHOD_STREAM ? FARO_OK : lend_buffers(contest, id, &trial);
     *best = (timing_t){.seconds = NAN};
-    for (size_t i = 0; i < (id == METHOD_STEPS ? COUNT_OF(step_sizes) : 1) && status == FARO_OK;
+    for (size_t i = 0; i < (methods[id]->has_steps ? COUNT_OF(step_sizes) : 1) && status == FARO_OK;
          i++) {
         timing_t timing = {0};
         trial.step_size = step_sizes[i];
@@ -177,6 +179,7 @@ static void report_method(const contest_t *contest, const heat_t *heat, method_i
         field_real("worst_ms", 2, heat->worst[id] * 1e3),
         field_real("gib_per_s", 2, bytes / GIB / best),
         field_real("faro_ratio", 2, id == METHOD_FARO ? NAN : best / heat->best[METHOD_FARO]),
+        field_real("stream_ratio", 2, id == METHOD_STREAM ? NAN : best / heat->best[METHOD_STREAM]),
         field_real("first_count_ratio", 2, contest->heats[0].best[id] / best),
     };
     /* With one partition count, the last column would only say 1. */

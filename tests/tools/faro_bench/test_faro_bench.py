@@ -98,8 +98,9 @@ def a_cold_shuffle_runs_once_and_prints_a_table() -> None:
 @tap.test
 def steps_add_up_to_the_whole_when_the_last_is_short() -> None:
     report = report_of(bench("shuffle", *SMALL["shuffle"], "--bytes", "700K", "--sizes", "64,72",
-                             "--partitions", "7", "--baselines", "steps", "--json", engine="mpi"))
-    assert [row["method"] for row in report["results"]] == ["faro", "steps"] * 2, report
+                             "--partitions", "7", "--baselines", "stream,steps", "--json",
+                             engine="mpi"))
+    assert [row["method"] for row in report["results"]] == ["faro", "stream", "steps"] * 2, report
 
 
 @tap.test
@@ -161,7 +162,7 @@ def spill_leaves_no_file_and_its_folder_stays_text_in_the_json() -> None:
 
 
 @tap.test_each([
-    ("shuffle", "faro", "self"), ("shuffle", "local", "self"),
+    ("shuffle", "faro", "self"), ("shuffle", "stream", "self"), ("shuffle", "local", "self"),
     *(("shuffle", method, "mpi") for method in MPI_BASELINES),
     ("engine", "faro", "self"), ("engine", "mpi", "mpi"), ("engine", "ucp", "ucx"),
     ("writers", "faro", "self"),
@@ -181,7 +182,7 @@ def a_wrong_checksum_fails_the_run(command: str, method: str, engine: str) -> No
     ("shuffle --bytes -1", "--bytes '-1'"),
     ("shuffle --bytes 99999999999G", "expected a whole number"),
     ("shuffle --skew nan", "from 0 to 1"),
-    ("shuffle --baselines faro", "some of local"),
+    ("shuffle --baselines faro", "some of stream,local"),
     ("shuffle --spoil file", "--spoil 'file'"),
     ("shuffle --cold", "only one first shuffle"),
     ("shuffle --sequence 3", "give --sizes one size"),
