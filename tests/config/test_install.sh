@@ -34,7 +34,7 @@ the_library_exports_just_what_the_headers_declare() {
 
 the_library_has_a_versioned_soname_and_links_no_transport() {
     readelf -d "$library" >dynamic
-    expect_in dynamic "[libfaro.so.0]"
+    expect_in dynamic "[libfaro.so.1]"
     ldd "$library" | awk '{ print $1 }' >needed
     expect_in needed libhwloc
     for name in libmpi libuc libpmix libcuda; do

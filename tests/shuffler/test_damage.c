@@ -1,6 +1,8 @@
 /* Chunks that are damaged or sent astray, by an exchange of the test's own around the context's. */
 #include "tests/shuffler/wrapper.h"
 
+#include <faro/hosts.h>
+
 #include <stdlib.h>
 
 typedef enum harm {
@@ -172,6 +174,20 @@ RANK_TEST_AS(with_checksums_a_damaged_payload_fails_every_rank, .ranks = "3",
     for (uint64_t round = 0; round < 50; round++) {
         ASSERT_FAILS(FARO_ERR_CORRUPT, run_harmed(ctx, HARM_FLIP_PAYLOAD, 0, round), "rank 1",
                      "rank 0", "checksum");
+    }
+}
+
+/* test_two_hosts.sh runs it with ranks 0 and 1 on one host, and 2 and 3 on another. */
+RANK_TEST_AS(by_default_a_payload_that_is_damaged_between_hosts_fails_every_rank,
+             .engines = "mpi ucx", .ranks = "4")
+{
+    const faro_host_map_t *hosts = faro_host_map(ctx);
+    if (hosts->host_of[1] == hosts->host_of[2]) {
+        SKIP("ranks 1 and 2 are on one host");
+    }
+    for (uint64_t round = 0; round < 12; round++) {
+        ASSERT_FAILS(FARO_ERR_CORRUPT, run_harmed(ctx, HARM_FLIP_PAYLOAD, 2, round), "rank 1",
+                     "rank 2", "checksum");
     }
 }
 

@@ -2,6 +2,8 @@
  * flushes. `faro_bench writers` has the times. */
 #include "tests/shuffler/crowd.h"
 
+#include <faro/bootstrap.h>
+
 #include <sys/resource.h>
 
 #define ALLOWANCE (64 * FARO_MIB)
@@ -136,4 +138,28 @@ SERIAL_TEST(data_that_the_process_cannot_map_spills_by_default)
     const struct rlimit limit = {1000000 * FARO_KIB, 1000000 * FARO_KIB};
     ASSERT(setrlimit(RLIMIT_AS, &limit) == 0);
     test_run_ranks(NULL, shuffle_past_the_address_space, NULL);
+}
+
+static void shuffle_large_and_small(faro_context_t *ctx, void *arg)
+{
+    (void)arg;
+    const crowd_t crowds[] = {
+        {.workload = {.partitions = 2, .messages = 40, .max_payload = 900000}},
+        {.workload = {.partitions = 2, .messages = 40000, .max_payload = 1000}}};
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(crowds); i++) {
+        ASSERT_OK(crowd_run(ctx, &crowds[i]));
+    }
+    if (faro_rank(ctx) == 1) {
+        ck_assert_uint_le(faro_memory_peak(faro_buffer_manager(ctx), FARO_MEMORY_HOST),
+                          3 * FARO_MIB);
+    }
+}
+
+JOB_TEST_AS(a_rank_with_a_large_limit_sizes_its_chunks_for_one_with_a_small_limit,
+            .engines = "mpi ucx", .ranks = "2")
+{
+    faro_launcher_t launcher = {.struct_size = sizeof launcher};
+    ASSERT(faro_launcher_detect(&launcher));
+    test_run_ranks(SETTING_LIST({"memory_limit", launcher.rank == 1 ? "1M" : "1G"}),
+                   shuffle_large_and_small, NULL);
 }

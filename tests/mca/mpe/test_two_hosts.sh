@@ -39,9 +39,10 @@ shuffles_of_every_shape_arrive() {
     [ -x "$suite" ] || skip "built without Check"
     FARO_TEST_ENGINES=$1 FARO_TEST_RANKS=4 "$support/run-suite" "$suite" 'messages_*' \
         'many_blocks_*' 'hundreds_of_*' 'a_flooded_*' 'a_last_large_send_*' \
-        'a_shuffler_destroyed_half_filled_*' | tee results
+        'a_shuffler_destroyed_half_filled_*' '*_damaged_between_hosts_*' | tee results
     expect_not_in results "not ok"
-    [ "$(grep -c "^ok .*\[$1, 4\]\$" results)" -ge 7 ] || fail "some tests did not run"
+    expect_not_in results "on one host"
+    [ "$(grep -c "^ok .*\[$1, 4\]\$" results)" -ge 8 ] || fail "some tests did not run"
 }
 
 for engine in mpi ucx; do

@@ -100,12 +100,12 @@ static void reserve_or_return(int index, void *size)
     if (index == 0) {
         ASSERT_OK(reserve(LIMIT));
     } else {
-        test_sleep_ms(20);
+        test_sleep_ms(5500);
         faro_memory_move(manager, *(size_t *)size, FARO_SPACE_LEAVING, FARO_SPACE_ABSENT);
     }
 }
 
-MEMORY_TEST(a_request_waits_for_more_than_an_overdraft_of_leaving_memory)
+MEMORY_TEST(a_request_waits_out_a_long_stall_of_more_than_an_overdraft_of_leaving_memory)
 {
     size_t size = FARO_MEMORY_OVERDRAFT + 1;
     faro_memory_move(manager, size, FARO_SPACE_ABSENT, FARO_SPACE_LEAVING);
