@@ -158,7 +158,7 @@ static void shuffle_large_and_small(faro_context_t *ctx, void *arg)
 JOB_TEST_AS(a_rank_with_a_large_limit_sizes_its_chunks_for_one_with_a_small_limit,
             .engines = "mpi ucx", .ranks = "2")
 {
-    faro_launcher_t launcher = {.struct_size = sizeof launcher};
+    faro_launcher_t launcher;
     ASSERT(faro_launcher_detect(&launcher));
     test_run_ranks(SETTING_LIST({"memory_limit", launcher.rank == 1 ? "1M" : "1G"}),
                    shuffle_large_and_small, NULL);
