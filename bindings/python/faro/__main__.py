@@ -143,6 +143,8 @@ def main() -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _stop)
+    # pyarrow would import NumPy, which nothing here uses, and which is half of the start-up time.
+    sys.modules.setdefault("numpy", None)  # type: ignore[arg-type]
     start = time.monotonic()
     try:
         summary = faro.repartition(

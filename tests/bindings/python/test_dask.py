@@ -163,6 +163,18 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
+def test_the_result_is_an_ordinary_frame(client):
+    frame = every_dtype()[["id", "key"]]
+    first = faro.dask.shuffle(dd.from_pandas(frame, npartitions=3).persist(), "id", 4)
+    result = faro.dask.shuffle(first, "key", 6)
+    del first
+    assert_is_shuffle(result.persist(), frame, "key")
+    assert result.groupby("key")["id"].sum().compute().sum() == frame["id"].sum()
+    assert len(result.partitions[[1, 4]]) + len(result.partitions[[0, 2, 3, 5]]) == ROWS
+    assert len(result.merge(result[result["id"] < 10], on="id")) == 10
+    assert len(result.head(3, npartitions=-1)) == 3
+
+
 def test_two_shuffles_can_run_at_once(client):
     frame = every_dtype()[["id", "key"]]
     source = dd.from_pandas(frame, npartitions=4)

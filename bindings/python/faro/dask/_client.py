@@ -11,9 +11,10 @@ import uuid
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-import dask
 import dask.dataframe as dd
 import distributed
+from dask.dataframe.dask_expr import new_collection
+from dask.dataframe.dask_expr.io import FromGraph
 from dask.typing import Key
 
 from faro import _arguments
@@ -21,6 +22,8 @@ from faro._arguments import Params, Rule
 from faro._errors import CommunicationError, Error, InvalidError
 from faro.dask import _worker
 from faro.dask._frames import Layout
+
+_PREFIX = "faro-shuffle"
 
 
 def shuffle(
@@ -42,7 +45,8 @@ def shuffle(
     count = frame.npartitions if npartitions is None else npartitions
     layout = Layout(frame._meta, on, _arguments.integer("npartitions", count, 1), rule)
     client = client or _default_client()
-    job = _worker.Job(f"faro-shuffle-{uuid.uuid4().hex}", client.id, layout, dict(params or {}))
+    token = uuid.uuid4().hex
+    job = _worker.Job(f"{_PREFIX}-{token}", client.id, layout, dict(params or {}))
 
     inputs = _persist(client, frame)
     outputs: list[distributed.Future[Any]] = [
@@ -55,9 +59,16 @@ def shuffle(
         for output in outputs:
             output.release()
         raise
-    with dask.config.set({"dataframe.convert-string": False}):
-        result: dd.DataFrame = dd.from_delayed(outputs, meta=frame._meta, verify_meta=False)
-    return result
+    return _frame_of(outputs, frame._meta, token)
+
+
+def _frame_of(outputs: Sequence[distributed.Future[Any]], meta: object, token: str) -> dd.DataFrame:
+    """The outputs' keys become the frame's own; from_delayed would add a task to rename each."""
+    layer = {output.key: output for output in outputs}
+    divisions = (None,) * (len(outputs) + 1)
+    graph = FromGraph(layer, meta, divisions, [], _PREFIX, _determ_token=token)
+    frame: dd.DataFrame = new_collection(graph)
+    return frame
 
 
 def _default_client() -> distributed.Client:
@@ -68,13 +79,23 @@ def _default_client() -> distributed.Client:
 
 
 def _persist(client: distributed.Client, frame: dd.DataFrame) -> list[distributed.Future[Any]]:
-    persisted = client.persist(frame)
-    futures = sorted(distributed.futures_of(persisted, client), key=lambda future: future.key[-1])
+    # Persisting a frame again would run a task for each partition.
+    futures = _futures_of(frame) or _futures_of(client.persist(frame))
+    assert futures is not None
     distributed.wait(futures)
     for future in futures:
         if future.status == "error":
             future.result()
     return futures
+
+
+def _futures_of(frame: dd.DataFrame) -> list[distributed.Future[Any]] | None:
+    """None unless the frame is persisted."""
+    if not isinstance(frame.expr, FromGraph):
+        return None
+    layer, keys = frame.expr.operand("layer"), frame.expr.operand("keys")
+    futures = [layer.get(key) for key in keys or frame.__dask_keys__()]
+    return futures if all(isinstance(each, distributed.Future) for each in futures) else None
 
 
 async def _run_job(
