@@ -30,9 +30,11 @@ with naming_packages():
 
 from faro._context import Context, Ticket, init
 from faro._repartition import Summary, repartition
-from faro._tables import Part, Parts
+from faro._stream import Batch, Stream
+from faro._tables import Part, PartitionSize, Parts
 
 __all__ = [
+    "Batch",
     "CancelledError",
     "CommunicationError",
     "Context",
@@ -42,8 +44,10 @@ __all__ = [
     "LimitError",
     "MismatchError",
     "Part",
+    "PartitionSize",
     "Parts",
     "StateError",
+    "Stream",
     "Summary",
     "SystemCallError",
     "Ticket",

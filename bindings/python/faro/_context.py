@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 from faro import _arguments, _native, _tables
 from faro._arguments import ArrowStream, Params, Rule
 from faro._errors import Error, InvalidError
-from faro._tables import Parts
+from faro._stream import ArrowSchema, Stream
+from faro._tables import Part, Parts
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -80,6 +81,7 @@ class Context:
         self._handle = handle
         self.rank, self.size, self.components, self.memory_limit = _native.context_describe(handle)
         self._shuffles = itertools.count()
+        self._finished_tables: weakref.WeakSet[_tables.Table] = weakref.WeakSet()
         self._close_at_last = weakref.finalize(self, _close_quietly, handle)
 
     def shuffle(
@@ -100,6 +102,27 @@ class Context:
         count = self.size if partitions is None else partitions
         return _tables.shuffle(self, data, _tables.Plan(count, on, rule, partition_column))
 
+    def broadcast(self, data: ArrowStream | None) -> Part:
+        """Gives every rank the rows of all ranks, by rank. A rank that has none may pass None."""
+        return _tables.shuffle(self, data, _tables.Plan(is_broadcast=True))[0]
+
+    def stream(
+        self,
+        schema: ArrowSchema | None,
+        on: str | Iterable[str] | None = None,
+        partitions: int | None = None,
+        *,
+        rule: Rule = "faro",
+        partition_column: str | None = None,
+    ) -> Stream:
+        """Begins a shuffle whose batches can be taken as they arrive.
+
+        The arguments are those of `shuffle`. A rank that will insert nothing may pass no schema.
+        """
+        count = self.size if partitions is None else partitions
+        plan = _tables.Plan(count, on, rule, partition_column, is_streaming=True)
+        return Stream(self, schema, plan)
+
     def barrier(self) -> None:
         """Returns once every rank has called it."""
         _native.allgather(self._handle, b"")
@@ -107,13 +130,20 @@ class Context:
     def close(self) -> None:
         """Leaves the job, and waits for the other ranks to leave. Closing again does nothing.
 
-        Parts that were not read are dropped. Any shuffle that still needs this rank fails.
+        Parts can still be read. Any shuffle that still needs this rank fails.
         """
         self._close(timeout=None)
 
     def _close(self, timeout: float | None) -> None:
         if self._close_at_last.detach() is None:
             return
+        try:
+            for table in list(self._finished_tables):
+                table.extract_all()
+        finally:
+            self._finalize(timeout)
+
+    def _finalize(self, timeout: float | None) -> None:
         # MPI must end on the thread that started it, and its launcher deals with Ctrl-C.
         if self.size == 1 or "comm/mpi" in self.components:
             _native.context_close(self._handle)

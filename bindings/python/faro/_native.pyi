@@ -5,6 +5,7 @@ from typing import NewType
 
 ContextHandle = NewType("ContextHandle", object)
 FolderHandle = NewType("FolderHandle", object)
+PartHandle = NewType("PartHandle", object)
 TableHandle = NewType("TableHandle", object)
 
 VERSION: str
@@ -74,8 +75,16 @@ def table_local_partitions(table: TableHandle, /) -> bytes:
     """An array of uint32."""
 
 def table_schema(table: TableHandle, /) -> object: ...
-def table_stream(table: TableHandle, partition: int, /) -> object:
-    """The partition must be a local one."""
+def table_sizes(table: TableHandle, partitions: int, /) -> bytes:
+    """Every partition's rows, and then their bytes, as an array of uint64."""
+
+def table_extract(table: TableHandle, partition: int, /) -> PartHandle: ...
+def part_stream(part: PartHandle, /) -> object: ...
+def part_schema(part: PartHandle, /) -> object: ...
+def check_schema(expected: object, given: object, /) -> None: ...
+def table_flush(table: TableHandle, /) -> None: ...
+def table_take(table: TableHandle, timeout_ms: int, /) -> tuple[int, int, int, object] | bool:
+    """The partition, source, length and array of a batch, or else whether all has been taken."""
 
 def table_partition(
     schema: object, array: object, keys: tuple[bytes, ...], rule: int, partitions: int, /

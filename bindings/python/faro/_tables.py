@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from faro import _arguments, _native
 from faro._arguments import ArrowStream, Rule
@@ -14,22 +15,38 @@ from faro._errors import Error, InputError, InvalidError
 
 if TYPE_CHECKING:
     from faro._context import Context
-    from faro._native import TableHandle
+    from faro._native import PartHandle, TableHandle
 
 
-@dataclass(frozen=True)
 class Table:
     """A table shuffler. It keeps its context from being closed as garbage."""
 
-    context: Context
-    handle: TableHandle
+    def __init__(self, context: Context, handle: TableHandle, partitions: int) -> None:
+        self.context = context
+        self.handle = handle
+        self.partitions = partitions
+        self.local_partitions = memoryview(_native.table_local_partitions(handle)).cast("I")
+        self._extracted: dict[int, PartHandle] = {}
+        self._lock = threading.RLock()
+
+    def extract(self, number: int) -> PartHandle:
+        """Only when it is needed, since an extracted partition costs more memory."""
+        with self._lock:
+            if number not in self._extracted:
+                self._extracted[number] = _native.table_extract(self.handle, number)
+            return self._extracted[number]
+
+    def extract_all(self) -> None:
+        """What is extracted can still be read after the context has closed."""
+        for number in self.local_partitions:
+            self.extract(number)
 
 
 class Part:
     """The rows of one partition, by source rank and then in input order.
 
     Pass it to `pyarrow.table`, `polars.DataFrame` or anything else that takes an Arrow stream. It
-    is read once, while its context is open. What has been read stays valid afterwards.
+    is read once. Both the part and what has been read stay valid after the context is closed.
     """
 
     __module__ = "faro"
@@ -40,13 +57,18 @@ class Part:
         self._number = number
 
     def __arrow_c_schema__(self) -> object:
-        return _native.table_schema(self._table.handle)
+        return _native.part_schema(self._table.extract(self._number))
 
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
-        return _native.table_stream(self._table.handle, self._number)
+        return _native.part_stream(self._table.extract(self._number))
 
     def __repr__(self) -> str:
         return f"<faro.Part {self._number}>"
+
+
+class PartitionSize(NamedTuple):
+    rows: int
+    bytes: int
 
 
 class Parts(dict[int, Part]):
@@ -55,8 +77,16 @@ class Parts(dict[int, Part]):
     __module__ = "faro"
 
     def __init__(self, table: Table) -> None:
-        numbers = memoryview(_native.table_local_partitions(table.handle)).cast("I")
-        super().__init__((number, Part(table, number)) for number in numbers)
+        super().__init__((number, Part(table, number)) for number in table.local_partitions)
+        self._table = table
+
+    def sizes(self) -> list[PartitionSize]:
+        """The sizes of all the shuffle's partitions, whichever rank owns them. It is collective."""
+        table, count = self._table, self._table.partitions
+        # The library's own wait cannot be interrupted. After this it is short.
+        table.context.barrier()
+        numbers = memoryview(_native.table_sizes(table.handle, count)).cast("Q")
+        return list(map(PartitionSize, numbers[:count], numbers[count:]))
 
 
 @dataclass(frozen=True)
@@ -85,6 +115,7 @@ def shuffle(context: Context, data: ArrowStream | None, plan: Plan) -> Parts:
             _native.table_insert(table.handle, stream)
         _native.table_insert_finished(table.handle)
         _native.table_wait(table.handle)
+    context._finished_tables.add(table)
     return Parts(table)
 
 
@@ -108,7 +139,7 @@ def create(context: Context, plan: Plan, get_schema: Callable[[], object | None]
     handle = _native.table_create(
         context._handle, table_id, count, schema, keys, rule, plan.is_broadcast, plan.is_streaming
     )
-    return Table(context, handle)
+    return Table(context, handle, count)
 
 
 def open_stream(data: ArrowStream) -> object:
@@ -129,9 +160,13 @@ def failing(table: Table) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        with contextlib.suppress(Error):
-            _native.table_shutdown(table.handle, _reason(error))
+        fail(table, error)
         raise
+
+
+def fail(table: Table, cause: BaseException) -> None:
+    with contextlib.suppress(Error):
+        _native.table_shutdown(table.handle, _reason(cause))
 
 
 def _describe(error: BaseException) -> str:

@@ -25,7 +25,8 @@ enum { SIGNAL_INTERVAL_MS = 50 };
 
 /* Each file's functions, as _native.pyi declares them. */
 extern PyMethodDef allgather_functions[], context_functions[], folder_functions[],
-    input_functions[], output_functions[], table_functions[], ticket_functions[];
+    input_functions[], part_functions[], streaming_functions[], table_functions[],
+    ticket_functions[];
 
 /* Raises the faro.Error for a status, with this thread's message. Both return NULL. */
 PyObject *raise_status(faro_status_t status);
@@ -73,12 +74,9 @@ faro_status_t wait_interruptibly(guard_t *guard, faro_status_t (*attempt)(void *
         guard_leave(guard);                                                                        \
     })
 
-/* A table shuffler, which its capsule and its streams share. */
 typedef struct table {
     resource_t resource;
     faro_table_shuffler_t *shuffler;
-    /* For each partition, whether a stream has begun to read it. */
-    atomic_bool is_taken[];
 } table_t;
 
 #endif

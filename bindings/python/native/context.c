@@ -114,11 +114,9 @@ static PyObject *context_close(PyObject *module, PyObject *capsule)
         return NULL;
     }
     faro_status_t status = FARO_OK;
-    faro_context_t *ctx;
-    WITHOUT_GIL(ctx = guard_close(guard));
     const bool belongs_to_a_job = PyCapsule_GetContext(capsule) != NULL;
-    if (ctx != NULL && !belongs_to_a_job) {
-        WITHOUT_GIL(status = faro_finalize(ctx));
+    if (!belongs_to_a_job) {
+        WITHOUT_GIL(status = guard_finalize(guard));
     }
     return none_or_raise(status);
 }
@@ -139,7 +137,7 @@ static faro_status_t run_rank(faro_context_t *ctx, void *arg)
         guard_t *guard = PyCapsule_GetPointer(capsule, CONTEXT_CAPSULE);
         (void)PyCapsule_SetContext(capsule, job); /* it fails only for an invalid capsule */
         Py_XDECREF(PyObject_CallFunctionObjArgs(job->rank_main, capsule, NULL));
-        WITHOUT_GIL((void)guard_close(guard)); /* faro_run finalizes the context */
+        WITHOUT_GIL(guard_close(guard)); /* faro_run finalizes the context */
         Py_DECREF(capsule);
     }
     if (job->type == NULL) {

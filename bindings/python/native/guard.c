@@ -15,6 +15,7 @@ struct guard {
     pthread_cond_t has_emptied;
     size_t threads_inside;
     bool is_closed;
+    atomic_bool is_finalized;
     /* The list holds a reference to each resource. Once the guard is closed, only its closer
      * touches the list. */
     resource_t *newest;
@@ -62,8 +63,7 @@ faro_status_t guard_enter(guard_t *guard)
     if (guard->process != getpid()) {
         return faro_fail(FARO_ERR_STATE, "the context belongs to the process that forked this one");
     }
-    return faro_fail(FARO_ERR_STATE,
-                     "the context is closed; use it and read its parts before that");
+    return faro_fail(FARO_ERR_STATE, "the context is closed");
 }
 
 void guard_leave(guard_t *guard)
@@ -80,36 +80,79 @@ faro_context_t *guard_context(const guard_t *guard)
     return guard->ctx;
 }
 
-static void free_resource(resource_t *resource)
+bool guard_is_finalized(const guard_t *guard)
 {
-    guard_release(resource->guard);
-    free(resource);
+    return guard->is_finalized && guard->process == getpid();
 }
 
-faro_context_t *guard_close(guard_t *guard)
+static void close_resource(resource_t *resource)
+{
+    if (resource->close != NULL) {
+        resource->close(resource);
+        resource->close = NULL;
+    }
+}
+
+/* The list keeps its references until the context has gone, so the last one is safe to close. */
+static void drop_reference(resource_t *resource)
+{
+    if (atomic_fetch_sub(&resource->references, 1) == 1) {
+        close_resource(resource);
+        guard_release(resource->guard);
+        free(resource);
+    }
+}
+
+/* Returns false if the guard is not this caller's to close. */
+static bool shut_out_threads(guard_t *guard)
 {
     if (guard->process != getpid()) {
-        return NULL;
+        return false;
     }
     pthread_mutex_lock(&guard->lock);
-    const bool was_closed = guard->is_closed;
+    const bool was_open = !guard->is_closed;
     guard->is_closed = true;
     while (guard->threads_inside > 0) {
         pthread_cond_wait(&guard->has_emptied, &guard->lock);
     }
     pthread_mutex_unlock(&guard->lock);
-    if (was_closed) {
-        return NULL;
-    }
+    return was_open;
+}
 
+static void drop_list(guard_t *guard)
+{
     for (resource_t *resource = guard->newest, *older; resource != NULL; resource = older) {
         older = resource->older;
-        resource->close(resource);
-        if (atomic_fetch_sub(&resource->references, 1) == 1) {
-            free_resource(resource);
+        drop_reference(resource);
+    }
+}
+
+void guard_close(guard_t *guard)
+{
+    if (!shut_out_threads(guard)) {
+        return;
+    }
+    for (resource_t *resource = guard->newest; resource != NULL; resource = resource->older) {
+        close_resource(resource);
+    }
+    drop_list(guard);
+}
+
+faro_status_t guard_finalize(guard_t *guard)
+{
+    if (!shut_out_threads(guard)) {
+        return FARO_OK;
+    }
+    for (resource_t *resource = guard->newest; resource != NULL; resource = resource->older) {
+        if (!resource->outlives_context) {
+            close_resource(resource);
         }
     }
-    return guard->ctx;
+    faro_failure_t failure = {0};
+    faro_failure_keep_first(&failure, faro_finalize(guard->ctx));
+    guard->is_finalized = true;
+    drop_list(guard);
+    return faro_failure_raise(&failure);
 }
 
 void resource_register(guard_t *guard, resource_t *resource, void (*close)(resource_t *resource))
@@ -145,18 +188,16 @@ void resource_release(resource_t *resource)
 {
     guard_t *guard = resource->guard;
     if (!try_enter(guard)) {
-        if (atomic_fetch_sub(&resource->references, 1) == 1) {
-            free_resource(resource);
-        }
+        drop_reference(resource);
         return;
     }
     const bool only_the_list_has_it = atomic_fetch_sub(&resource->references, 1) == 2;
     if (only_the_list_has_it) {
         unlink_resource(resource);
-        resource->close(resource);
+        close_resource(resource);
     }
     guard_leave(guard);
     if (only_the_list_has_it) {
-        free_resource(resource);
+        drop_reference(resource);
     }
 }

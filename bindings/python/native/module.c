@@ -79,8 +79,8 @@ faro_status_t wait_interruptibly(guard_t *guard, faro_status_t (*attempt)(void *
 static bool add_contents(PyObject *module)
 {
     PyMethodDef *const lists[] = {allgather_functions, context_functions, folder_functions,
-                                  input_functions,     output_functions,  table_functions,
-                                  ticket_functions};
+                                  input_functions,     part_functions,    streaming_functions,
+                                  table_functions,     ticket_functions};
     for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) {
         if (PyModule_AddFunctions(module, lists[i]) != 0) {
             return false;

@@ -1,4 +1,4 @@
-/* The life of a table shuffler. Its batches come through input.c, and leave through output.c. */
+/* The life of a table shuffler. Its batches come through input.c, and leave through part.c. */
 #include "binding.h"
 
 #include <stdlib.h>
@@ -47,7 +47,7 @@ static faro_status_t create_table(guard_t *guard, uint32_t id, uint32_t partitio
     if (status != FARO_OK) {
         return status;
     }
-    table_t *table = calloc(1, sizeof *table + partitions * sizeof table->is_taken[0]);
+    table_t *table = malloc(sizeof *table);
     if (table == NULL) {
         (void)faro_table_shuffler_destroy(shuffler); /* which tells the other ranks */
         return faro_fail_no_memory("a table shuffler");
@@ -73,6 +73,8 @@ static PyObject *table_create(PyObject *module, PyObject *args)
         return NULL;
     }
     faro_table_options_t options = make_options(names, rule);
+    options.owner = is_broadcast ? faro_owner_all : NULL;
+    options.streaming = is_streaming;
 
     table_t *table = NULL;
     faro_status_t status;
@@ -136,6 +138,42 @@ static PyObject *table_local_partitions(PyObject *module, PyObject *capsule)
     return bytes;
 }
 
+static PyObject *table_schema(PyObject *module, PyObject *capsule)
+{
+    (void)module;
+    table_t *table;
+    if (!convert_table(capsule, (void *)&table)) {
+        return NULL;
+    }
+    struct ArrowSchema schema;
+    faro_status_t status;
+    CALL_GUARDED(status, table->resource.guard,
+                 faro_table_shuffler_schema(table->shuffler, &schema));
+    return status != FARO_OK ? raise_status(status) : capsule_from_schema(&schema);
+}
+
+static PyObject *table_sizes(PyObject *module, PyObject *args)
+{
+    (void)module;
+    table_t *table;
+    unsigned partitions;
+    if (!PyArg_ParseTuple(args, "O&I", convert_table, &table, &partitions)) {
+        return NULL;
+    }
+    uint64_t *sizes = PyMem_Calloc(partitions, 2 * sizeof *sizes);
+    if (sizes == NULL) {
+        return PyErr_NoMemory();
+    }
+    faro_status_t status;
+    CALL_GUARDED(status, table->resource.guard,
+                 faro_table_shuffler_partition_sizes(table->shuffler, sizes, sizes + partitions));
+    const Py_ssize_t length = (Py_ssize_t)(2 * sizeof *sizes * partitions);
+    PyObject *bytes = status != FARO_OK ? raise_status(status)
+                                        : PyBytes_FromStringAndSize((const char *)sizes, length);
+    PyMem_Free(sizes);
+    return bytes;
+}
+
 static PyObject *table_shutdown(PyObject *module, PyObject *args)
 {
     (void)module;
@@ -176,6 +214,7 @@ static PyObject *table_refuse(PyObject *module, PyObject *args)
         return NULL;
     }
     faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
+    options.owner = is_broadcast ? faro_owner_all : NULL;
     faro_status_t status;
     CALL_GUARDED(status, guard, refuse(guard_context(guard), id, partitions, &options, reason));
     return none_or_raise(status);
@@ -224,6 +263,8 @@ PyMethodDef table_functions[] = {{"table_create", table_create, METH_VARARGS, NU
                                  {"table_insert_finished", table_insert_finished, METH_O, NULL},
                                  {"table_wait", table_wait, METH_O, NULL},
                                  {"table_local_partitions", table_local_partitions, METH_O, NULL},
+                                 {"table_schema", table_schema, METH_O, NULL},
+                                 {"table_sizes", table_sizes, METH_VARARGS, NULL},
                                  {"table_shutdown", table_shutdown, METH_VARARGS, NULL},
                                  {"table_refuse", table_refuse, METH_VARARGS, NULL},
                                  {"table_partition", table_partition, METH_VARARGS, NULL},

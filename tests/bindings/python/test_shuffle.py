@@ -81,24 +81,43 @@ def test_a_part_is_read_once(ctx):
         early.read_all()
 
 
-@pytest.mark.skip(reason="arrays do not outlive their context yet")
-def test_a_table_outlives_its_context_and_an_unread_part_says_so():
-    with faro.init() as ctx:
-        parts = ctx.shuffle(rows_of(0, 100_000), "key", 3)
+@pytest.mark.parametrize("limit", ["1G", "1M"])
+def test_tables_readers_and_parts_outlive_their_context(limit):
+    with faro.init(params={"memory_limit": limit}) as ctx:
+        parts = ctx.shuffle(rows_of(0, 100_000), "key", 4)
         table = pa.table(parts[0])
-        copy = table.to_pydict()
-        unread = pa.RecordBatchReader.from_stream(parts[1])
-    with pytest.raises(faro.StateError, match="closed"):
-        pa.table(parts[2])
-    with pytest.raises(OSError, match="closed"):
-        unread.read_all()
-    del ctx, parts, unread
+        reader = pa.RecordBatchReader.from_stream(parts[1])
+        begun = pa.Table.from_batches([reader.read_next_batch()])
     with faro.init() as other:
-        read(other.shuffle(rows_of(1, 100_000), "key", 3))
-    assert table.to_pydict() == copy
+        expected = read(other.shuffle(rows_of(0, 100_000), "key", 4))
+    assert pa.table(parts[2]) == expected[2]
+    del ctx, parts
+    assert pa.concat_tables([begun, reader.read_all()]) == expected[1]
+    del reader
+    assert table == expected[0]
 
 
-@pytest.mark.skip(reason="arrays do not outlive their context yet")
+def test_a_broadcast_gives_every_rank_all_rows_by_rank():
+    def rank_main(ctx):
+        with pytest.raises(faro.Error, match="the tape has snapped"):
+            ctx.broadcast(BrokenTable() if ctx.rank == 2 else rows_of(ctx.rank))
+        return pa.table(ctx.broadcast(None if ctx.rank == 1 else rows_of(ctx.rank)))
+
+    assert results_on_ranks(3, rank_main) == [pa.concat_tables([rows_of(0), rows_of(2)])] * 3
+
+
+def test_every_rank_gets_the_sizes_of_all_partitions():
+    def rank_main(ctx):
+        parts = ctx.shuffle(rows_of(ctx.rank), "key", 64)
+        return read(parts), parts.sizes()
+
+    by_rank, sizes = zip(*results_on_ranks(3, rank_main), strict=True)
+    tables = [by_rank[number % 3][number] for number in range(64)]
+    assert sizes[0] == sizes[1] == sizes[2]
+    assert [size.rows for size in sizes[0]] == list(map(len, tables))
+    assert all(size.bytes >= 16 * size.rows for size in sizes[0])
+
+
 def test_a_part_keeps_its_context_open():
     part = faro.init().shuffle(rows_of(0), "key", 1)[0]
     gc.collect()
