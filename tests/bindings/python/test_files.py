@@ -218,6 +218,7 @@ def damaged_parquet():
         ("b.jsonl", b'{"id": 1}\n{"id": "a"}\n', r"b\.jsonl: line 2.*id"),
         ("b.jsonl", b'{"id": 1, "key": "\xe5"}\n', r"b\.jsonl.*(UTF|utf)"),
         ("b.jsonl", b'{"id": 1, "n": 18446744073709551615}', r"line 1.*'n'.*18446744073709551615"),
+        ("b.jsonl", b'{"id": 1}\n{"id": 2, "n": -Infinity}', r"line 2: JSON has no -Infinity"),
         ("b.jsonl", b'{"id": 1, "nothing": {}}', r"Parquet cannot hold the column 'nothing'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

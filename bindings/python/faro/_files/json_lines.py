@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from typing import NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -114,7 +115,7 @@ def _find_fault(block: bytes, message: str) -> tuple[int, str] | None:
     """The row and its problem. pyarrow's message has a row only for some, as a changed type."""
     for row, line in enumerate(_rows(block)):
         try:
-            if not isinstance(json.loads(line), dict):
+            if not isinstance(json.loads(line, parse_constant=_refuse_constant), dict):
                 return row, "it is not a JSON object"
         except json.JSONDecodeError as error:
             return row, f"it is not one JSON object: {error.msg} at column {error.pos + 1}"
@@ -122,6 +123,10 @@ def _find_fault(block: bytes, message: str) -> tuple[int, str] | None:
             return row, str(error)
     place = re.fullmatch(r"(.*) in row (\d+)", message, re.DOTALL)
     return None if place is None else (int(place[2]), place[1])
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"JSON has no {name}; write null")
 
 
 def _rows(block: bytes) -> Iterator[bytes]:

@@ -122,7 +122,8 @@ def _recognise(path: Path, head: bytes, encoding: str, is_compressed: bool) -> F
         return format
     if not head and path.suffix in (".parquet", ".arrow", ".feather"):
         raise InputError(f"{path}: the file is empty, so it was not written completely")
-    first = codecs.decode(head, encoding, errors="replace").lstrip()[:1]
+    text = codecs.decode(head, encoding, errors="replace").lstrip()
+    first = text[:1]
     if first in ("{", ""):
         return Format.JSON_LINES
     if first == "[":
@@ -130,7 +131,8 @@ def _recognise(path: Path, head: bytes, encoding: str, is_compressed: bool) -> F
             f"{path}: this is a JSON array, and not one object a line; `jq -c '.[]'` converts it"
         )
     raise InputError(
-        f"{path}: this is not Parquet, Arrow IPC or JSON Lines; faro_shuffle takes CSV and text"
+        f"{path}: it starts with {text[:20]!r}, so it is not Parquet, Arrow IPC or JSON Lines; "
+        "faro_shuffle takes CSV and text"
     )
 
 
