@@ -88,14 +88,14 @@ def test_a_missing_extra_is_named(installed, arguments, extra):
 @pytest.mark.parametrize(
     ("file", "library", "package"),
     [
-        ("lib/libfaro.so.0", b"libhwloc", "libhwloc-dev"),
+        ("lib/libfaro.so.*", b"libhwloc", "libhwloc-dev"),
         ("lib/faro/mca_comm_ucx.so", b"libucp", "libucx-dev"),
     ],
 )
 def test_a_missing_library_is_named_with_its_package(installed, tmp_path, file, library, package):
     shutil.copytree(package_of(installed), tmp_path / "faro")
-    path = tmp_path / "faro" / file
-    if not path.exists():
+    path = next((tmp_path / "faro").glob(file), None)
+    if path is None:
         pytest.skip(f"{file} was not built")
     # It now needs a version that no host has.
     content = path.read_bytes()
