@@ -142,4 +142,6 @@ def whole_array(rng, kind, valid):
     # Views are out of order, and overlap.
     starts = rng.choices(offsets, k=count)
     sizes = [min(rng.choice([0, 1, 3, 10]), len(child) - start) for start in starts]
-    return nested([validity, buffer_of(starts, offset_type), buffer_of(sizes, offset_type)], [child])
+    return nested(
+        [validity, buffer_of(starts, offset_type), buffer_of(sizes, offset_type)], [child]
+    )

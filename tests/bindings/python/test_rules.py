@@ -182,6 +182,8 @@ def test_faro_joins_keys_of_any_length_and_encoding(ctx, rng):
         pa.array(flags),
     )
     assert found == [
-        partition_of((text or "").encode(), little(number, 8), b"" if flag is None else little(flag, 8))
+        partition_of(
+            (text or "").encode(), little(number, 8), b"" if flag is None else little(flag, 8)
+        )
         for text, number, flag in zip(texts, numbers, flags)
     ]

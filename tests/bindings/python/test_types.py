@@ -128,7 +128,9 @@ def test_a_dictionary_stays_whole(num_rows, num_values, ordered):
 )
 def test_an_unordered_dictionary_is_pruned_if_it_is_larger_than_its(num_rows, limit):
     batch = encoded(num_rows, 20_000, ordered=False)
-    parts = shuffle_all([[batch], []], batch.schema, {"memory_limit": limit}, on="key", partitions=4)
+    parts = shuffle_all(
+        [[batch], []], batch.schema, {"memory_limit": limit}, on="key", partitions=4
+    )
     for column in (received["value"] for batches in parts.values() for received in batches):
         assert set(column.dictionary.to_pylist()) == set(column.to_pylist()) - {None}
     assert by_key(parts) == batch.to_pylist()
