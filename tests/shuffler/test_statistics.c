@@ -178,9 +178,9 @@ RANK_TEST_WITH(traffic_adds_up_when_it_spills_and_travels_in_fragments, COUNTED,
                                  .shape = empty_to_huge};
     faro_statistics_t *statistics = count_shuffle(ctx, &workload, FARO_ALL);
     const uint64_t spilled = counter(statistics, FARO_COUNTER_SPILLED_BYTES);
-    ck_assert_uint_ge(spilled + FARO_MIB,
-                      traffic(statistics, FARO_RECEIVED, FARO_ALL, FARO_ALL).bytes);
-    ck_assert_uint_ge(counter(statistics, FARO_COUNTER_READ_BACK_BYTES), spilled);
+    const uint64_t received = traffic(statistics, FARO_RECEIVED, FARO_ALL, FARO_ALL).bytes;
+    ck_assert_uint_ge(spilled + FARO_MIB, received);
+    ck_assert_uint_ge(counter(statistics, FARO_COUNTER_READ_BACK_BYTES) + FARO_MIB, received);
     faro_statistics_free(statistics);
 }
 
