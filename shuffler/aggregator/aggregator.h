@@ -25,6 +25,11 @@ typedef enum faro_record_kind {
     FARO_RECORD_CONSUMED = 4
 } faro_record_kind_t;
 
+static inline faro_record_kind_t faro_record_kind(const faro_pipe_record_t *record)
+{
+    return (faro_record_kind_t)(record->label & ~1U);
+}
+
 /* The items of one round for one rank. */
 typedef struct faro_bucket {
     char *start;           /* of its open block, or NULL */

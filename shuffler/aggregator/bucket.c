@@ -9,7 +9,7 @@ static void count_sent(faro_aggregator_t *aggregator, const faro_pipe_record_t *
 {
     faro_meter_t *meter = aggregator->ctx->meter;
     aggregator->moves++;
-    if (FARO_UNLIKELY(meter != NULL) && record->label >> 1 == FARO_RECORD_ITEMS) {
+    if (FARO_UNLIKELY(meter != NULL) && faro_record_kind(record) == FARO_RECORD_ITEMS) {
         faro_count_chunk(meter, FARO_SENT, record->peer, record->path,
                          record->size / aggregator->item_size, record->size);
     }

@@ -58,7 +58,7 @@ static faro_status_t take(faro_pipe_record_t *record, void *arg)
         return hold(aggregator, record);
     }
     aggregator->moves++;
-    const faro_record_kind_t kind = (faro_record_kind_t)(record->label & ~1U);
+    const faro_record_kind_t kind = faro_record_kind(record);
     if (kind != FARO_RECORD_ITEMS) {
         return faro_round_take_control(aggregator, kind, record);
     }

@@ -3,6 +3,7 @@
  * counts those that come from Faro's own code: how hwloc or the loader bear a failure is not ours
  * to test. Under a sanitizer the calls go on to its allocator, which checks the ways out for leaks.
  */
+#include "tests/shuffler/aggregator/traffic.h"
 #include "tests/shuffler/workload.h"
 
 #include <dlfcn.h>
@@ -107,6 +108,16 @@ SERIAL_TEST(any_allocation_may_fail_while_a_job_starts_and_ends)
     fail_each_allocation(start_and_stop);
 }
 
+/* Once both ranks have their contexts. */
+static void start_counting(faro_context_t *ctx, const long *successes)
+{
+    ASSERT_OK(faro_barrier(ctx));
+    static atomic_int arrivals;
+    if (atomic_fetch_add(&arrivals, 1) % 2 == 1) {
+        atomic_store(&countdown, *successes);
+    }
+}
+
 /* Small chunks, fetched ones, spilling and reading back. */
 static bool mixed_sizes(const workload_t *workload, plan_t *plan)
 {
@@ -123,11 +134,7 @@ static faro_status_t shuffle_on_rank(faro_context_t *ctx, void *successes)
                                  .max_payload = 100,
                                  .shape = mixed_sizes,
                                  .writers = 1};
-    ASSERT_OK(faro_barrier(ctx));
-    static atomic_int arrivals;
-    if (atomic_fetch_add(&arrivals, 1) % 2 == 1) {
-        atomic_store(&countdown, *(const long *)successes);
-    }
+    start_counting(ctx, successes);
     return workload_run(ctx, &workload);
 }
 
@@ -140,6 +147,25 @@ static faro_status_t shuffle(long successes)
 SERIAL_TEST(any_allocation_may_fail_during_a_shuffle_which_is_then_right_or_says_so)
 {
     fail_each_allocation(shuffle);
+}
+
+/* Chunks, then rings, and backlogs. */
+static faro_status_t aggregate_on_rank(faro_context_t *ctx, void *successes)
+{
+    const traffic_plan_t plan = {
+        .item_size = 8, .max_items = 40, .max_push = 16, .max_block_size = 64, .echo = 2};
+    start_counting(ctx, successes);
+    return traffic_complete(ctx, &plan, 3);
+}
+
+static faro_status_t aggregate(long successes)
+{
+    return faro_run(NULL, 2, aggregate_on_rank, &successes);
+}
+
+SERIAL_TEST(any_allocation_may_fail_in_an_aggregator_which_is_then_right_or_says_so)
+{
+    fail_each_allocation(aggregate);
 }
 
 static faro_status_t shuffle_little(faro_context_t *ctx, void *arg)
