@@ -45,8 +45,20 @@ shuffles_of_every_shape_arrive() {
     [ "$(grep -c "^ok .*\[$1, 4\]\$" results)" -ge 8 ] || fail "some tests did not run"
 }
 
+# Each rank has one ring, and two pipes that stay on their channel.
+items_arrive_and_their_failures_spread() {
+    needs_engine "$1"
+    needs_two_hosts
+    suite=$FARO_TEST_BUILDDIR/tests/shuffler/aggregator/suite
+    [ -x "$suite" ] || skip "built without Check"
+    FARO_TEST_ENGINES=$1 FARO_TEST_RANKS=4 "$support/run-suite" "$suite" \
+        random_traffic_arrives_whole 'an_error_in_on_items_fails_its_*' | tee results
+    [ "$(grep -c "^ok .*\[$1, 4\]\$" results)" -eq 2 ] || fail "some tests did not pass"
+}
+
 for engine in mpi ucx; do
     tap_test memory_is_shared_within_a_host_and_the_output_is_that_of_one_rank $engine
     tap_test shuffles_of_every_shape_arrive $engine
 done
+tap_test items_arrive_and_their_failures_spread ucx
 tap_done
