@@ -135,7 +135,8 @@ def ticket() -> list[bytes]:
     def frame(number: int, body: bytes) -> bytes:
         return struct.pack("2I", 0x46520000 + number, len(body)) + body
 
-    hello = frame(1, struct.pack("16s32s3i16s2H", b"0123456789abcdef", b"0.1.0", 1, 4, 9, b"", 80, 0))
+    secret = b"0123456789abcdef"
+    hello = frame(1, struct.pack("16s32s3i16s2H", secret, b"0.1.0", 1, 4, 9, b"", 80, 0))
     entry = struct.pack("3I", 2, 3, 5) + b"keyvalue"
     return [
         b"faro/127.0.0.1/40123/4/" + b"0f" * 16,

@@ -87,7 +87,8 @@ def a_slurm_step_of_several_tasks_without_pmix_is_refused_with_the_remedy():
 @tap.test
 def a_rank_that_waits_in_mpi_init_for_one_that_never_comes_exits_with_the_cause():
     need("mpi")
-    script = f'[ "${{PMIX_RANK-$PMI_RANK}}" = 0 ] || exec sleep 1000; {SHELL_JOB}; echo $? >code; exit 3'
+    absent = '[ "${PMIX_RANK-$PMI_RANK}" = 0 ] || exec sleep 1000'
+    script = f"{absent}; {SHELL_JOB}; echo $? >code; exit 3"
     done = tap.run(
         ["sh", "-c", script], ranks=2, engine="mpi", env={"FARO_MCA_bootstrap_base_timeout": "1"}
     )
@@ -102,7 +103,8 @@ def a_program_that_a_rank_starts_is_a_job_of_its_own(engine):
     need(engine)
     steps = [
         "init", "describe", f"system {SHELL_JOB}", f"system FARO_MCA_comm={engine} {SHELL_JOB}",
-        f"system env -u FARO_RANK_PROCESS {SHELL_JOB}", "shuffle", "finalize", f"system {SHELL_JOB}",
+        f"system env -u FARO_RANK_PROCESS {SHELL_JOB}", "shuffle", "finalize",
+        f"system {SHELL_JOB}",
     ]
     done = tap.run(
         ["sh", "-c", '"$@"; exit $?', "sh", WORKER, *steps], ranks=2,
@@ -110,7 +112,8 @@ def a_program_that_a_rank_starts_is_a_job_of_its_own(engine):
     )
     children = [(1, f"comm/{engine}")] * 2 + [(1, "comm/self")] * 6
     assert jobs(done) == sorted(children) + [(2, f"comm/{engine}")] * 2, done
-    assert all((each["memory_limit"] == 64 << 20) == (each["size"] == 2) for each in descriptions(done))
+    for each in descriptions(done):
+        assert (each["memory_limit"] == 64 << 20) == (each["size"] == 2), each
 
 
 @tap.test
@@ -125,7 +128,8 @@ def under_hydra_a_ranks_child_is_alone_and_a_launcher_that_it_starts_has_ranks()
         raise tap.Skip("configure found no MPICH")
     inner = f"system mpiexec.hydra -iface lo -n 2 {SHELL_JOB}"
     done = tap.run(
-        [WORKER, "init", f"system {SHELL_JOB}", inner, "finalize"], ranks=1, launcher="mpiexec.hydra",
+        [WORKER, "init", f"system {SHELL_JOB}", inner, "finalize"],
+        ranks=1, launcher="mpiexec.hydra",
         env={"FARO_MCA_mca_base_component_path": f"{MPICH_PLUGINS}:SYSTEM_DEFAULT"},
     )
     assert jobs(done) == [(1, "comm/self"), (2, "comm/mpi"), (2, "comm/mpi")], done

@@ -36,11 +36,12 @@ class Worker:
 
     def __init__(self, prefix=(), **params):
         variables = {f"FARO_MCA_{name}": str(value) for name, value in params.items()}
-        self.log = open(f"stderr-{id(self)}", "w+")
-        self.process = subprocess.Popen(
-            [*prefix, WORKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log,
-            bufsize=0, env={**os.environ, "UCX_LOG_FILE": "stderr", **variables},
-        )
+        self.log = Path(f"stderr-{id(self)}")
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*prefix, WORKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log,
+                bufsize=0, env={**os.environ, "UCX_LOG_FILE": "stderr", **variables},
+            )
 
     def send(self, command):
         self.process.stdin.write(f"{command}\n".encode())
@@ -57,13 +58,13 @@ class Worker:
         return text
 
     def stderr(self):
-        return Path(self.log.name).read_text()
+        return self.log.read_text()
 
     def close(self):
         self.process.kill()
         self.process.wait()
-        for file in (self.process.stdin, self.process.stdout, self.log):
-            file.close()
+        self.process.stdin.close()
+        self.process.stdout.close()
 
 
 @contextlib.contextmanager
@@ -183,7 +184,8 @@ def wrong_tickets_and_strangers_are_turned_away_without_disturbing_the_job():
             (2, text, "no rank 2"),
             (-1, text, "no rank -1"),
         ]:
-            assert secret[:-1] not in second.send(f"join {rank} {given}").expect("ERR_INVALID", reason)
+            message = second.send(f"join {rank} {given}").expect("ERR_INVALID", reason)
+            assert secret[:-1] not in message
 
         noise = random.Random(tap.SEED).randbytes(4096)
         for data in (b"GET / HTTP/1.1\r\n\r\n", noise, struct.pack("2I", HELLO, 2**32 - 1)):
