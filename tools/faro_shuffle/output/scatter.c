@@ -82,15 +82,7 @@ static faro_status_t send_message(const scatter_t *scatter, uint32_t partition)
     if (scatter->slots == NULL) {
         return insert(scatter, partition, (faro_text_t){room.at - size, size});
     }
-    if (room.size == 0) {
-        return faro_shuffler_commit(scatter->shuffler, &scatter->slots[partition]);
-    }
-    /* A slot cannot shrink, so the message is made again at its true size. */
-    char bytes[LARGEST_MESSAGE];
-    memcpy(bytes, room.at - size, size);
-    const faro_status_t status =
-        faro_shuffler_discard(scatter->shuffler, &scatter->slots[partition]);
-    return status == FARO_OK ? insert(scatter, partition, (faro_text_t){bytes, size}) : status;
+    return faro_shuffler_commit_partial(scatter->shuffler, &scatter->slots[partition], size);
 }
 
 /* A block's last reader may be on another core. For x86-64 in general, the builtin only shares a
