@@ -67,10 +67,10 @@ def table(rows: int, first: int = 0) -> bytes:
     return ("id,city,note\n" + "".join(body)).encode()
 
 
-def compress(program: str, data: bytes) -> bytes:
+def compress(program: str, data: bytes, *flags: str) -> bytes:
     if not shutil.which(program):
         raise tap.Skip(f"the {program} program is missing")
-    return subprocess.run([program, "-c"], input=data, capture_output=True, check=True).stdout
+    return subprocess.run([program, "-c", *flags], input=data, capture_output=True, check=True).stdout
 
 
 def unless_unbuilt(done: subprocess.CompletedProcess[str]) -> subprocess.CompletedProcess[str]:

@@ -148,7 +148,9 @@ SERIAL_TEST(with_a_key_by_number_only_what_cannot_be_the_header_is_dropped)
         {"name,city,\nAnn,Oslo,\n", "1", ',', 1},
         {"name\nAnn\nBob,x\n", "1", ',', 1},
         {"a,b\n\n1,2\n\n3,4\n", "1", ',', 1},
-        {"Q1,3rd,May,2b\n1,2,3,4\n", "1", ',', 1},
+        {"Q1,3rd,May,2b,PM10\n1,2,3,4,5\n", "1", ',', 1},
+        {"#,city\n1,Oslo,\n2,Rome,\n", "1", ',', 1},
+        {"# today, by Ann\ncity,,\nOslo,1,2\n", "1", ',', 2},
         {NAMES, "2", ',', 1},
     };
     check_examples(examples, COUNT_OF(examples));
@@ -162,6 +164,10 @@ SERIAL_TEST(with_a_key_by_number_a_first_row_with_a_number_or_a_date_is_refused)
         {"Oslo,2024-03-01T10:00Z\n", "1", .header_line = 1},
         {"Oslo,01-Sep-2024\n", "1", .header_line = 1},
         {"Oslo,\"March 3, 2024\"\n", "1", .header_line = 1},
+        {"Oslo,\u20ac5\n", "1", .header_line = 1},
+        {"Oslo\t\u22121\u00a0234,5 \u20ac\n", "1", .header_line = 1},
+        {"Oslo,3/1/2024 2:30 PM\n", "1", .header_line = 1},
+        {"Oslo,Fri Mar 1 10:00:00 UTC 2024\n", "1", .header_line = 1},
         {"Title\nOslo,$5\nRome,$6\n", "1", .header_line = 2},
     };
     check_refusals(examples, COUNT_OF(examples), "--no-header if it is a record, --header if");
@@ -172,6 +178,8 @@ SERIAL_TEST(a_line_that_may_be_a_title_or_the_header_is_refused)
     static const example_t examples[] = {
         {"Report,,\n" NAMES, "1", .header_line = 1},
         {"Report,,\n\nland,2023,2024\n", "1", .header_line = 1},
+        {"#,name\na,Ann,\nb,Bob,\n", "1", .header_line = 1},
+        {"# today\nid\n1\n", "1", .header_line = 1},
         {"Who,,What\n" SALES, "2", .header_line = 1},
         {"Report\n,,\n" SALES, "2", .header_line = 2},
         {"# today, by Ann, for Bob\n" SALES, "2", .header_line = 1},

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Iterator
 
 import tap
-from shuffling import (LAUNCHED_ENGINES, LIBS, OUT, assert_refused, assert_says, command,
+from shuffling import (LAUNCHED_ENGINES, LIBS, OUT, assert_refused, assert_says, command, compress,
                        expected_parts, partition_of, read_parts, rows_of, run, run_in_shell,
-                       run_traced, snapshot, table, take_parts, write)
+                       run_traced, snapshot, table, take_parts, unless_unbuilt, write)
 
 DATA = table(3000)
 BY_CITY = ("-j", 3, "-k", "city", "-p", 4)
@@ -225,6 +225,20 @@ def memory_stays_within_the_limit_at_ten_times_the_data(round_size: str) -> None
     assert peak - idle <= (16 + 64) * 1024, (idle, peak)
     for part, once in zip(read_parts(), expected_parts(table(0) + block, [2], 8)):
         assert part == table(0) + rows_of(once) * repeats
+
+
+@tap.test_each(["xz --lzma2=preset=0,dict=%dM", "xz -T2 --block-size=99M --lzma2=preset=0,dict=%dM",
+                "zstd -1 --zstd=wlog=2%d"])
+def the_window_of_a_decompressor_counts_as_far_as_it_is_filled(packer: str) -> None:
+    def read(rows: int, is_large: bool, limit: str) -> subprocess.CompletedProcess[str]:
+        program, *flags = (packer % ((1, 64) if "xz" in packer else (0, 6))[is_large]).split()
+        data = table(0) + b"1,Oslo,%s\n" % (b"x" * 1016) * rows
+        return unless_unbuilt(run("-j1", "-kcity", "-p1", "--mca", "memory_limit", limit, "--mca",
+                                  "spill_dir", ".", write("in", compress(program, data, *flags))))
+
+    assert_refused(read(20_000, True, "8M"), "in: ", "window of its decompressor", "memory_limit")
+    for rows, is_large, limit in (20_000, True, "32M"), (20_000, False, "8M"), (99, True, "8M"):
+        assert take_parts(read(rows, is_large, limit))[0].count(b"\n") == rows + 1
 
 
 @tap.test

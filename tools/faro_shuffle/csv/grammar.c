@@ -80,6 +80,14 @@ size_t csv_line_end(faro_text_t text)
     return at;
 }
 
+size_t csv_skip_any(faro_text_t text, size_t at, const char *set)
+{
+    while (at < text.size && text.data[at] != '\0' && strchr(set, text.data[at]) != NULL) {
+        at++;
+    }
+    return at;
+}
+
 uint64_t csv_count_lines(faro_text_t text)
 {
     uint64_t lines = 0;

@@ -64,6 +64,9 @@ size_t csv_record_end(csv_state_t *state, csv_dialect_t dialect, faro_text_t tex
 /* Takes no notice of quotes. */
 size_t csv_line_end(faro_text_t text);
 
+/* The offset of the first byte from `at` on that is not in `set`. */
+size_t csv_skip_any(faro_text_t text, size_t at, const char *set);
+
 /* Line ends, quoted or not, as an editor counts them. */
 uint64_t csv_count_lines(faro_text_t text);
 

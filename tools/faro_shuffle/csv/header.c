@@ -104,10 +104,23 @@ static faro_status_t find_by_name(search_t *search)
     return refuse_record(search);
 }
 
-static bool cannot_be_header(const table_t *table, const row_t *row)
+/* Unlike a header such as #CHROM or #,name. */
+static bool reads_as_remark(faro_text_t row)
 {
+    return faro_text_starts_with(row, faro_text_of("# ")) ||
+           faro_text_starts_with(row, faro_text_of("##"));
+}
+
+static bool cannot_be_header(const search_t *search)
+{
+    const table_t *table = search->table;
+    const row_t *row = &search->header;
     if (row_is_comment(row->text)) {
-        return row->fields != table->first.fields;
+        /* Rows may end in empty fields that their header lacks. */
+        const bool may_be_narrower = row->fields > 1 && !reads_as_remark(row->text) &&
+                                     cells_of(search, &table->first).last_filled < row->fields;
+        return may_be_narrower ? row->fields > table->first.fields
+                               : row->fields != table->first.fields;
     }
     /* A lost quote can make one cell of many lines. */
     return row->fields == 1 && table->first.fields > 1 && table->wide_rows > 1 && !row->untidy &&
@@ -125,13 +138,16 @@ static bool may_be_title(const search_t *search)
     if (cells.filled == 0 || (cells.filled == 1 && search->header.fields > 2 && is_set_apart)) {
         return true;
     }
+    if (search->header.fields == 1) {
+        return reads_as_remark(text);
+    }
     /* A first column of row labels often has no name. */
     const size_t named_columns = cells.filled + !cells.first_is_filled;
     row_t rival;
     return find_rival(search, &rival) &&
            (MIN_OF(cells_of(search, &rival).filled, search->header.fields) > named_columns ||
-            faro_text_starts_with(text, faro_text_of("# ")) ||
-            faro_text_starts_with(text, faro_text_of("##")));
+            reads_as_remark(text) ||
+            (row_is_comment(text) && search->header.fields < rival.fields));
 }
 
 static faro_status_t find_by_number(search_t *search)
@@ -141,8 +157,7 @@ static faro_status_t find_by_number(search_t *search)
     faro_text_t rest = search->text;
     row_t row;
     rows_next(search->table->dialect, &rest, &search->header);
-    while (detect && cannot_be_header(search->table, &search->header) &&
-           rows_next(search->table->dialect, &rest, &row)) {
+    while (detect && cannot_be_header(search) && rows_next(search->table->dialect, &rest, &row)) {
         /* Among ragged rows, a line's width tells nothing. */
         if (hints->format.ragged) {
             return refuse_possible_title();

@@ -10,6 +10,9 @@
 /* Names are compared by this many bytes at most, and by their length. */
 enum { NAME_SIZE = 1024, SHOWN_NAME_SIZE = 60 };
 
+/* What may stand around digits, with currency signs, the minus sign and no-break spaces. */
+#define SIGNS " +-.,/$\u20ac\u00a3\u00a5\u20b9\u2212\u00a0\u202f"
+
 typedef struct name {
     char bytes[NAME_SIZE];
     size_t bytes_left_out;
@@ -104,44 +107,43 @@ bool names_agree(names_t a, names_t b)
     return fields_b.done;
 }
 
-/* The offset of the first byte from `at` on that is not in `set`. */
-static size_t skip_any(faro_text_t text, size_t at, const char *set)
+/* The offset past the English word of a date at `at`, in full or cut short, or else `at`. */
+static size_t skip_date_word(faro_text_t text, size_t at)
 {
-    while (at < text.size && text.data[at] != '\0' && strchr(set, text.data[at]) != NULL) {
-        at++;
-    }
-    return at;
-}
-
-/* The offset past the English month at `at`, in full or cut short, or else `at`. */
-static size_t skip_month(faro_text_t text, size_t at)
-{
-    static const char *const months[] = {"january",   "february", "march",    "april",
-                                         "may",       "june",     "july",     "august",
-                                         "september", "october",  "november", "december"};
+    static const char *const words[] = {
+        "january", "february", "march",     "april",    "may",      "june",
+        "july",    "august",   "september", "october",  "november", "december",
+        "monday",  "tuesday",  "wednesday", "thursday", "friday",   "saturday",
+        "sunday",  "am",       "pm",        "utc",      "gmt"};
     size_t size = 0;
     while (at + size < text.size && isalpha((unsigned char)text.data[at + size])) {
         size++;
     }
-    for (size_t i = 0; i < COUNT_OF(months) && size >= 3; i++) {
-        if (strncasecmp(text.data + at, months[i], size) == 0) {
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        /* AM and PM only follow a time: PM10 is a name. */
+        const size_t shortest = at > 0 ? MIN_OF(strlen(words[i]), 3) : 3;
+        if (size >= shortest && strncasecmp(text.data + at, words[i], size) == 0) {
             return at + size;
         }
     }
     return at;
 }
 
-/* Such as -1.5e3, $5, 12:30, 2024-03-01T10:00Z or 1 Mar 2024. */
+static size_t skip_words_and(faro_text_t text, size_t at, const char *set)
+{
+    for (size_t before = SIZE_MAX; at != before;) {
+        before = at;
+        at = csv_skip_any(text, skip_date_word(text, at), set);
+    }
+    return at;
+}
+
+/* Such as -1.5e3, $5, 2:30 PM, 2024-03-01T10:00Z or Fri, 1 Mar 2024. */
 static bool is_figure(faro_text_t value)
 {
-    const size_t month_end = skip_month(value, 0);
-    const size_t start = skip_any(value, month_end, month_end > 0 ? " -./" : "+-.$(");
-    size_t at = skip_any(value, start, "0123456789");
-    for (size_t before = start; at > before;) {
-        before = at;
-        at = skip_any(value, skip_month(value, at), "0123456789+-.,:/'%) eETZ");
-    }
-    return at > start && at == value.size;
+    const size_t start = skip_words_and(value, 0, SIGNS "(");
+    return start < value.size && isdigit((unsigned char)value.data[start]) &&
+           skip_words_and(value, start, SIGNS "0123456789:'%)eETZ") == value.size;
 }
 
 static bool is_placeholder(faro_text_t value)

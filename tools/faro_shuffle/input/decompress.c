@@ -172,7 +172,7 @@ static faro_status_t open_unpacker(const char *name, source_t **source)
 faro_status_t decode_compression(source_t **source)
 {
     faro_text_t start;
-    const faro_status_t status = source_await(*source, SIGNATURE_SIZE, &start);
+    faro_status_t status = source_await(*source, SIGNATURE_SIZE, &start);
     const char *name = status == FARO_OK ? signature_compression(start) : NULL;
     if (name == NULL) {
         return status;
@@ -186,5 +186,8 @@ faro_status_t decode_compression(source_t **source)
                          "decompress it to standard input",
                          name, is_gzip ? "zlib" : "libarchive");
     }
-    return openers[is_gzip](name, source);
+    const uint64_t window = signature_window(start);
+    status = openers[is_gzip](name, source);
+    (*source)->window = window;
+    return status;
 }

@@ -3,9 +3,12 @@
 
 #include "tools/faro_shuffle/csv/grammar.h"
 
+#include <endian.h>
+
 #define UNPACK_IT "; unpack it or export it as text first"
 #define USE_PYTHON "; python -m faro repartitions such files"
 #define OR_RAW " (--raw reads it as it is)"
+#define ZSTD_MAGIC "\x28\xb5\x2f\xfd"
 
 typedef struct signature {
     faro_text_t magic;
@@ -15,7 +18,7 @@ typedef struct signature {
 
 static const signature_t compressions[] = {
     {FARO_TEXT_LITERAL("\x1f\x8b\x08"), .name = "gzip"},
-    {FARO_TEXT_LITERAL("\x28\xb5\x2f\xfd"), .name = "zstd"},
+    {FARO_TEXT_LITERAL(ZSTD_MAGIC), .name = "zstd"},
     /* A skippable frame, such as pzstd starts with. The first byte has sixteen values. */
     {FARO_TEXT_LITERAL("\x2a\x4d\x18"), .name = "zstd", .offset = 1},
     {FARO_TEXT_LITERAL("\xfd\x37zXZ\0"), .name = "xz"},
@@ -74,6 +77,48 @@ const char *signature_compression(faro_text_t start)
     return recognise(start, compressions, COUNT_OF(compressions));
 }
 
+/* RFC 8878, 3.1.1.1. A frame of one segment has its own size in place of the window's. */
+static uint64_t zstd_window(faro_text_t start)
+{
+    enum { FLAGS = 4, SIZE = 5, LONGEST = 9, SINGLE_SEGMENT = 0x20 };
+    /* A skippable frame may come first. */
+    const uint8_t *frame = memmem(start.data, start.size, ZSTD_MAGIC, strlen(ZSTD_MAGIC));
+    if (frame == NULL || start.data + start.size - (const char *)frame < LONGEST) {
+        return 0;
+    }
+    if ((frame[FLAGS] & SINGLE_SEGMENT) == 0) {
+        return (uint64_t)(8 + frame[SIZE] % 8) << (7 + frame[SIZE] / 8);
+    }
+    uint32_t size;
+    memcpy(&size, frame + SIZE, sizeof size);
+    const bool has_four_bytes = frame[FLAGS] >> 6 >= 2;
+    return has_four_bytes ? le32toh(size) : 0;
+}
+
+/* The .xz format, 3.1 and 5.3.1: the last filter in a block's header is LZMA2, with one byte for
+ * the size of its dictionary. */
+static uint64_t xz_window(faro_text_t start)
+{
+    enum { BLOCK = 12, LZMA2 = 0x21 };
+    const uint8_t *bytes = (const uint8_t *)start.data;
+    const size_t end = start.size > BLOCK ? MIN_OF(BLOCK + 4U * bytes[BLOCK], start.size) : 0;
+    for (size_t at = end; at-- > BLOCK + 3;) {
+        if (bytes[at - 2] == LZMA2 && bytes[at - 1] == 1) {
+            return (uint64_t)(2 + bytes[at] % 2) << (11 + bytes[at] % 64 / 2);
+        }
+    }
+    return 0;
+}
+
+uint64_t signature_window(faro_text_t start)
+{
+    const char *name = signature_compression(start);
+    if (name != NULL && strcmp(name, "zstd") == 0) {
+        return zstd_window(start);
+    }
+    return name != NULL && strcmp(name, "xz") == 0 ? xz_window(start) : 0;
+}
+
 const char *signature_encoding(faro_text_t start)
 {
     return recognise(start, encodings, COUNT_OF(encodings));
@@ -97,12 +142,9 @@ faro_status_t signature_check_text(faro_text_t start)
     return FARO_OK;
 }
 
-static faro_text_t skip_any(faro_text_t text, const char *set)
+static faro_text_t without_leading(faro_text_t text, const char *set)
 {
-    while (text.size > 0 && text.data[0] != '\0' && strchr(set, text.data[0]) != NULL) {
-        text = faro_text_from(text, 1);
-    }
-    return text;
+    return faro_text_from(text, csv_skip_any(text, 0, set));
 }
 
 /* A column's name may be in brackets too, but then no quote, brace or line end follows them. */
@@ -112,13 +154,13 @@ static bool is_json(faro_text_t start)
         return false;
     }
     const faro_text_t line = faro_text_trim(faro_text_slice(start, 0, csv_line_end(start)));
-    const faro_text_t inside = skip_any(line, "{[ \t");
-    if (inside.size == 0 || skip_any(inside, "\"'}").size < inside.size) {
+    const faro_text_t inside = without_leading(line, "{[ \t");
+    if (inside.size == 0 || without_leading(inside, "\"'}").size < inside.size) {
         return true;
     }
     /* An array that starts with a number, and closes only at the end of the line. */
     const char *closing = memchr(inside.data, ']', inside.size);
-    const size_t after_number = skip_any(inside, "-+.0123456789eE").size;
+    const size_t after_number = without_leading(inside, "-+.0123456789eE").size;
     return line.data[0] == '[' && after_number > 0 && after_number < inside.size &&
            inside.data[inside.size - after_number] == ',' &&
            (closing == NULL || line.data[line.size - 1] == ']');
@@ -126,7 +168,7 @@ static bool is_json(faro_text_t start)
 
 faro_status_t signature_check_table(faro_text_t start)
 {
-    start = skip_any(start, CSV_BYTE_ORDER_MARK " \t\r\n");
+    start = without_leading(start, CSV_BYTE_ORDER_MARK " \t\r\n");
     if (is_json(start)) {
         return faro_fail(FARO_ERR_INVALID,
                          "it is JSON or JSON Lines, not delimited text; python -m "

@@ -10,6 +10,10 @@ enum { SIGNATURE_SIZE = 512 };
 /* "gzip", "zstd", "xz", "bzip2", "lz4" or NULL. */
 const char *signature_compression(faro_text_t start);
 
+/* The most of its own output that the decompressor of the first member will keep, or 0 if that
+ * is little. */
+uint64_t signature_window(faro_text_t start);
+
 /* iconv's name for the encoding of a byte-order mark, or NULL. */
 const char *signature_encoding(faro_text_t start);
 

@@ -25,16 +25,20 @@ typedef struct file_source {
     uint64_t end;
 } file_source_t;
 
-/* A buffer beyond a small allowance counts against memory_limit. */
-static faro_status_t account(source_t *source, size_t size)
+/* Beyond a small allowance, the buffer and the filled part of a window count against memory_limit.
+ */
+static faro_status_t account(source_t *source, size_t capacity)
 {
+    const size_t size = capacity + (size_t)MIN_OF(source->window, source->produced);
     if (size <= ALLOWANCE + source->reserved) {
         return FARO_OK;
     }
     const size_t more = size - ALLOWANCE - source->reserved;
     const faro_status_t status = faro_memory_reserve(source->manager, FARO_MEMORY_HOST, more);
     if (status != FARO_OK) {
-        return faro_fail_while(status, "reading on needs %zu bytes of memory", size);
+        return faro_fail_while(
+            status, "%s needs at least %zu bytes of memory",
+            size > 2 * capacity ? "the window of its decompressor" : "reading on", size);
     }
     source->reserved += more;
     return FARO_OK;
@@ -48,11 +52,8 @@ static faro_status_t make_room(source_t *source, size_t wanted)
         source->begin = 0;
     }
     const size_t capacity = MAX_OF(wanted + SPARE_ROOM, (size_t)FIRST_CAPACITY);
-    if (capacity <= source->capacity) {
-        return FARO_OK;
-    }
-    const faro_status_t status = account(source, capacity);
-    if (status != FARO_OK) {
+    const faro_status_t status = account(source, MAX_OF(capacity, source->capacity));
+    if (status != FARO_OK || capacity <= source->capacity) {
         return status;
     }
     char *buffer = realloc(source->buffer, capacity);
@@ -77,6 +78,7 @@ faro_status_t source_peek(source_t *source, size_t wanted, faro_text_t *text, bo
             return status;
         }
         source->end += produced;
+        source->produced += produced;
     }
     /* A decoder may have ended before it was given a buffer. */
     const char *buffer = source->buffer != NULL ? source->buffer : "";

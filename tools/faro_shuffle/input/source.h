@@ -29,6 +29,9 @@ struct source {
     source_t *inner;
     faro_buffer_manager_t *manager;
     size_t reserved;
+    /* A decompressor keeps the last `window` of the bytes that it has produced. */
+    uint64_t window;
+    uint64_t produced;
     char *buffer;
     size_t capacity;
     size_t begin;
