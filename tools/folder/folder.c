@@ -22,8 +22,6 @@ struct faro_folder {
     char extension[sizeof(faro_part_name_t)];
     uint32_t partitions;
     bool overwrite;
-    /* The text of _SUCCESS. */
-    char *success;
 
     /* What has to be undone. Descriptors are -1, and swap.staging is NULL, until they are set. */
     faro_made_path_t made;
@@ -74,26 +72,21 @@ static faro_status_t restore(faro_directory_t *directory, bool was_listed)
                      directory->path);
 }
 
-/* The folder that `input` is, or that another program may have listed to get it: that of a part or,
- * for a pipe, the output. FARO_END if there is none. */
-static faro_status_t folder_of(const char *input, const char *output, char path[PATH_MAX],
-                               bool *was_listed)
+/* Finds the folder that `input` is, or that another program may have listed to get it: that of a
+ * file or, for a pipe, the output. Returns true in the second case. */
+static bool folder_of(const char *input, const char *output, char path[PATH_MAX])
 {
     const char *name = basename(input);
     struct stat info;
     const mode_t mode = strcmp(input, "-") == 0   ? S_IFIFO
                         : stat(input, &info) == 0 ? info.st_mode
                                                   : S_IFREG;
-    if (S_ISREG(mode) && !faro_swap_replaces(name)) {
-        return FARO_END;
-    }
     const faro_text_t folder = S_ISDIR(mode)    ? faro_text_of(input)
                                : !S_ISREG(mode) ? faro_text_of(output)
                                : name == input  ? faro_text_of(".")
                                                 : (faro_text_t){input, (size_t)(name - input)};
     (void)snprintf(path, PATH_MAX, "%.*s", FARO_TEXT_ARGS(folder));
-    *was_listed = !S_ISDIR(mode);
-    return FARO_OK;
+    return !S_ISDIR(mode);
 }
 
 static faro_status_t restore_inputs(const faro_folder_options_t *options)
@@ -101,11 +94,10 @@ static faro_status_t restore_inputs(const faro_folder_options_t *options)
     char previous[PATH_MAX] = "";
     for (size_t i = 0; i < options->num_inputs; i++) {
         char path[PATH_MAX];
-        bool was_listed;
+        const bool was_listed = folder_of(options->inputs[i], options->path, path);
         faro_directory_t directory;
         /* The caller reports an input that cannot be opened. */
-        if (folder_of(options->inputs[i], options->path, path, &was_listed) != FARO_OK ||
-            strcmp(path, previous) == 0 || faro_directory_open(path, &directory) != FARO_OK) {
+        if (strcmp(path, previous) == 0 || faro_directory_open(path, &directory) != FARO_OK) {
             continue;
         }
         const faro_status_t status = restore(&directory, was_listed);
@@ -116,25 +108,6 @@ static faro_status_t restore_inputs(const faro_folder_options_t *options)
         memcpy(previous, path, strlen(path) + 1);
     }
     return FARO_OK;
-}
-
-static faro_status_t describe(const faro_folder_options_t *options, char **success)
-{
-    size_t size;
-    FILE *out = open_memstream(success, &size);
-    if (out == NULL) {
-        return faro_fail_no_memory(FARO_SUCCESS_NAME);
-    }
-    (void)fputs("{\"key\": [", out);
-    for (size_t i = 0; i < options->num_key_columns; i++) {
-        (void)fputs(i > 0 ? ", " : "", out);
-        faro_write_json_string(options->key[i], out);
-    }
-    (void)fputs("], \"rule\": ", out);
-    faro_write_json_string(options->rule, out);
-    (void)fprintf(out, ", \"partitions\": %" PRIu32 "}\n", options->partitions);
-    const bool failed = ferror(out) != 0;
-    return fclose(out) != 0 || failed ? faro_fail_no_memory(FARO_SUCCESS_NAME) : FARO_OK;
 }
 
 static faro_status_t check_entry(const char *entry, void *arg)
@@ -174,9 +147,8 @@ static faro_status_t prepare(const faro_folder_options_t *options, faro_folder_t
     (void)snprintf(folder->path, sizeof folder->path, "%s", options->path);
     (void)snprintf(folder->extension, sizeof folder->extension, "%s", options->extension);
     faro_directory_t *directory = &folder->directory;
-    faro_status_t status = describe(options, &folder->success);
-    if (status != FARO_OK || (status = restore_inputs(options)) != FARO_OK ||
-        (status = faro_path_make(folder->path, &folder->made)) != FARO_OK ||
+    faro_status_t status = restore_inputs(options);
+    if (status != FARO_OK || (status = faro_path_make(folder->path, &folder->made)) != FARO_OK ||
         (status = faro_directory_open(folder->path, directory)) != FARO_OK ||
         (status = faro_folder_lock(directory, &folder->lock)) != FARO_OK ||
         (status = settle_killed_runs(directory)) != FARO_OK ||
@@ -219,27 +191,41 @@ bool faro_folder_must_sync(const faro_folder_t *folder)
     return folder->swap.sync;
 }
 
-faro_status_t faro_folder_set_key(faro_folder_t *folder, const char *const *key,
-                                  size_t num_key_columns, const char *rule)
+/* The caller frees `success`, after a failure too. */
+static faro_status_t describe(uint32_t partitions, const char *const *key, size_t num_key_columns,
+                              const char *rule, char **success)
 {
-    const faro_folder_options_t options = {.partitions = folder->partitions,
-                                           .key = key,
-                                           .num_key_columns = num_key_columns,
-                                           .rule = rule};
-    free(folder->success);
-    folder->success = NULL;
-    return describe(&options, &folder->success);
+    size_t size;
+    FILE *out = open_memstream(success, &size);
+    if (out == NULL) {
+        return faro_fail_no_memory(FARO_SUCCESS_NAME);
+    }
+    (void)fputs("{\"key\": [", out);
+    for (size_t i = 0; i < num_key_columns; i++) {
+        (void)fputs(i > 0 ? ", " : "", out);
+        faro_write_json_string(key[i], out);
+    }
+    (void)fputs("], \"rule\": ", out);
+    faro_write_json_string(rule, out);
+    (void)fprintf(out, ", \"partitions\": %" PRIu32 "}\n", partitions);
+    const bool failed = ferror(out) != 0;
+    return fclose(out) != 0 || failed ? faro_fail_no_memory(FARO_SUCCESS_NAME) : FARO_OK;
 }
 
-faro_status_t faro_folder_commit(faro_folder_t *folder)
+faro_status_t faro_folder_commit(faro_folder_t *folder, const char *const *key,
+                                 size_t num_key_columns, const char *rule)
 {
-    faro_status_t status = folder->swap.sync ? faro_path_sync(&folder->made) : FARO_OK;
-    if (status != FARO_OK) {
+    char *success = NULL;
+    faro_status_t status = describe(folder->partitions, key, num_key_columns, rule, &success);
+    if (status != FARO_OK ||
+        (folder->swap.sync && (status = faro_path_sync(&folder->made)) != FARO_OK)) {
+        free(success);
         return status;
     }
     faro_failure_t failure = {0};
-    faro_failure_keep_first(&failure, faro_swap_run(&folder->swap, folder->partitions,
-                                                    folder->extension, folder->success));
+    faro_failure_keep_first(
+        &failure, faro_swap_run(&folder->swap, folder->partitions, folder->extension, success));
+    free(success);
     status = faro_swap_settle(&folder->swap);
     folder->swap.staging = NULL;
     if (failure.status == FARO_OK) {
@@ -266,6 +252,5 @@ void faro_folder_close(faro_folder_t *folder)
         faro_directory_close(&folder->directory);
     }
     faro_path_unmake(&folder->made);
-    free(folder->success);
     free(folder);
 }

@@ -31,18 +31,13 @@ typedef struct faro_folder_options {
     /* Make the output durable even if it replaces nothing. */
     bool sync;
 
-    /* What _SUCCESS records, beside the partition count. */
-    const char *const *key;
-    size_t num_key_columns;
-    const char *rule;
-
     /* The files and folders that the run will read, as the user gave them; - is a pipe. */
     const char *const *inputs;
     size_t num_inputs;
 } faro_folder_options_t;
 
 /* Locks the folder and makes a hidden one within it. First it undoes any commit that a killed run
- * left unfinished, here or in a folder of inputs. If an input is a part of such a folder, or a
+ * left unfinished, here or in a folder of inputs. If an input is a file of such a folder, or a
  * pipe that may come from this one, it then fails, because the shell has listed only some parts. */
 faro_status_t faro_folder_open(const faro_folder_options_t *options, faro_folder_t **folder);
 
@@ -60,13 +55,11 @@ typedef struct faro_part_name {
 /* Such as part-00007.csv, in the hidden folder and afterwards. Any rank may call it. */
 faro_part_name_t faro_folder_part_name(uint32_t partition, const char *extension);
 
-/* Replaces the key and the rule that _SUCCESS will record, once the columns' names are known. */
-faro_status_t faro_folder_set_key(faro_folder_t *folder, const char *const *key,
-                                  size_t num_key_columns, const char *rule);
-
-/* Moves the parts into place, and _SUCCESS last. Every part must exist, even an empty one. A
- * failure puts back what was there. Call it at most once. */
-faro_status_t faro_folder_commit(faro_folder_t *folder);
+/* Moves the parts into place, and last a _SUCCESS that records the key, the rule and the partition
+ * count. Every part must exist, even an empty one. A failure puts back what was there. Call it at
+ * most once. */
+faro_status_t faro_folder_commit(faro_folder_t *folder, const char *const *key,
+                                 size_t num_key_columns, const char *rule);
 
 /* Unlocks and frees. Without a commit, it removes all that this run made. It keeps the thread's
  * error message, and ignores NULL. */

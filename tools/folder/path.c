@@ -1,6 +1,8 @@
 /* mkdir -p, in a way that can be undone. */
 #include "tools/folder/path.h"
 
+#include "tools/folder/directory.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -46,16 +48,13 @@ void faro_path_unmake(faro_made_path_t *made)
 
 faro_status_t faro_path_sync(const faro_made_path_t *made)
 {
+    const faro_directory_t here = {AT_FDCWD, made->path};
     for (size_t i = 0; i < made->count; i++) {
         char prefix[PATH_MAX];
-        const char *parent = dirname(copy_prefix(made->path, made->sizes[i], prefix));
-        const int descriptor = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        const int error = descriptor < 0 || fsync(descriptor) != 0 ? errno : 0;
-        if (descriptor >= 0) {
-            (void)close(descriptor);
-        }
-        if (error != 0) {
-            return faro_fail_errno(error, "cannot make %s durable", made->path);
+        const faro_status_t status =
+            faro_directory_sync(&here, dirname(copy_prefix(made->path, made->sizes[i], prefix)));
+        if (status != FARO_OK) {
+            return status;
         }
     }
     return FARO_OK;

@@ -257,7 +257,8 @@ static faro_status_t refuse_unrecorded(const char *entry, void *arg)
     const char *path = swap->folder->path;
     return faro_fail(FARO_ERR_INVALID,
                      "an earlier release was killed while it replaced %s, which may lack parts; "
-                     "they are %s/%s/old-*: move them back, or remove that folder",
+                     "they are %s/%s/old-*: move them back under their own names, in place of "
+                     "any new parts, or remove that folder",
                      path, path, swap->staging);
 }
 

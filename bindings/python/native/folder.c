@@ -36,7 +36,7 @@ static PyObject *open_folder(const faro_folder_options_t *options)
 static PyObject *folder_open(PyObject *module, PyObject *args)
 {
     (void)module;
-    faro_folder_options_t options = {.rule = ""}; /* the commit gives the rule and the key */
+    faro_folder_options_t options = {0};
     int overwrite, sync;
     PyObject *input_tuple;
     strings_t inputs;
@@ -67,11 +67,9 @@ static PyObject *folder_commit(PyObject *module, PyObject *args)
     if (folder == NULL || !strings_from_tuple(key_tuple, &key)) {
         return NULL;
     }
-    faro_status_t status = faro_folder_set_key(folder, key.items, key.count, rule);
+    faro_status_t status;
+    WITHOUT_GIL(status = faro_folder_commit(folder, key.items, key.count, rule));
     PyMem_Free((void *)key.items);
-    if (status == FARO_OK) {
-        WITHOUT_GIL(status = faro_folder_commit(folder));
-    }
     return none_or_raise(status);
 }
 

@@ -121,6 +121,16 @@ def parts_that_the_shell_listed_in_a_half_replaced_folder_are_refused() -> None:
 
 
 @tap.test
+def a_file_that_the_shell_found_alone_there_does_not_replace_the_parts() -> None:
+    """The fifth rename comes when all old parts are set aside, so out/*.csv is one file."""
+    write_old_parts()
+    write("out/more.csv", table(1))
+    assert kill_at("renameat", 5, *REPLACE) and not visible_parts()
+    assert_says(run(*REPLACE[:4], *OUT.glob("*.csv")), "may lack", "run the command again")
+    assert visible_parts() == OLD
+
+
+@tap.test
 def a_pipe_that_may_come_from_a_half_replaced_folder_is_refused() -> None:
     write_old_parts()
     assert kill_at("renameat", 3, *REPLACE)

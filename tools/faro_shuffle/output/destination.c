@@ -16,37 +16,21 @@ faro_part_name_t destination_part_name(const options_t *options, uint32_t partit
     return faro_folder_part_name(partition, extensions[options->hints.format.kind]);
 }
 
-static faro_status_t open_folder(const options_t *options, faro_folder_t **folder)
+/* After a signal the folder has been closed, or is about to be. */
+static faro_status_t open_unless_interrupted(destination_t *destination, const options_t *options,
+                                             staging_t *staging)
 {
-    const char *key = options->hints.key;
-    const char *items[MAX_KEY_PARTS];
-    char *storage = malloc(key != NULL ? strlen(key) + 1 : 1);
-    if (storage == NULL) {
-        return faro_fail_no_memory("the key");
-    }
     const faro_folder_options_t wanted = {.path = options->output,
                                           .extension = extensions[options->hints.format.kind],
                                           .partitions = options->partitions,
                                           .overwrite = options->overwrite,
                                           .sync = options->sync,
-                                          .key = items,
-                                          .num_key_columns =
-                                              key != NULL ? key_items(key, storage, items) : 0,
-                                          .rule = "faro-text",
                                           .inputs = (const char *const *)options->inputs,
                                           .num_inputs = options->num_inputs};
-    const faro_status_t status = faro_folder_open(&wanted, folder);
-    free(storage);
-    return status;
-}
-
-/* After a signal the folder has been closed, or is about to be. */
-static faro_status_t open_unless_interrupted(destination_t *destination, const options_t *options,
-                                             staging_t *staging)
-{
     pthread_mutex_lock(&destination->mutex);
     faro_status_t status = signals_check();
-    if (status == FARO_OK && (status = open_folder(options, &destination->folder)) == FARO_OK) {
+    if (status == FARO_OK &&
+        (status = faro_folder_open(&wanted, &destination->folder)) == FARO_OK) {
         staging->sync = faro_folder_must_sync(destination->folder);
         (void)snprintf(staging->path, sizeof staging->path, "%s",
                        faro_folder_staging(destination->folder));
@@ -74,21 +58,29 @@ faro_status_t destination_open(destination_t *destination, team_t *team, const o
     return team_agree(team, status);
 }
 
-static faro_status_t commit_unless_interrupted(destination_t *destination)
+static faro_status_t commit_unless_interrupted(destination_t *destination, const char *key)
 {
+    const char *items[MAX_KEY_PARTS];
+    char *storage = malloc(key != NULL ? strlen(key) + 1 : 1);
+    if (storage == NULL) {
+        return faro_fail_no_memory("the key");
+    }
+    const size_t count = key != NULL ? key_items(key, storage, items) : 0;
     pthread_mutex_lock(&destination->mutex);
     faro_status_t status = signals_check();
     if (status == FARO_OK) {
-        status = faro_folder_commit(destination->folder);
+        status = faro_folder_commit(destination->folder, items, count, "faro-text");
     }
     pthread_mutex_unlock(&destination->mutex);
+    free(storage);
     return status;
 }
 
 /* A signal that comes after the commit has begun is too late to fail the job. */
-faro_status_t destination_commit(destination_t *destination, team_t *team)
+faro_status_t destination_commit(destination_t *destination, team_t *team, const char *key)
 {
-    const faro_status_t status = team->rank == 0 ? commit_unless_interrupted(destination) : FARO_OK;
+    const faro_status_t status =
+        team->rank == 0 ? commit_unless_interrupted(destination, key) : FARO_OK;
     return team_adopt(team, team_blame(team, status));
 }
 

@@ -25,7 +25,7 @@ typedef struct staging {
 /* Both are collective. */
 faro_status_t destination_open(destination_t *destination, team_t *team, const options_t *options,
                                staging_t *staging);
-faro_status_t destination_commit(destination_t *destination, team_t *team);
+faro_status_t destination_commit(destination_t *destination, team_t *team, const char *key);
 
 /* Removes all that this run has made, unless it has committed. May be called at any time, and
  * again. The argument is a destination_t. */

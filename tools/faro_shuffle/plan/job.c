@@ -54,7 +54,7 @@ static faro_status_t run_steps(job_t *job, destination_t *destination)
         (status = survey_inputs(job)) != FARO_OK ||
         (status = distribute(job, &summary.records)) != FARO_OK ||
         (status = inputs_check_unchanged(team, inputs)) != FARO_OK ||
-        (status = destination_commit(destination, team)) != FARO_OK) {
+        (status = destination_commit(destination, team, options->hints.key)) != FARO_OK) {
         return status;
     }
     summary.sizes = job->parts.sizes;
