@@ -110,7 +110,7 @@ class Measurement:
 ENGINES = ("mpi", "ucx")
 BESIDE_MPI = "shuffle --baselines stream,alltoallv,steps"
 MEASUREMENTS = [
-    Measurement("default", "Shuffles within a host", "shuffle"),
+    Measurement("default", "Shuffles within a host", f"{BESIDE_MPI},local"),
     *(Measurement(f"tcp-{engine}", f"Shuffles over TCP, on comm/{engine}",
                   f"{BESIDE_MPI} --sizes 4K,1M --mca mpe tag --mca comm {engine}", environment=TCP)
       for engine in ENGINES),

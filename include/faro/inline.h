@@ -29,6 +29,24 @@ static inline faro_status_t faro_slot_hand_over(faro_status_t status, const faro
     return status;
 }
 
+/* For a plain copy, the compiler would keep the slot in vector registers on the usual path too,
+ * which makes that a fifth slower. */
+FARO_INLINE void faro_slot_copy_by_words(const faro_slot_t *slot, volatile faro_slot_t *copy)
+{
+    copy->metadata = slot->metadata;
+    copy->payload = slot->payload;
+    copy->metadata_size = slot->metadata_size;
+    copy->payload_size = slot->payload_size;
+    copy->internal[0] = slot->internal[0];
+    copy->internal[1] = slot->internal[1];
+    copy->internal[2] = slot->internal[2];
+    copy->internal[3] = slot->internal[3];
+    copy->internal[4] = slot->internal[4];
+    copy->internal[5] = slot->internal[5];
+    copy->reserved[0] = slot->reserved[0];
+    copy->reserved[1] = slot->reserved[1];
+}
+
 static inline faro_status_t faro_writer_reserve_inline(faro_writer_t *writer, uint32_t partition,
                                                        size_t metadata_size, size_t payload_size,
                                                        faro_slot_t *slot)
@@ -66,7 +84,8 @@ static inline faro_status_t faro_shuffler_commit_inline(faro_shuffler_t *shuffle
     if (slot == NULL) {
         return faro_shuffler_commit(shuffler, NULL);
     }
-    faro_slot_t copy = *slot;
+    faro_slot_t copy;
+    faro_slot_copy_by_words(slot, &copy);
     const faro_status_t status = faro_shuffler_commit(shuffler, &copy);
     *slot = copy;
     return status;

@@ -121,6 +121,8 @@ FARO_INLINE void faro_slot_open(faro_writer_head_t *writer, faro_fill_t *fill, u
     slot->internal[FARO_SLOT_WRITER] = writer;
     slot->internal[FARO_SLOT_STATE] = state;
     slot->internal[FARO_SLOT_BLOCK] = fill->block;
+    slot->internal[3] = slot->internal[4] = slot->internal[5] = NULL;
+    slot->reserved[0] = slot->reserved[1] = NULL;
     char *record = faro_fill_append(fill, partition, faro_record_word(metadata_size, payload_size),
                                     layout.size, metadata_size + payload_size);
     slot->metadata = record + layout.metadata;
