@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import csv
-import os
 import signal
 import sys
 import time
@@ -116,11 +115,6 @@ def _stop(number: int, frame: FrameType | None) -> None:
     raise _Signalled(number)
 
 
-def _is_first_process() -> bool:
-    """Every rank of a launched job gets the same failure, and one message is enough."""
-    return os.environ.get("PMIX_RANK", os.environ.get("PMI_RANK", "0")) == "0"
-
-
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
@@ -162,7 +156,7 @@ def main() -> int:
             params=dict(arguments.mca),
         )
     except (faro.Error, ImportError) as error:
-        if _is_first_process():
+        if isinstance(error, ImportError) or not error._is_repeat:
             print(f"{_NAME}: {error}", file=sys.stderr)
         return 1
     except _Signalled as signalled:

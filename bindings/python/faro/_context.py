@@ -81,7 +81,7 @@ class Context:
         self._handle = handle
         self.rank, self.size, self.components, self.memory_limit = _native.context_describe(handle)
         self._shuffles = itertools.count()
-        self._finished_tables: weakref.WeakSet[_tables.Table] = weakref.WeakSet()
+        self._parts: weakref.WeakSet[Part] = weakref.WeakSet()
         self._close_at_last = weakref.finalize(self, _close_quietly, handle)
 
     def shuffle(
@@ -138,8 +138,9 @@ class Context:
         if self._close_at_last.detach() is None:
             return
         try:
-            for table in list(self._finished_tables):
-                table.extract_all()
+            # What is extracted outlives the context.
+            for part in list(self._parts):
+                part._extract()
         finally:
             self._finalize(timeout)
 

@@ -11,6 +11,8 @@ class Error(Exception):
     """The base of all of Faro's failures."""
 
     __module__ = "faro"
+    # Whether rank 0 raises the same, so that a command need not print it here.
+    _is_repeat = False
 
 
 class InvalidError(Error, ValueError):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,28 +17,13 @@ if TYPE_CHECKING:
     from faro._native import PartHandle, TableHandle
 
 
+@dataclass(frozen=True)
 class Table:
     """A table shuffler. It keeps its context from being closed as garbage."""
 
-    def __init__(self, context: Context, handle: TableHandle, partitions: int) -> None:
-        self.context = context
-        self.handle = handle
-        self.partitions = partitions
-        self.local_partitions = memoryview(_native.table_local_partitions(handle)).cast("I")
-        self._extracted: dict[int, PartHandle] = {}
-        self._lock = threading.RLock()
-
-    def extract(self, number: int) -> PartHandle:
-        """Only when it is needed, since an extracted partition costs more memory."""
-        with self._lock:
-            if number not in self._extracted:
-                self._extracted[number] = _native.table_extract(self.handle, number)
-            return self._extracted[number]
-
-    def extract_all(self) -> None:
-        """What is extracted can still be read after the context has closed."""
-        for number in self.local_partitions:
-            self.extract(number)
+    context: Context
+    handle: TableHandle
+    partitions: int
 
 
 class Part:
@@ -50,17 +34,25 @@ class Part:
     """
 
     __module__ = "faro"
-    __slots__ = ("_number", "_table")
+    __slots__ = ("__weakref__", "_handle", "_number", "_table")
 
     def __init__(self, table: Table, number: int) -> None:
         self._table = table
         self._number = number
+        self._handle: PartHandle | None = None
+        table.context._parts.add(self)
+
+    def _extract(self) -> PartHandle:
+        """Only when it is needed, since an extracted partition costs more memory."""
+        if self._handle is None:
+            self._handle = _native.table_extract(self._table.handle, self._number)
+        return self._handle
 
     def __arrow_c_schema__(self) -> object:
-        return _native.part_schema(self._table.extract(self._number))
+        return _native.part_schema(self._extract())
 
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
-        return _native.part_stream(self._table.extract(self._number))
+        return _native.part_stream(self._extract())
 
     def __repr__(self) -> str:
         return f"<faro.Part {self._number}>"
@@ -77,7 +69,8 @@ class Parts(dict[int, Part]):
     __module__ = "faro"
 
     def __init__(self, table: Table) -> None:
-        super().__init__((number, Part(table, number)) for number in table.local_partitions)
+        numbers = memoryview(_native.table_local_partitions(table.handle)).cast("I")
+        super().__init__((number, Part(table, number)) for number in numbers)
         self._table = table
 
     def sizes(self) -> list[PartitionSize]:
@@ -115,7 +108,6 @@ def shuffle(context: Context, data: ArrowStream | None, plan: Plan) -> Parts:
             _native.table_insert(table.handle, stream)
         _native.table_insert_finished(table.handle)
         _native.table_wait(table.handle)
-    context._finished_tables.add(table)
     return Parts(table)
 
 

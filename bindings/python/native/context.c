@@ -124,7 +124,7 @@ static PyObject *context_close(PyObject *module, PyObject *capsule)
 /* The ranks of one call of faro_run. The GIL protects it. */
 typedef struct job {
     PyObject *rank_main;
-    /* The first exception. */
+    /* Rank 0's exception, or else the first. */
     PyObject *type, *value, *traceback;
 } job_t;
 
@@ -140,8 +140,12 @@ static faro_status_t run_rank(faro_context_t *ctx, void *arg)
         WITHOUT_GIL(guard_close(guard)); /* faro_run finalizes the context */
         Py_DECREF(capsule);
     }
-    if (job->type == NULL) {
+    if (PyErr_Occurred() != NULL && (job->type == NULL || faro_rank(ctx) == 0)) {
+        const job_t earlier = *job;
         PyErr_Fetch(&job->type, &job->value, &job->traceback);
+        Py_XDECREF(earlier.type);
+        Py_XDECREF(earlier.value);
+        Py_XDECREF(earlier.traceback);
     }
     PyErr_Clear();
     PyGILState_Release(state);

@@ -83,8 +83,10 @@ class Job:
         try:
             with contextlib.ExitStack() as cleanups:
                 return _Rank(self, context, cleanups).run()
-        except BaseException:
+        except BaseException as error:
             self.is_abandoned.set()
+            if isinstance(error, Error):
+                error._is_repeat = context.rank != 0
             raise
 
 
@@ -215,18 +217,19 @@ class _Rank:
         request = self._request
         writer = PartWriter(schema, request.format, request.compression, self._row_group_size)
         rows, size = [0], 0
-        for done, (number, part) in enumerate(parts.items()):
+        numbers = list(parts)
+        for done, number in enumerate(numbers):
             path = os.path.join(start.staging, _native.folder_part_name(number, self._extension))
             rows.append(0)
 
             def counted(
-                batch: pa.RecordBatch, fraction: float = done / len(parts)
+                batch: pa.RecordBatch, fraction: float = done / len(numbers)
             ) -> pa.RecordBatch:
                 self._advance("writing", fraction)
                 rows[-1] += batch.num_rows
                 return batch
 
-            batches = map(counted, pa.RecordBatchReader.from_stream(part))
+            batches = map(counted, pa.RecordBatchReader.from_stream(parts.pop(number)))
             try:
                 size += writer.write(batches, path, start.must_sync)
             except (OSError, pa.ArrowException) as error:

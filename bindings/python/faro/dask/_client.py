@@ -13,7 +13,6 @@ from typing import Any
 
 import dask.dataframe as dd
 import distributed
-from dask.dataframe.dask_expr import new_collection
 from dask.dataframe.dask_expr.io import FromGraph
 from dask.typing import Key
 
@@ -66,9 +65,7 @@ def _frame_of(outputs: Sequence[distributed.Future[Any]], meta: object, token: s
     """The outputs' keys become the frame's own; from_delayed would add a task to rename each."""
     layer = {output.key: output for output in outputs}
     divisions = (None,) * (len(outputs) + 1)
-    graph = FromGraph(layer, meta, divisions, [], _PREFIX, _determ_token=token)
-    frame: dd.DataFrame = new_collection(graph)
-    return frame
+    return dd.DataFrame(FromGraph(layer, meta, divisions, [], _PREFIX, _determ_token=token))
 
 
 def _default_client() -> distributed.Client:

@@ -87,28 +87,26 @@ class _Rank:
     async def run(self, ticket: str, rank: int) -> None:
         # A shared pool might be full of ranks that wait for other jobs.
         thread = ThreadPoolExecutor(1, thread_name_prefix="faro")
-        cleanups = contextlib.ExitStack()
         try:
-            await self._loop.run_in_executor(thread, self._shuffle, ticket, rank, cleanups)
+            await self._loop.run_in_executor(thread, self._shuffle, ticket, rank)
         finally:
-            # Closing waits for the other ranks, and the client need not.
-            thread.submit(cleanups.close)
             thread.shutdown(wait=False)
 
     async def stop(self) -> None:
         async with self._handover:
             self._is_stopped.set()
 
-    def _shuffle(self, ticket: str, rank: int, cleanups: contextlib.ExitStack) -> None:
+    def _shuffle(self, ticket: str, rank: int) -> None:
         layout = self._job.layout
-        context = cleanups.enter_context(init(self._params(), ticket=ticket, rank=rank))
-        reader = pa.RecordBatchReader.from_batches(layout.schema, self._batches())
-        try:
-            parts = context.shuffle(
-                reader, partitions=layout.partitions, partition_column=PARTITION_COLUMN
-            )
-        except Error as error:
-            raise self._input_error or error from None
+        with init(self._params(), ticket=ticket, rank=rank) as context:
+            reader = pa.RecordBatchReader.from_batches(layout.schema, self._batches())
+            try:
+                parts = context.shuffle(
+                    reader, partitions=layout.partitions, partition_column=PARTITION_COLUMN
+                )
+            except Error as error:
+                raise self._input_error or error from None
+        # With the context closed, no pool keeps the memory that reading frees.
         self._deliver(parts)
 
     def _params(self) -> Params:
