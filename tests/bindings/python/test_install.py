@@ -15,7 +15,7 @@ from jobs import TOP
 PIP = [sys.executable, "-m", "pip", "--no-cache-dir"]
 OFFLINE = ["--no-index", "--no-deps", "--no-build-isolation"]
 # Without optimisation, the build takes half the time.
-ENVIRONMENT = {**os.environ, "PYTHONPATH": "", "CFLAGS": "-O0"}
+ENVIRONMENT = {"CFLAGS": "-O0", **os.environ, "PYTHONPATH": ""}
 
 
 def run(*command, **variables):
