@@ -47,9 +47,10 @@ class PartWriter:
                 self._write_arrow(_with_one_dictionary(batches, self._schema, path), file)
             else:
                 self._write_arrow(batches, file)
-            if must_sync:
-                os.fsync(file.fileno())
-            return int(file.tell())
+        if must_sync:
+            with open(path, "rb") as written:
+                os.fsync(written.fileno())
+        return os.path.getsize(path)
 
     def _write_parquet(self, batches: Iterable[pa.RecordBatch], file: pa.NativeFile) -> None:
         batches = iter(batches)
