@@ -182,6 +182,27 @@ LENDING_TEST(messages_that_are_kept_from_sixty_shuffles_stay_within_the_limit)
                       before + (size_t)test_local_ranks() * (LIMIT + 16 * FARO_MIB));
 }
 
+RANK_TEST_AS(a_borrowed_and_an_unsent_block_outlive_both_contexts, .ranks = "2", .finalizes = true,
+             SETTINGS(LENDING))
+{
+    enum { KEPT = 3 };
+    kept_t kept[KEPT];
+    lane_t lane;
+    faro_buffer_t *unsent;
+    await_invitations(ctx);
+    shuffle_and_keep(ctx, 0, KEPT, kept);
+    lane_open(ctx, 1, &lane);
+    ASSERT_OK(
+        lane.exchange->allocate(lane.exchange, lane.channel, 1 - faro_rank(ctx), BLOCK, &unsent));
+    char *bytes = memset(faro_buffer_data(unsent), 7, BLOCK);
+    lane_end(&lane);
+    ASSERT_OK(faro_finalize(ctx));
+
+    ASSERT(bytes[0] == 7 && bytes[BLOCK - 1] == 7);
+    faro_buffer_release(unsent);
+    release_kept(kept, KEPT);
+}
+
 LENDING_TEST(a_block_that_is_sent_twice_is_copied_the_second_time)
 {
     lane_t lane;
