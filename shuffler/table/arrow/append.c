@@ -3,7 +3,8 @@
 #include "shuffler/table/arrow/sink.h"
 
 /* Up to 8 bits, from the `i`th of the slots. Without a source, all are set. */
-static unsigned load_bits(const uint8_t *source, faro_rows_t slots, size_t i, size_t count)
+static FARO_ALWAYS_INLINE unsigned load_bits(const uint8_t *source, faro_rows_t slots, size_t i,
+                                             size_t count)
 {
     const unsigned mask = (1U << count) - 1;
     if (source == NULL) {
@@ -22,7 +23,8 @@ static unsigned load_bits(const uint8_t *source, faro_rows_t slots, size_t i, si
 }
 
 /* The bits beyond the last are left clear. */
-static void append_bits(const void *source, faro_rows_t slots, char *target, size_t length)
+static FARO_ALWAYS_INLINE void append_bits(const void *source, faro_rows_t slots, char *target,
+                                           size_t length)
 {
     uint8_t *next = (uint8_t *)target + length / 8;
     size_t i = 0;
@@ -38,7 +40,8 @@ static void append_bits(const void *source, faro_rows_t slots, char *target, siz
     }
 }
 
-static void append_values(const char *source, size_t width, faro_rows_t slots, faro_sink_t *sink)
+static FARO_ALWAYS_INLINE void append_values(const char *source, size_t width, faro_rows_t slots,
+                                             faro_sink_t *sink)
 {
     if (width == 0) {
         return;
@@ -53,8 +56,9 @@ static void append_values(const char *source, size_t width, faro_rows_t slots, f
 }
 
 /* Writes the offsets of lists, or of a range of strings, and returns the last. */
-static size_t append_offsets(const faro_field_t *field, const struct ArrowArray *array,
-                             faro_rows_t slots, size_t end, faro_sink_t *sink)
+static FARO_ALWAYS_INLINE size_t append_offsets(const faro_field_t *field,
+                                                const struct ArrowArray *array, faro_rows_t slots,
+                                                size_t end, faro_sink_t *sink)
 {
     const size_t width = field->width;
     const char *source = (const char *)array->buffers[1] + slots.first * width;
@@ -105,7 +109,7 @@ static void append_views(const faro_field_t *field, const struct ArrowArray *arr
     if (validity == NULL && faro_array_view_data(array).count == 0) {
         append_values(array->buffers[1], field->width, slots, sink);
     } else {
-        faro_kernels()->gather_views(array, validity, slots, sink);
+        faro_kernels()->gather_views(array, validity, &slots, sink);
     }
 }
 
@@ -160,7 +164,7 @@ static void prefetch_to_write(const char *start, size_t size)
 void faro_sink_prefetch(const faro_field_t *field, const faro_sink_t *sink, size_t count)
 {
     enum { TYPICAL_STRING = 32 };
-    if (field->layout >= FARO_LAYOUT_FIXED && field->layout <= FARO_LAYOUT_VIEW) {
+    if (faro_field_is_flat(field)) {
         prefetch_to_write(sink->buffers[FARO_SINK_VALUES] + sink->length * field->width,
                           count * field->width);
         prefetch_to_write(sink->buffers[FARO_SINK_DATA] + sink->data_size,
@@ -168,13 +172,13 @@ void faro_sink_prefetch(const faro_field_t *field, const faro_sink_t *sink, size
     }
 }
 
-void faro_sink_append(const faro_field_t *field, const struct ArrowArray *array, faro_rows_t rows,
-                      faro_sink_t *sink)
+void faro_sink_append(const faro_field_t *field, const struct ArrowArray *array,
+                      const faro_rows_t *rows, faro_sink_t *sink)
 {
-    if (rows.count == 0) {
+    if (rows->count == 0) {
         return;
     }
-    const faro_rows_t slots = faro_array_slots(array, rows);
+    const faro_rows_t slots = faro_array_slots(array, *rows);
     if (sink->has_validity) {
         append_bits(faro_array_validity(field, array), slots, sink->buffers[FARO_SINK_VALIDITY],
                     sink->length);
@@ -213,7 +217,7 @@ void faro_sink_append(const faro_field_t *field, const struct ArrowArray *array,
         append_run_ends(field, array, slots, sink);
         break;
     }
-    sink->length += rows.count;
+    sink->length += rows->count;
     if (field->num_children > 0) {
         faro_sink_visit_children(field, array, rows, sink, faro_sink_append);
     }

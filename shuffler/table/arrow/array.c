@@ -48,8 +48,7 @@ bool faro_array_is_identical(const faro_field_t *field, const struct ArrowArray 
 bool faro_array_is_equal(const faro_field_t *field, const struct ArrowArray *a,
                          const struct ArrowArray *b)
 {
-    if (field->span > 1 || field->layout < FARO_LAYOUT_FIXED || field->layout > FARO_LAYOUT_VIEW ||
-        a->length != b->length) {
+    if (field->span > 1 || !faro_field_is_flat(field) || a->length != b->length) {
         return false;
     }
     const void *validity_a = faro_array_validity(field, a);
@@ -79,32 +78,56 @@ static void prefetch(const char *buffer, size_t start, size_t end)
     }
 }
 
-/* Neighbouring values mostly share a line, so every second one is enough. A null view may hold
- * anything. */
-static void prefetch_view_data(const struct ArrowArray *array, size_t first, size_t end)
+/* A null view may hold anything. */
+static FARO_ALWAYS_INLINE const void *long_value(faro_view_data_t data, faro_view_t view)
 {
-    const faro_view_data_t data = faro_array_view_data(array);
-    for (size_t slot = first; slot < end && data.count > 0; slot += 2) {
-        const faro_view_t view = faro_load_view(array, slot);
-        const uint32_t mask = faro_view_long_mask(view);
-        const size_t buffer = faro_min((uint32_t)view.buffer & mask, data.count - 1);
-        const uintptr_t address = (uintptr_t)data.buffers[buffer] + ((uint32_t)view.offset & mask);
-        __builtin_prefetch((const void *)address, 0, 2);
-    }
+    const uint32_t mask = faro_view_long_mask(view);
+    const size_t buffer = faro_min((uint32_t)view.buffer & mask, data.count - 1);
+    return (const void *)((uintptr_t)data.buffers[buffer] + ((uint32_t)view.offset & mask));
 }
 
-void faro_array_prefetch(const faro_field_t *field, const struct ArrowArray *array,
-                         faro_rows_t range)
+void faro_array_prefetch(const faro_field_t *field, const struct ArrowArray *array, size_t first,
+                         size_t count)
 {
-    if (field->layout < FARO_LAYOUT_FIXED || field->layout > FARO_LAYOUT_VIEW || range.count == 0) {
+    if (!faro_field_is_flat(field) || count == 0) {
         return;
     }
-    const size_t first = (size_t)array->offset + range.first, end = first + range.count;
+    first += (size_t)array->offset;
+    const size_t end = first + count;
     prefetch(array->buffers[1], first * field->width, end * field->width);
     if (field->layout == FARO_LAYOUT_BINARY) {
         prefetch(array->buffers[2], faro_load_size(array->buffers[1], field->width, first),
                  faro_load_size(array->buffers[1], field->width, end));
     } else if (field->layout == FARO_LAYOUT_VIEW) {
-        prefetch_view_data(array, first, end);
+        /* Neighbouring values mostly share a line, so every second one is enough. */
+        const faro_view_data_t data = faro_array_view_data(array);
+        for (size_t slot = first; slot < end && data.count > 0; slot += 2) {
+            __builtin_prefetch(long_value(data, faro_load_view(array, slot)), 0, 2);
+        }
+    }
+}
+
+void faro_array_prefetch_picks(const faro_field_t *field, const struct ArrowArray *array,
+                               const faro_rows_t *rows)
+{
+    const size_t first = (size_t)array->offset + rows->first;
+    if (field->layout == FARO_LAYOUT_BINARY && array->buffers[2] != NULL) {
+        for (size_t i = 0; i < rows->count; i++) {
+            __builtin_prefetch(
+                (const char *)array->buffers[2] +
+                faro_load_size(array->buffers[1], field->width, first + rows->picks[i]));
+        }
+    } else if (field->layout == FARO_LAYOUT_VIEW && faro_array_view_data(array).count > 0) {
+        const faro_view_data_t data = faro_array_view_data(array);
+        for (size_t i = 0; i < rows->count; i++) {
+            const char *value = long_value(data, faro_load_view(array, first + rows->picks[i]));
+            __builtin_prefetch(value);
+            __builtin_prefetch((const void *)((uintptr_t)value + 63));
+        }
+    } else if (faro_field_is_flat(field) && field->width > 0) {
+        for (size_t i = 0; i < rows->count; i++) {
+            __builtin_prefetch((const char *)array->buffers[1] +
+                               (first + rows->picks[i]) * field->width);
+        }
     }
 }

@@ -14,6 +14,11 @@
 
 enum { FARO_INLINE_VIEW_SIZE = 12 };
 
+/* Where speculative store bypass is off, as in many virtual machines, no load passes a store whose
+ * address is not yet known. So a loop whose stores depend on its loads does the loads of this many
+ * rows first. */
+enum { FARO_LOADS_AHEAD = 4 };
+
 typedef struct faro_view {
     int32_t size;
     /* A value of up to FARO_INLINE_VIEW_SIZE bytes takes the place of these three. */
@@ -201,8 +206,12 @@ bool faro_array_is_equal(const faro_field_t *field, const struct ArrowArray *a,
                          const struct ArrowArray *b);
 
 /* Starts to load a range of a flat array's values into the cache. */
-void faro_array_prefetch(const faro_field_t *field, const struct ArrowArray *array,
-                         faro_rows_t range);
+void faro_array_prefetch(const faro_field_t *field, const struct ArrowArray *array, size_t first,
+                         size_t count);
+
+/* The same for picked rows. */
+void faro_array_prefetch_picks(const faro_field_t *field, const struct ArrowArray *array,
+                               const faro_rows_t *rows);
 
 /* Checks that a record batch has the tree of structs and buffers that the schema asks for. */
 faro_status_t faro_batch_check_shape(const faro_schema_t *schema, const struct ArrowArray *batch);

@@ -84,7 +84,7 @@ void faro_builder_destroy(faro_builder_t *builder)
 size_t faro_builder_plan(faro_builder_t *builder, const struct ArrowArray *array, faro_rows_t rows)
 {
     memcpy(builder->planned, builder->sinks, builder->num_sinks * sizeof *builder->sinks);
-    faro_sink_measure(builder->field, array, rows, builder->planned);
+    faro_sink_measure(builder->field, array, &rows, builder->planned);
     return faro_sinks_find_overflow(builder->field, builder->planned) == NULL
                ? faro_sinks_size(builder->field, builder->planned)
                : SIZE_MAX;
@@ -137,7 +137,7 @@ faro_status_t faro_builder_append(faro_builder_t *builder, const struct ArrowArr
             return status;
         }
     }
-    faro_sink_append(root, array, rows, builder->sinks);
+    faro_sink_append(root, array, &rows, builder->sinks);
     return FARO_OK;
 }
 

@@ -19,7 +19,8 @@ static void visit_picks(collector_t *collector)
 {
     if (collector->num_picks > 0) {
         collector->visit(collector->field, collector->array,
-                         (faro_rows_t){collector->picks, 0, collector->num_picks}, collector->sink);
+                         &(faro_rows_t){collector->picks, 0, collector->num_picks},
+                         collector->sink);
         collector->num_picks = 0;
     }
 }
@@ -29,7 +30,7 @@ static void close_range(collector_t *collector)
     const faro_rows_t range = collector->range;
     if (range.count > LONGEST_PICKED || range.first + range.count > UINT32_MAX) {
         visit_picks(collector);
-        collector->visit(collector->field, collector->array, range, collector->sink);
+        collector->visit(collector->field, collector->array, &range, collector->sink);
         return;
     }
     if (collector->num_picks + range.count > NUM_PICKS) {
@@ -126,14 +127,14 @@ static void collect_child(const faro_field_t *field, const struct ArrowArray *ar
 }
 
 void faro_sink_visit_children(const faro_field_t *field, const struct ArrowArray *array,
-                              faro_rows_t rows, faro_sink_t *sink, faro_sink_fn *visit)
+                              const faro_rows_t *rows, faro_sink_t *sink, faro_sink_fn *visit)
 {
-    const faro_rows_t slots = faro_array_slots(array, rows);
+    const faro_rows_t slots = faro_array_slots(array, *rows);
     const faro_field_t *child = field + 1;
     for (size_t i = 0; i < field->num_children; i++, child = faro_field_sibling(child)) {
         faro_sink_t *child_sink = sink + (child - field);
         if (field->layout == FARO_LAYOUT_STRUCT || field->layout == FARO_LAYOUT_SPARSE_UNION) {
-            visit(child, array->children[i], slots, child_sink);
+            visit(child, array->children[i], &slots, child_sink);
             continue;
         }
         uint32_t picks[NUM_PICKS];

@@ -31,8 +31,8 @@ typedef struct faro_kernels {
     /* These two write the sink's values and data, and move only its `data_size` on. */
     void (*gather_strings)(const faro_strings_t *strings, const uint32_t *picks, size_t count,
                            faro_sink_t *sink);
-    void (*gather_views)(const struct ArrowArray *array, const void *validity, faro_rows_t slots,
-                         faro_sink_t *sink);
+    void (*gather_views)(const struct ArrowArray *array, const void *validity,
+                         const faro_rows_t *slots, faro_sink_t *sink);
 } faro_kernels_t;
 
 extern const faro_kernels_t faro_portable_kernels;

@@ -116,41 +116,77 @@ KERNEL void gather(const char *values, size_t width, const uint32_t *picks, size
     }
 }
 
+/* A value to copy, and how much may be read from its start. */
+typedef struct piece {
+    const char *start;
+    size_t size;
+    size_t room;
+} piece_t;
+
 /* Copies a short value with moves of `move` bytes, whatever its size, where both sides have that
  * much room. The next value overwrites the excess. That saves a call and a mispredicted branch. */
-LOOP void copy_value(char *target, size_t room, const char *source, size_t start, size_t source_end,
-                     size_t size, size_t move)
+LOOP void copy_piece(piece_t piece, size_t move, char *target, size_t room)
 {
-    if (FARO_UNLIKELY(size > move || room < move || start + move > source_end)) {
-        if (size > 0) {
-            memcpy(target, source + start, size);
-        }
+    if (FARO_UNLIKELY(piece.size > move || piece.room < move || room < move)) {
+        faro_copy(target, piece.start, piece.size);
     } else if (move < VECTOR_SIZE) {
-        memcpy(target, source + start, move);
+        memcpy(target, piece.start, move);
     } else {
 #pragma GCC unroll 4
         for (size_t at = 0; at < move; at += VECTOR_SIZE) {
-            *(wide_vector_t *)(target + at) = *(const wide_vector_t *)(source + start + at);
+            *(wide_vector_t *)(target + at) = *(const wide_vector_t *)(piece.start + at);
         }
     }
+}
+
+/* A sink's data, in variables that no store through a `char *` can change. */
+typedef struct output {
+    char *data;
+    size_t end;
+    size_t capacity;
+} output_t;
+
+LOOP void copy_pieces(const piece_t *pieces, size_t count, size_t move, output_t *output)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        copy_piece(pieces[i], move, output->data + output->end, output->capacity - output->end);
+        output->end += pieces[i].size;
+    }
+}
+
+/* Takes up to FARO_LOADS_AHEAD rows. */
+LOOP void gather_few_strings(faro_strings_t strings, size_t width, size_t move,
+                             const uint32_t *picks, size_t count, char *offsets, output_t *output)
+{
+    piece_t pieces[FARO_LOADS_AHEAD];
+    size_t end = output->end;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        const size_t pick = picks[i];
+        const size_t start = faro_load_size(strings.offsets, width, pick);
+        const size_t size = faro_load_size(strings.offsets, width, pick + 1) - start;
+        pieces[i] = (piece_t){strings.data + start, size, strings.data_end - start};
+        end += size;
+        faro_store_size(offsets, width, i, end);
+    }
+    copy_pieces(pieces, count, move, output);
 }
 
 LOOP void gather_strings_at(faro_strings_t strings, size_t width, size_t move,
                             const uint32_t *picks, size_t count, faro_sink_t *sink)
 {
     char *const offsets = sink->buffers[FARO_SINK_VALUES] + (sink->length + 1) * width;
-    char *const data = sink->buffers[FARO_SINK_DATA];
-    const size_t capacity = sink->data_capacity;
-    size_t end = sink->data_size;
-    for (size_t i = 0; i < count; i++) {
-        const size_t pick = picks[i];
-        const size_t start = faro_load_size(strings.offsets, width, pick);
-        const size_t size = faro_load_size(strings.offsets, width, pick + 1) - start;
-        copy_value(data + end, capacity - end, strings.data, start, strings.data_end, size, move);
-        end += size;
-        faro_store_size(offsets, width, i, end);
+    output_t output = {sink->buffers[FARO_SINK_DATA], sink->data_size, sink->data_capacity};
+    size_t i = 0;
+    for (; i + FARO_LOADS_AHEAD <= count; i += FARO_LOADS_AHEAD) {
+        gather_few_strings(strings, width, move, picks + i, FARO_LOADS_AHEAD, offsets + i * width,
+                           &output);
     }
-    sink->data_size = end;
+    for (; i < count; i++) {
+        gather_few_strings(strings, width, move, picks + i, 1, offsets + i * width, &output);
+    }
+    sink->data_size = output.end;
 }
 
 LOOP void gather_strings_by_size(const faro_strings_t *strings, size_t width, const uint32_t *picks,
@@ -215,44 +251,68 @@ KERNEL bool views_are_sound(const struct ArrowArray *array, size_t first, size_t
     return faults >= 0;
 }
 
+typedef struct views {
+    const char *views;
+    const void *validity;
+    faro_view_data_t data;
+} views_t;
+
 /* A sink has one data buffer, with only the values that its rows use. A short value goes through
  * the same steps as a long one, as if it were the empty start of the first buffer. */
+LOOP void gather_few_views(views_t source, faro_rows_t slots, size_t first, size_t count,
+                           char *views, output_t *output)
+{
+    piece_t pieces[FARO_LOADS_AHEAD];
+    size_t end = output->end;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        const size_t slot = faro_rows_at(slots, first + i);
+        const uint64_t if_valid = -(uint64_t)faro_is_valid(source.validity, slot);
+        /* The size and the prefix; then the buffer and the offset. */
+        const uint64_t head = faro_load_size(source.views, sizeof head, 2 * slot) & if_valid;
+        const uint64_t tail = faro_load_size(source.views, sizeof tail, 2 * slot + 1) & if_valid;
+        const uint64_t if_long = -(uint64_t)((uint32_t)head > FARO_INLINE_VIEW_SIZE);
+        faro_store_size(views, sizeof head, 2 * (first + i), head);
+        faro_store_size(views, sizeof tail, 2 * (first + i) + 1,
+                        (tail & ~if_long) | (end << 32 & if_long));
+
+        const size_t buffer = (uint32_t)(tail & if_long), start = (tail & if_long) >> 32;
+        const char *data = source.data.buffers[buffer];
+        pieces[i] = (piece_t){data != NULL ? data + start : "", (uint32_t)(head & if_long),
+                              faro_view_data_size(source.data, buffer) - start};
+        end += pieces[i].size;
+    }
+    copy_pieces(pieces, count, 64, output);
+}
+
 LOOP void gather_views_from(const struct ArrowArray *array, const void *validity, faro_rows_t slots,
                             faro_sink_t *sink)
 {
-    const char *const views = array->buffers[1];
-    const faro_view_data_t source = faro_array_view_data(array);
-    char *const data = sink->buffers[FARO_SINK_DATA];
-    const size_t capacity = sink->data_capacity;
-    char *target = sink->buffers[FARO_SINK_VALUES] + sink->length * sizeof(faro_view_t);
-    size_t end = sink->data_size;
-    for (size_t i = 0; i < slots.count; i++, target += sizeof(faro_view_t)) {
-        const size_t slot = faro_rows_at(slots, i);
-        const uint64_t if_valid = -(uint64_t)faro_is_valid(validity, slot);
-        /* The size and the prefix; then the buffer and the offset. */
-        const uint64_t head = faro_load_size(views, sizeof head, 2 * slot) & if_valid;
-        const uint64_t tail = faro_load_size(views, sizeof tail, 2 * slot + 1) & if_valid;
-        const uint64_t if_long = -(uint64_t)((uint32_t)head > FARO_INLINE_VIEW_SIZE);
-        faro_store_size(target, sizeof head, 0, head);
-        faro_store_size(target, sizeof tail, 1, (tail & ~if_long) | (end << 32 & if_long));
-        if (source.count > 0) {
-            const size_t buffer = (uint32_t)(tail & if_long), start = (tail & if_long) >> 32;
-            const size_t size = (uint32_t)(head & if_long);
-            copy_value(data + end, capacity - end, source.buffers[buffer], start,
-                       faro_view_data_size(source, buffer), size, 64);
-            end += size;
-        }
+    static const void *const no_buffers[] = {NULL};
+    static const int64_t no_sizes[] = {0};
+    views_t source = {array->buffers[1], validity, faro_array_view_data(array)};
+    if (source.data.count == 0) {
+        source.data = (faro_view_data_t){no_buffers, no_sizes, 1};
     }
-    sink->data_size = end;
+    char *const views = sink->buffers[FARO_SINK_VALUES] + sink->length * sizeof(faro_view_t);
+    output_t output = {sink->buffers[FARO_SINK_DATA], sink->data_size, sink->data_capacity};
+    size_t i = 0;
+    for (; i + FARO_LOADS_AHEAD <= slots.count; i += FARO_LOADS_AHEAD) {
+        gather_few_views(source, slots, i, FARO_LOADS_AHEAD, views, &output);
+    }
+    for (; i < slots.count; i++) {
+        gather_few_views(source, slots, i, 1, views, &output);
+    }
+    sink->data_size = output.end;
 }
 
-KERNEL void gather_views(const struct ArrowArray *array, const void *validity, faro_rows_t slots,
-                         faro_sink_t *sink)
+KERNEL void gather_views(const struct ArrowArray *array, const void *validity,
+                         const faro_rows_t *slots, faro_sink_t *sink)
 {
-    if (validity == NULL && slots.picks != NULL) {
-        gather_views_from(array, NULL, slots, sink);
+    if (validity == NULL && slots->picks != NULL) {
+        gather_views_from(array, NULL, *slots, sink);
     } else {
-        gather_views_from(array, validity, slots, sink);
+        gather_views_from(array, validity, *slots, sink);
     }
 }
 

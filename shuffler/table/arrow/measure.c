@@ -54,18 +54,18 @@ void faro_array_tally_strings(const faro_field_t *field, const struct ArrowArray
     }
 }
 
-void faro_sink_measure(const faro_field_t *field, const struct ArrowArray *array, faro_rows_t rows,
-                       faro_sink_t *sink)
+void faro_sink_measure(const faro_field_t *field, const struct ArrowArray *array,
+                       const faro_rows_t *rows, faro_sink_t *sink)
 {
-    if (rows.count == 0) {
+    if (rows->count == 0) {
         return;
     }
-    sink->length += rows.count;
+    sink->length += rows->count;
     sink->has_validity |= faro_array_validity(field, array) != NULL;
     if (field->layout == FARO_LAYOUT_BINARY) {
-        sink->data_size += measure_strings(field, array, faro_array_slots(array, rows));
+        sink->data_size += measure_strings(field, array, faro_array_slots(array, *rows));
     } else if (field->layout == FARO_LAYOUT_VIEW) {
-        sink->data_size += measure_views(field, array, faro_array_slots(array, rows));
+        sink->data_size += measure_views(field, array, faro_array_slots(array, *rows));
     } else if (field->num_children > 0) {
         faro_sink_visit_children(field, array, rows, sink, faro_sink_measure);
     }

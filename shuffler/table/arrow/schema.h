@@ -94,6 +94,12 @@ static inline const faro_field_t *faro_field_next(const faro_field_t *field)
     return field + (field->is_dictionary ? field->span : 1);
 }
 
+/* Whether each value is a run of bytes. */
+static inline bool faro_field_is_flat(const faro_field_t *field)
+{
+    return field->layout >= FARO_LAYOUT_FIXED && field->layout <= FARO_LAYOUT_VIEW;
+}
+
 static inline bool faro_field_has_validity(const faro_field_t *field)
 {
     return field->layout != FARO_LAYOUT_NULL && field->layout < FARO_LAYOUT_SPARSE_UNION;

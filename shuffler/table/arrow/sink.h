@@ -30,8 +30,10 @@ typedef struct faro_sink {
     char *buffers[FARO_SINK_BUFFERS];
 } faro_sink_t;
 
+/* The rows go by address. Copying them would have to wait for every store before it, and those of
+ * the last call have mostly missed the cache. */
 typedef void faro_sink_fn(const faro_field_t *field, const struct ArrowArray *array,
-                          faro_rows_t rows, faro_sink_t *sink);
+                          const faro_rows_t *rows, faro_sink_t *sink);
 
 /* Adds what the rows need to the sinks' lengths, sizes and `has_validity`. */
 faro_sink_fn faro_sink_measure;
@@ -50,7 +52,7 @@ faro_sink_fn faro_sink_append;
 /* Calls `visit` on each child of a nested array, in order, with the rows that `rows` consist of.
  * Null list views have none. The run ends of a run-end encoded array are left out. */
 void faro_sink_visit_children(const faro_field_t *field, const struct ArrowArray *array,
-                              faro_rows_t rows, faro_sink_t *sink, faro_sink_fn *visit);
+                              const faro_rows_t *rows, faro_sink_t *sink, faro_sink_fn *visit);
 
 /* Finds the run of the `*next`th of some slots, and moves on over all that follow in that run. */
 size_t faro_rows_next_run(const faro_field_t *field, const struct ArrowArray *array,
@@ -72,7 +74,7 @@ static inline void faro_sinks_measure_anew(const faro_field_t *field,
                                            faro_sink_t *sinks)
 {
     memset(sinks, 0, field->span * sizeof *sinks);
-    faro_sink_measure(field, array, rows, sinks);
+    faro_sink_measure(field, array, &rows, sinks);
 }
 
 #endif

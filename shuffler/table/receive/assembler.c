@@ -252,6 +252,10 @@ static faro_status_t add_rows(faro_assembler_t *self, faro_message_source_t sour
 {
     const faro_field_t *root = self->schema->fields;
     const faro_text_t payload = payload_of(&self->message);
+    /* A small message is read in many short pieces, which the processor would fetch one by one. */
+    for (size_t at = 0; payload.size < LEAST_IN_PLACE && at < payload.size; at += FARO_CACHE_LINE) {
+        __builtin_prefetch(payload.data + at, 0, 2);
+    }
     faro_status_t status = faro_table_payload_parse(root, payload, self->sinks);
     if (status != FARO_OK) {
         return status;

@@ -110,6 +110,13 @@ __attribute__((flatten)) static void hash_integers(const faro_field_t *field,
 {
     const void *validity = faro_array_validity(field, array);
     const void *values = array->buffers[1];
+    if (validity == NULL && field->width == sizeof(uint64_t)) {
+        for (size_t i = 0; i < slots.count; i++) {
+            const int64_t integer = faro_load_signed(values, sizeof integer, slots.first + i);
+            partitions[i] = reduce(XXH3_64bits(&integer, sizeof integer), num_partitions);
+        }
+        return;
+    }
     const uint32_t of_null = reduce(XXH3_64bits("", 0), num_partitions);
     for (size_t i = 0; i < slots.count; i++) {
         const uint64_t integer = faro_load_integer(field, values, slots.first + i);

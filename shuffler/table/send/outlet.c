@@ -43,6 +43,6 @@ faro_status_t faro_outlet_send(const faro_outlet_t *outlet, uint32_t partition,
     if (status != FARO_OK) {
         return status;
     }
-    faro_sink_append(field, array, rows, sinks);
+    faro_sink_append(field, array, &rows, sinks);
     return faro_shuffler_commit(outlet->shuffler, &slot);
 }

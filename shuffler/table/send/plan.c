@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* A stretch is as short as it may be, while each target has enough rows to repay a call. */
-enum { SHORTEST_STRETCH = 4096, ROWS_FOR_TARGET = 128 };
+enum { SHORTEST_STRETCH = 4096, ROWS_FOR_TARGET = 64 };
 
 /* Replaces each partition by its target. */
 static void find_targets(faro_plan_t *plan, uint32_t *restrict partitions,
@@ -38,7 +38,20 @@ static void sort_stretch(const uint32_t *targets, uint32_t first, uint32_t end, 
         ends[target] = start;
         start += count;
     }
-    for (uint32_t row = first; row < end; row++) {
+    uint32_t row = first;
+    for (; row + FARO_LOADS_AHEAD <= end; row += FARO_LOADS_AHEAD) {
+        uint32_t places[FARO_LOADS_AHEAD];
+        memcpy(places, &targets[row], sizeof places);
+#pragma GCC unroll 4
+        for (uint32_t i = 0; i < FARO_LOADS_AHEAD; i++) {
+            places[i] = ends[places[i]]++;
+        }
+#pragma GCC unroll 4
+        for (uint32_t i = 0; i < FARO_LOADS_AHEAD; i++) {
+            picks[places[i]] = row + i;
+        }
+    }
+    for (; row < end; row++) {
         picks[ends[targets[row]]++] = row;
     }
 }

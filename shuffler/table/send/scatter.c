@@ -5,6 +5,8 @@
 
 /* What a group's sinks and slots may take. */
 #define MOST_BOOKKEEPING (8 * FARO_MIB)
+/* A column of a longer stretch, which many targets make, is beyond the second-level cache. */
+#define CACHED_STRETCH 32768
 
 /* Targets whose messages are measured together. */
 typedef struct group {
@@ -24,6 +26,13 @@ static faro_sink_t *sinks_of(const group_t *group, size_t member)
     return group->sinks + member * group->outlet->schema->num_fields;
 }
 
+/* Counted as the columns count them. */
+static FARO_ALWAYS_INLINE faro_rows_t rows_of(const group_t *group, size_t stretch, size_t member)
+{
+    return faro_array_slots(group->batch,
+                            faro_plan_rows(group->plan, stretch, group->first_target + member));
+}
+
 /* A column of the batch. */
 typedef struct column {
     const faro_field_t *field;
@@ -38,9 +47,9 @@ static void prefetch_share(const group_t *group, column_t column, size_t stretch
     const faro_plan_t *plan = group->plan;
     const size_t first = stretch * plan->stretch_length + member * share;
     if (column.array != NULL && plan->picks != NULL && first < plan->range.count) {
-        const faro_rows_t rows =
-            faro_range(plan->range.first + first, faro_min(share, plan->range.count - first));
-        faro_array_prefetch(column.field, column.array, faro_array_slots(group->batch, rows));
+        faro_array_prefetch(column.field, column.array,
+                            (size_t)group->batch->offset + plan->range.first + first,
+                            faro_min(share, plan->range.count - first));
     }
 }
 
@@ -54,15 +63,18 @@ static void append_column(const group_t *group, column_t column, column_t next, 
         const bool is_last = stretch + 1 == plan->num_stretches;
         for (size_t member = first; member < end; member++) {
             const size_t target = group->first_target + member;
-            const faro_rows_t rows = faro_plan_rows(plan, stretch, target);
+            const faro_rows_t rows = rows_of(group, stretch, member);
             prefetch_share(group, is_last ? next : column, is_last ? 0 : stretch + 1, target,
                            share);
             if (member + 1 < end && plan->picks != NULL) {
+                const faro_rows_t following = rows_of(group, stretch, member + 1);
                 faro_sink_prefetch(column.field, sinks_of(group, member + 1) + index,
-                                   faro_plan_rows(plan, stretch, target + 1).count);
+                                   following.count);
+                if (plan->stretch_length > CACHED_STRETCH) {
+                    faro_array_prefetch_picks(column.field, column.array, &following);
+                }
             }
-            faro_sink_append(column.field, column.array, faro_array_slots(group->batch, rows),
-                             sinks_of(group, member) + index);
+            faro_sink_append(column.field, column.array, &rows, sinks_of(group, member) + index);
         }
     }
 }
@@ -115,10 +127,8 @@ static void measure_column(const group_t *group, const faro_field_t *column,
     const size_t index = (size_t)(column - group->outlet->schema->fields);
     for (size_t stretch = 0; stretch < group->plan->num_stretches; stretch++) {
         for (size_t member = 0; member < count; member++) {
-            const faro_rows_t rows =
-                faro_plan_rows(group->plan, stretch, group->first_target + member);
-            faro_sink_measure(column, array, faro_array_slots(group->batch, rows),
-                              sinks_of(group, member) + index);
+            const faro_rows_t rows = rows_of(group, stretch, member);
+            faro_sink_measure(column, array, &rows, sinks_of(group, member) + index);
         }
     }
 }
@@ -129,8 +139,7 @@ static void measure_group(const group_t *group, size_t count)
     memset(group->sinks, 0, count * root->span * sizeof *group->sinks);
     for (size_t stretch = 0; stretch < group->plan->num_stretches; stretch++) {
         for (size_t member = 0; member < count; member++) {
-            sinks_of(group, member)->length +=
-                faro_plan_rows(group->plan, stretch, group->first_target + member).count;
+            sinks_of(group, member)->length += rows_of(group, stretch, member).count;
         }
     }
     const faro_field_t *column = root + 1;

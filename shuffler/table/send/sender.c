@@ -10,6 +10,7 @@
 #define LARGEST_ROUND (32 * FARO_MIB)
 #define SMALLEST_ROUND (4 * FARO_KIB)
 #define MOST_ROWS ((size_t)1 << 19)
+#define STEP_ROWS ((size_t)2048)
 /* A batch is staged if it would give partitions less than the first, until they get the second. */
 #define SMALL_MESSAGE (64 * FARO_KIB)
 #define STAGED_MESSAGE (256 * FARO_KIB)
@@ -33,6 +34,7 @@ struct faro_sender {
     /* What counts against the limit for those two. */
     size_t reserved;
 
+    /* Two for each field, to measure with. */
     faro_sink_t *sinks;
     /* For faro_plan_init. */
     uint32_t *scratch;
@@ -42,13 +44,13 @@ faro_status_t faro_sender_create(const faro_outlet_t *outlet, const faro_rule_t 
                                  atomic_size_t *num_senders, faro_sender_t **sender)
 {
     const faro_schema_t *schema = outlet->schema;
-    faro_sender_t *self = calloc(1, sizeof *self + schema->num_fields * sizeof *self->sinks +
+    faro_sender_t *self = calloc(1, sizeof *self + 2 * schema->num_fields * sizeof *self->sinks +
                                         outlet->num_partitions * sizeof *self->scratch);
     if (self == NULL) {
         return faro_fail_no_memory("a table's writer");
     }
     *self = (faro_sender_t){*outlet, rule, num_senders, .sinks = (faro_sink_t *)(self + 1)};
-    self->scratch = (uint32_t *)(self->sinks + schema->num_fields);
+    self->scratch = (uint32_t *)(self->sinks + 2 * schema->num_fields);
     const faro_status_t status = schema->num_dictionaries > 0
                                      ? faro_dictionaries_create(&self->outlet, &self->dictionaries)
                                      : FARO_OK;
@@ -183,57 +185,57 @@ static faro_status_t stage(faro_sender_t *self, const struct ArrowArray *batch,
     return status == FARO_OK ? faro_builder_append(self->staged, batch, range, 2) : status;
 }
 
-/* The memory that a range takes as a round, or SIZE_MAX if it does not fit one array. */
-static size_t weigh(faro_sender_t *self, const struct ArrowArray *batch, faro_rows_t range)
+/* Adds rows to what the sinks have measured, if the round then stays within `budget` bytes. */
+static bool try_adding(faro_sender_t *self, const struct ArrowArray *batch, faro_rows_t rows,
+                       size_t budget, size_t *weight)
 {
     const faro_field_t *root = self->outlet.schema->fields;
-    faro_sinks_measure_anew(root, batch, range, self->sinks);
-    return faro_sinks_find_overflow(root, self->sinks) == NULL
-               ? faro_sinks_size(root, self->sinks) + range.count * ROW_OVERHEAD
-               : SIZE_MAX;
+    faro_sink_t *trial = self->sinks + root->span;
+    memcpy(trial, self->sinks, root->span * sizeof *trial);
+    faro_sink_measure(root, batch, &rows, trial);
+    const size_t size = faro_sinks_size(root, trial) + trial->length * ROW_OVERHEAD;
+    if (faro_sinks_find_overflow(root, trial) != NULL || size > budget) {
+        return false;
+    }
+    memcpy(self->sinks, trial, root->span * sizeof *trial);
+    *weight = size;
+    return true;
 }
 
-/* The length of each of the fewest equal parts of `total` that are no longer than `most`. */
-static size_t even_share(size_t total, size_t most)
-{
-    const size_t parts = (total + most - 1) / most;
-    return (total + parts - 1) / parts;
-}
-
-/* How far a batch has been dealt with. */
-typedef struct progress {
-    size_t sent;
-    size_t checked;
-    /* The rows that are thought to make a round. */
-    size_t guess;
-} progress_t;
-
-/* Finds the next round's rows, which it checks, and their weight. */
+/* Finds the rows from `range->first` on that make the next round, and their weight in bytes. They
+ * are checked and measured in steps, so that the second finds them in the cache. */
 static faro_status_t choose_round(faro_sender_t *self, const struct ArrowArray *batch,
-                                  progress_t *progress, faro_rows_t *range, size_t *weight)
+                                  faro_rows_t *range, size_t *weight)
 {
     const faro_schema_t *schema = self->outlet.schema;
-    const size_t left = (size_t)batch->length - progress->sent;
-    *range = faro_range(progress->sent, even_share(left, progress->guess));
-    if (range->first + range->count > progress->checked) {
-        const size_t more = range->first + range->count - progress->checked;
-        const faro_status_t status =
-            faro_array_check(schema, schema->fields, batch, faro_range(progress->checked, more));
+    const size_t left = (size_t)batch->length - range->first;
+    const size_t most = left <= MOST_ROWS ? left : faro_min(MOST_ROWS, left / 2);
+    const size_t budget = round_size(self);
+    memset(self->sinks, 0, schema->num_fields * sizeof *self->sinks);
+    range->count = *weight = 0;
+    for (size_t step = faro_min(STEP_ROWS, budget / ROW_OVERHEAD);
+         step > 0 && range->count < most;) {
+        const faro_rows_t rows =
+            faro_range(range->first + range->count, faro_min(step, most - range->count));
+        const faro_status_t status = faro_array_check(schema, schema->fields, batch, rows);
         if (status != FARO_OK) {
             return status;
         }
-        progress->checked += more;
-    }
-    for (const size_t budget = round_size(self);;
-         range->count = even_share(left, progress->guess)) {
-        *weight = weigh(self, batch, *range);
-        const size_t fitting =
-            *weight == SIZE_MAX ? range->count / 2 : range->count * (budget / 16 * 15) / *weight;
-        progress->guess = faro_max(faro_min(fitting, MOST_ROWS), 1);
-        if (*weight <= budget || range->count == 1) {
-            return FARO_OK;
+        if (try_adding(self, batch, rows, budget, weight)) {
+            range->count += rows.count;
+        } else {
+            step = *weight < budget / 2 ? rows.count / 2 : 0;
         }
     }
+    if (range->count == 0) {
+        /* A row that is larger than a round goes alone. */
+        range->count = 1;
+        *weight = SIZE_MAX;
+    } else if (range->count < left && range->count > left / 2) {
+        /* Two even rounds are better than a large and a tiny one. */
+        range->count = (left + 1) / 2;
+    }
+    return FARO_OK;
 }
 
 static faro_status_t insert_rows(faro_sender_t *self, const struct ArrowArray *batch,
@@ -242,10 +244,9 @@ static faro_status_t insert_rows(faro_sender_t *self, const struct ArrowArray *b
     const size_t length = (size_t)batch->length;
     const size_t small =
         faro_min(staging_size(self) / 2, self->outlet.num_partitions * SMALL_MESSAGE);
-    progress_t progress = {.guess = faro_min(round_size(self) / ROW_OVERHEAD, MOST_ROWS)};
-    for (faro_rows_t range; progress.sent < length; progress.sent += range.count) {
+    for (faro_rows_t range = {0}; range.first < length; range.first += range.count) {
         size_t weight;
-        faro_status_t status = choose_round(self, batch, &progress, &range, &weight);
+        faro_status_t status = choose_round(self, batch, &range, &weight);
         if (status != FARO_OK) {
             return status;
         }

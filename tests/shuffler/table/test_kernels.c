@@ -101,7 +101,7 @@ static void check_views(const faro_kernels_t *kernels, const strings_t *s)
         const size_t size = size_at(s, s->picks[i]);
         sink.data_capacity += size > FARO_INLINE_VIEW_SIZE ? size : 0;
     }
-    kernels->gather_views(&array, NULL, (faro_rows_t){s->picks, 0, s->count}, &sink);
+    kernels->gather_views(&array, NULL, &(faro_rows_t){s->picks, 0, s->count}, &sink);
     ASSERT(sink.data_size == sink.data_capacity && data[sink.data_size] == GUARD);
     for (size_t i = 0; i < s->count; i++) {
         const faro_view_t *source = &s->views[s->picks[i]];
