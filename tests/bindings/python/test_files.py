@@ -218,7 +218,6 @@ def damaged_parquet():
         ("b.jsonl", b'{"id": 1}\n{"id": "a"}\n', r"b\.jsonl: line 2.*id"),
         ("b.jsonl", b'{"id": 1, "key": "\xe5"}\n', r"b\.jsonl.*(UTF|utf)"),
         ("b.jsonl", b'{"id": 1, "n": 18446744073709551615}', r"line 1.*'n'.*18446744073709551615"),
-        ("b.jsonl", b'{"id": 1}\n{"id": 2, "n": -Infinity}', r"line 2: JSON has no -Infinity"),
         ("b.jsonl", b'{"id": 1, "nothing": {}}', r"Parquet cannot hold the column 'nothing'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -252,6 +251,17 @@ def test_a_bad_argument_is_named_and_leaves_nothing(source, out, arguments, text
     with pytest.raises(faro.Error, match=text):
         faro.repartition(**{**usual, **arguments})
     assert not out.exists()
+
+
+def test_infinity_in_json_is_kept_or_refused_with_its_line(source, out):
+    (source / "a.jsonl").write_text('{"id": 1}\n{"id": 2, "n": -Infinity}')
+    try:
+        faro.repartition(source, out, on="id", partitions=1)
+    except faro.InputError as error:
+        assert "line 2: JSON has no -Infinity" in str(error)
+    else:
+        # An older pyarrow reads it.
+        assert rows_in(out)[1]["n"] == float("-inf")
 
 
 def test_a_table_with_a_transaction_log_is_refused(source, out):
