@@ -16,16 +16,29 @@ static void free_pinned(void *arg, void *data, size_t size)
     self->ops->free(self->module, FARO_MEMORY_PINNED, data, size);
 }
 
-static faro_status_t allocate_device(void *arg, size_t size, void **data)
+static faro_status_t allocate_slab(void *arg, size_t size, void **data)
 {
     const faro_accelerator_t *self = arg;
     return self->ops->allocate(self->module, FARO_MEMORY_DEVICE, size, data);
 }
 
-static void free_device(void *arg, void *data, size_t size)
+static void free_slab(void *arg, void *data, size_t size)
 {
     const faro_accelerator_t *self = arg;
     self->ops->free(self->module, FARO_MEMORY_DEVICE, data, size);
+}
+
+static faro_status_t allocate_device(void *arg, size_t size, void **data)
+{
+    faro_accelerator_t *self = arg;
+    return faro_slabs_allocate(
+        &self->slabs, faro_memory_limit(self->services->buffers, FARO_MEMORY_DEVICE), size, data);
+}
+
+static void free_device(void *arg, void *data, size_t size)
+{
+    faro_accelerator_t *self = arg;
+    faro_slabs_free(&self->slabs, data, size);
 }
 
 static unsigned poll_events(void *arg)
@@ -172,6 +185,8 @@ faro_status_t faro_accelerator_create(faro_mca_t *mca, const faro_accelerator_co
                                  .watch = {self, poll_events, bind_thread},
                                  .start_lock = PTHREAD_MUTEX_INITIALIZER,
                                  .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+    faro_slabs_init(&self->slabs,
+                    (faro_allocator_t){sizeof(faro_allocator_t), self, allocate_slab, free_slab});
     faro_list_init(&self->pending);
     faro_list_init(&self->spare);
     status = faro_events_add_spill_functions(self);

@@ -3,6 +3,7 @@
 #define FARO_MCA_ACCELERATOR_STATE_H
 
 #include "mca/accelerator/base/base.h"
+#include "mca/accelerator/base/slabs.h"
 #include "opal/progress/loop.h"
 #include "opal/util/error.h"
 
@@ -28,6 +29,8 @@ struct faro_accelerator {
     void *module;
     faro_accelerator_info_t info;
     faro_stream_t streams[FARO_NUM_OWN_STREAMS];
+
+    faro_slabs_t slabs;
 
     /* Guards the rest, and every buffer's `ready`. It is taken under any other lock. Recursive,
      * since release functions run under it. */

@@ -8,8 +8,10 @@ static faro_status_t mock_init(faro_plugin_t *plugin, faro_accelerator_t *accele
 {
     /* No machine has these, so neither is nearer than the other. */
     static const char *const bus_ids[] = {"fffe:f1:00.0", "fffe:f2:00.0"};
+    const mock_config_t *config = faro_plugin_config(plugin);
     size_t device;
-    faro_status_t status = faro_accelerator_pick_device(accelerator, bus_ids, 2, &device);
+    faro_status_t status =
+        faro_accelerator_pick_device(accelerator, bus_ids, (size_t)config->devices, &device);
     if (status != FARO_OK) {
         return status;
     }
@@ -17,7 +19,7 @@ static faro_status_t mock_init(faro_plugin_t *plugin, faro_accelerator_t *accele
     if (mock == NULL) {
         return faro_fail_no_memory("accelerator/mock");
     }
-    *mock = (mock_t){.config = faro_plugin_config(plugin), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *mock = (mock_t){.config = config, .device = (int)device, .lock = PTHREAD_MUTEX_INITIALIZER};
     faro_stream_t stream;
     status = faro_mock_stream_create(mock, &stream);
     if (status != FARO_OK) {
@@ -26,8 +28,10 @@ static faro_status_t mock_init(faro_plugin_t *plugin, faro_accelerator_t *accele
     }
     mock->default_stream = stream;
     info->device = (int)device;
-    info->num_devices = 2;
+    info->num_devices = (int)config->devices;
     info->memory_size = mock->config->memory_size;
+    info->memory_used = faro_mock_ledger.used[device];
+    info->address_space = &faro_mock_ledger.used[device];
     *module = mock;
     return FARO_OK;
 }
@@ -67,10 +71,18 @@ static const faro_param_t params[] = {
      .offset = offsetof(mock_config_t, fail_after)},
     {.name = "memory_size",
      .default_value = "4G",
-     .help = "What each of the two devices claims to have",
+     .help = "What each device has",
      .type = FARO_PARAM_SIZE,
      .level = 9,
      .offset = offsetof(mock_config_t, memory_size)},
+    {.name = "devices",
+     .default_value = "2",
+     .help = "How many devices there are",
+     .type = FARO_PARAM_INT,
+     .level = 9,
+     .offset = offsetof(mock_config_t, devices),
+     .min = 1,
+     .max = MOCK_MOST_DEVICES},
     {0}};
 
 FARO_API const faro_component_t faro_mca_accelerator_mock_component = {

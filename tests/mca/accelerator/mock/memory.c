@@ -7,9 +7,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* Each device has its own part of the arena. */
+#define DEVICE_SPAN (MOCK_ALIAS / MOCK_MOST_DEVICES)
+
+mock_ledger_t faro_mock_ledger;
+
 static pthread_once_t arena_once = PTHREAD_ONCE_INIT;
 static char *arena;
-static atomic_size_t arena_used;
+static atomic_size_t arena_used[MOCK_MOST_DEVICES];
 
 static void *map_nothing(void *place, size_t size)
 {
@@ -36,37 +41,62 @@ static size_t in_pages(size_t size)
     return (size + page - 1) / page * page;
 }
 
-void *faro_mock_resolve(const void *address)
+int faro_mock_device_of(const void *address)
 {
     const uintptr_t start = (uintptr_t)arena_start();
-    const bool is_device = start != 0 && (uintptr_t)address - start < MOCK_ALIAS;
-    return (void *)((uintptr_t)address + (is_device ? MOCK_ALIAS : 0));
+    const uintptr_t offset = (uintptr_t)address - start;
+    return start != 0 && offset < MOCK_ALIAS ? (int)(offset / DEVICE_SPAN) : -1;
+}
+
+void *faro_mock_resolve(const void *address)
+{
+    return (void *)((uintptr_t)address + (faro_mock_device_of(address) >= 0 ? MOCK_ALIAS : 0));
+}
+
+static faro_status_t map_device_memory(int device, size_t size, void **data)
+{
+    const size_t with_guard = in_pages(size) + in_pages(1);
+    const size_t offset = atomic_fetch_add(&arena_used[device], with_guard);
+    if (arena_start() == NULL || offset + with_guard > DEVICE_SPAN) {
+        return faro_fail(FARO_ERR_DEVICE, "accelerator/mock has run out of addresses");
+    }
+    char *start = arena + (size_t)device * DEVICE_SPAN + offset;
+    if (mprotect(start + MOCK_ALIAS, in_pages(size), PROT_READ | PROT_WRITE) != 0) {
+        return faro_fail_errno(errno, "cannot map the memory of accelerator/mock");
+    }
+    *data = start;
+    return FARO_OK;
 }
 
 faro_status_t faro_mock_allocate(void *module, faro_memory_kind_t kind, size_t size, void **data)
 {
-    (void)module;
+    const mock_t *mock = module;
     if (kind == FARO_MEMORY_PINNED) {
         return posix_memalign(data, 64, size) == 0 ? FARO_OK : faro_fail_no_memory("pinned memory");
     }
-    const size_t with_guard = in_pages(size) + in_pages(1);
-    const size_t offset = atomic_fetch_add(&arena_used, with_guard);
-    if (arena_start() == NULL || offset + with_guard > MOCK_ALIAS) {
-        return faro_fail_no_memory("the addresses of accelerator/mock");
+    atomic_size_t *used = &faro_mock_ledger.used[mock->device];
+    const faro_status_t status = atomic_fetch_add(used, size) + size <= mock->config->memory_size
+                                     ? map_device_memory(mock->device, size, data)
+                                     : faro_fail(FARO_ERR_NO_MEMORY, "the device is full");
+    if (status != FARO_OK) {
+        *used -= size;
+        faro_mock_ledger.failed_allocations++;
+        return status;
     }
-    if (mprotect(arena + MOCK_ALIAS + offset, in_pages(size), PROT_READ | PROT_WRITE) != 0) {
-        return faro_fail_errno(errno, "cannot map the memory of accelerator/mock");
-    }
-    *data = arena + offset;
+    faro_mock_ledger.device_allocations++;
     return FARO_OK;
 }
 
 void faro_mock_free(void *module, faro_memory_kind_t kind, void *data, size_t size)
 {
-    (void)module;
+    const mock_t *mock = module;
     if (kind == FARO_MEMORY_PINNED) {
         free(data);
-    } else if (map_nothing(faro_mock_resolve(data), in_pages(size)) == MAP_FAILED) {
+        return;
+    }
+    if (faro_mock_device_of(data) != mock->device ||
+        map_nothing(faro_mock_resolve(data), in_pages(size)) == MAP_FAILED) {
         abort();
     }
+    faro_mock_ledger.used[mock->device] -= size;
 }

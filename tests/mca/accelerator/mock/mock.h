@@ -9,20 +9,24 @@
 #ifndef FARO_TESTS_MOCK_H
 #define FARO_TESTS_MOCK_H
 
+#include "ledger.h"
+
 #include <faro/accelerator_plugin.h>
 
 #include <pthread.h>
 
-#define MOCK_ALIAS ((size_t)32 << 30)
+#define MOCK_ALIAS ((size_t)128 << 30)
 
 typedef struct mock_config {
     int64_t delay_us;
     int64_t fail_after;
     size_t memory_size;
+    int64_t devices;
 } mock_config_t;
 
 typedef struct mock {
     const mock_config_t *config;
+    int device;
     pthread_mutex_t lock;
     struct mock_stream *default_stream;
     struct mock_stream *streams;
@@ -35,6 +39,8 @@ faro_status_t faro_mock_allocate(void *module, faro_memory_kind_t kind, size_t s
 void faro_mock_free(void *module, faro_memory_kind_t kind, void *data, size_t size);
 /* Where the bytes at an address of any kind really are. */
 void *faro_mock_resolve(const void *address);
+/* The device that has this address, or -1. */
+int faro_mock_device_of(const void *address);
 
 /* streams.c */
 faro_status_t faro_mock_stream_create(void *module, faro_stream_t *stream);

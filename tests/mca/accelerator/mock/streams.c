@@ -89,12 +89,25 @@ static faro_status_t enqueue(mock_t *mock, faro_stream_t handle, mock_work_t mod
     return FARO_OK;
 }
 
+static void count_copy(int from, int to, size_t size)
+{
+    faro_mock_ledger.copies++;
+    if (from < 0 || to < 0) {
+        faro_mock_ledger.bytes_with_the_host += from != to ? size : 0;
+    } else if (from == to) {
+        faro_mock_ledger.bytes_within_a_device += size;
+    } else {
+        faro_mock_ledger.bytes_between_devices += size;
+    }
+}
+
 faro_status_t faro_mock_copy(void *module, faro_stream_t stream, const faro_copies_t *copies)
 {
     mock_t *mock = module;
     pthread_mutex_lock(&mock->lock);
     mock->has_failed |= mock->batches++ == mock->config->fail_after;
     pthread_mutex_unlock(&mock->lock);
+    faro_mock_ledger.batches++;
 
     /* Backwards, since a batch promises no order. */
     faro_status_t status = FARO_OK;
@@ -102,6 +115,8 @@ faro_status_t faro_mock_copy(void *module, faro_stream_t stream, const faro_copi
         const mock_work_t work = {.target = faro_mock_resolve(copies->targets[i]),
                                   .source = faro_mock_resolve(copies->sources[i]),
                                   .size = copies->sizes[i]};
+        count_copy(faro_mock_device_of(copies->sources[i]), faro_mock_device_of(copies->targets[i]),
+                   work.size);
         status = work.size > 0 ? enqueue(mock, stream, work, NULL)
                                : faro_fail(FARO_ERR_INVALID, "a copy is empty");
     }
