@@ -120,17 +120,6 @@ faro_status_t faro_failure_raise(const faro_failure_t *failure)
     return failure->status;
 }
 
-void faro_error_save(faro_saved_error_t *saved)
-{
-    const char *message = faro_error_message();
-    memcpy(saved->message, message, strlen(message) + 1);
-}
-
-void faro_error_restore(const faro_saved_error_t *saved)
-{
-    store(saved->message);
-}
-
 void faro_text_append(char *text, size_t size, const char *format, ...)
 {
     const size_t used = strnlen(text, size);
