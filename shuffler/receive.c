@@ -47,8 +47,11 @@ static faro_status_t unwrap(const faro_shuffler_t *shuffler, const faro_chunk_t 
         return faro_fail(FARO_ERR_CORRUPT, "what the host must read of it is on the device");
     }
     if (body_size == 0) {
+        /* Payloads that are lent have no checksum. */
+        const bool is_lent = shuffler->loan_port.loans != NULL &&
+                             !faro_chunk_is(&sealed->header, FARO_CHUNK_CHECKSUMMED);
         return faro_chunk_validate(&sealed->header, sealed->body->data, chunk->payload_size, NULL,
-                                   0);
+                                   is_lent ? sealed->header.external_size : 0);
     }
     sealed->external = chunk->payload;
     sealed->body = NULL;
@@ -73,6 +76,9 @@ static faro_status_t check_chunk(const faro_shuffler_t *shuffler, const faro_chu
         sealed->header.source != (uint32_t)chunk->peer) {
         return faro_fail(FARO_ERR_CORRUPT, "it is damaged: it says that it is from rank %u",
                          sealed->header.source);
+    }
+    if (sealed->header.external_size > 0 && sealed->external == NULL) {
+        return faro_loan_collect(&shuffler->loan_port, shuffler->store, sealed);
     }
     return faro_chunk_is(&sealed->header, FARO_CHUNK_FROM_DEVICE)
                ? faro_device_upload(shuffler->store, sealed)

@@ -6,29 +6,45 @@
 
 #include <stdlib.h>
 
-static size_t payload_size_of(const faro_chunk_header_t *header)
-{
-    return header->external_size > 0 ? header->external_size : faro_chunk_body_size(header);
-}
+/* How a chunk's external payloads get to its peer, if they are on the device. */
+typedef enum device_route { BY_STAGING, BY_ENGINE, BY_LOAN } device_route_t;
 
 /* Checksums are made by the host, and a program's own exchange may read what it carries. */
-static bool sends_from_device(const faro_shuffler_t *shuffler, int key)
+static device_route_t route_for(const faro_shuffler_t *shuffler, int key,
+                                const faro_chunk_header_t *header)
 {
     const faro_context_t *ctx = shuffler->ctx;
-    return shuffler->exchange == ctx->exchange && !faro_context_checksums(ctx, key) &&
-           faro_mpe_carries_device_memory(ctx->exchange);
+    if (header->external_size == 0 || shuffler->exchange != ctx->exchange ||
+        faro_context_checksums(ctx, key)) {
+        return BY_STAGING;
+    }
+    if (faro_mpe_carries_device_memory(ctx->exchange)) {
+        return BY_ENGINE;
+    }
+    return faro_chunk_is(header, FARO_CHUNK_FROM_DEVICE) &&
+                   faro_loan_is_possible(&shuffler->loan_port, key, header->external_size)
+               ? BY_LOAN
+               : BY_STAGING;
 }
 
-static bool can_send(faro_shuffler_t *shuffler, int peer, const faro_chunk_header_t *header)
+static size_t payload_size_of(const faro_chunk_header_t *header, device_route_t route)
+{
+    return header->external_size > 0 && route != BY_LOAN ? header->external_size
+                                                         : faro_chunk_body_size(header);
+}
+
+static bool can_send(faro_shuffler_t *shuffler, int peer, const faro_chunk_header_t *header,
+                     device_route_t route)
 {
     faro_exchange_t *exchange = shuffler->exchange;
-    const bool can = exchange->can_send(exchange, shuffler->channel, peer, payload_size_of(header));
+    const bool can =
+        exchange->can_send(exchange, shuffler->channel, peer, payload_size_of(header, route));
     shuffler->pump.was_refused |= !can;
     return can;
 }
 
 static faro_status_t send_chunk(faro_shuffler_t *shuffler, int peer, faro_sealed_t *sealed,
-                                bool with_checksum)
+                                device_route_t route, bool with_checksum)
 {
     faro_chunk_header_t *header = &sealed->header;
     const size_t body_size = faro_chunk_body_size(header);
@@ -40,9 +56,14 @@ static faro_status_t send_chunk(faro_shuffler_t *shuffler, int peer, faro_sealed
                           .metadata = header,
                           .metadata_size = sizeof *header,
                           .payload = sealed->body,
-                          .payload_size = payload_size_of(header)};
+                          .payload_size = payload_size_of(header, route)};
     char *joined = NULL;
-    if (sealed->external != NULL) {
+    if (route == BY_LOAN) {
+        const faro_status_t status = faro_loan_lend(&shuffler->loan_port, peer, sealed);
+        if (status != FARO_OK) {
+            return status;
+        }
+    } else if (sealed->external != NULL) {
         chunk.metadata_size += body_size;
         chunk.metadata = joined = malloc(chunk.metadata_size);
         chunk.payload = sealed->external;
@@ -57,6 +78,9 @@ static faro_status_t send_chunk(faro_shuffler_t *shuffler, int peer, faro_sealed
     free(joined);
     shuffler->pump.was_refused |= status == FARO_ERR_AGAIN;
     if (status != FARO_OK) {
+        if (route == BY_LOAN) {
+            faro_loan_withdraw(&shuffler->loan_port, peer, header);
+        }
         return status;
     }
     if (shuffler->is_stream) {
@@ -75,11 +99,12 @@ static int next_peer(const faro_shuffler_t *shuffler, int key)
 
 /* The chunk is stored once, and goes to each peer in turn. This rank keeps it last. The first peer
  * is known to have room. */
-static faro_status_t broadcast(faro_shuffler_t *shuffler, faro_sealed_t *chunk)
+static faro_status_t broadcast(faro_shuffler_t *shuffler, faro_sealed_t *chunk,
+                               device_route_t route)
 {
     const bool with_checksum = faro_context_checksums(shuffler->ctx, FARO_ALL_RANKS);
     for (int peer = next_peer(shuffler, FARO_ALL_RANKS);;) {
-        const faro_status_t status = send_chunk(shuffler, peer, chunk, with_checksum);
+        const faro_status_t status = send_chunk(shuffler, peer, chunk, route, with_checksum);
         if (status != FARO_OK) {
             return status;
         }
@@ -88,7 +113,7 @@ static faro_status_t broadcast(faro_shuffler_t *shuffler, faro_sealed_t *chunk)
         if (peer == shuffler->ctx->rank) {
             break;
         }
-        if (!can_send(shuffler, peer, &chunk->header)) {
+        if (!can_send(shuffler, peer, &chunk->header, route)) {
             return FARO_ERR_AGAIN;
         }
     }
@@ -99,9 +124,10 @@ static faro_status_t broadcast(faro_shuffler_t *shuffler, faro_sealed_t *chunk)
 }
 
 /* FARO_ERR_AGAIN if the chunk must wait. */
-static faro_status_t send_first(faro_shuffler_t *shuffler, int key, bool has_external)
+static faro_status_t send_first(faro_shuffler_t *shuffler, int key, bool has_external,
+                                device_route_t route)
 {
-    const bool from_device = has_external && sends_from_device(shuffler, key);
+    const bool from_device = route != BY_STAGING;
     faro_status_t status = FARO_OK;
     if (has_external) {
         /* Set before the looks, so that an event which fires just after them is not missed. */
@@ -115,10 +141,12 @@ static faro_status_t send_first(faro_shuffler_t *shuffler, int key, bool has_ext
     }
     if (has_external) {
         status = faro_device_check_outgoing(&shuffler->ctx->services, chunk.external, from_device);
+        /* They may have spilled since they were written. */
+        route = chunk.external->kind == FARO_MEMORY_DEVICE ? route : BY_STAGING;
     }
     if (status == FARO_OK) {
-        status = key == FARO_ALL_RANKS ? broadcast(shuffler, &chunk)
-                                       : send_chunk(shuffler, key, &chunk,
+        status = key == FARO_ALL_RANKS ? broadcast(shuffler, &chunk, route)
+                                       : send_chunk(shuffler, key, &chunk, route,
                                                     faro_context_checksums(shuffler->ctx, key));
     }
     faro_sealed_release(&chunk);
@@ -129,9 +157,11 @@ static faro_status_t send_queue(faro_shuffler_t *shuffler, int key)
 {
     faro_chunk_header_t next;
     faro_status_t status = FARO_OK;
-    while (status == FARO_OK && faro_outbox_peek(shuffler->outbox, key, &next) &&
-           can_send(shuffler, next_peer(shuffler, key), &next)) {
-        status = send_first(shuffler, key, next.external_size > 0);
+    while (status == FARO_OK && faro_outbox_peek(shuffler->outbox, key, &next)) {
+        const device_route_t route = route_for(shuffler, key, &next);
+        status = can_send(shuffler, next_peer(shuffler, key), &next, route)
+                     ? send_first(shuffler, key, next.external_size > 0, route)
+                     : FARO_ERR_AGAIN;
     }
     return status == FARO_ERR_AGAIN ? FARO_OK : status;
 }

@@ -1,6 +1,7 @@
 /* Creating and destroying a shuffler. */
 #include "shuffler/shuffler.h"
 
+#include "mca/mpe/base/base.h"
 #include "opal/memory/disk.h"
 #include "shuffler/routes.h"
 
@@ -66,6 +67,7 @@ static faro_status_t open_channel(faro_shuffler_t *shuffler)
 
 static void free_shuffler(faro_shuffler_t *shuffler)
 {
+    faro_loan_port_close(&shuffler->loan_port, false);
     faro_writers_cleanup(&shuffler->writers);
     faro_outbox_destroy(shuffler->outbox);
     faro_incoming_cleanup(&shuffler->incoming);
@@ -99,6 +101,18 @@ static faro_status_t create_store(faro_shuffler_t *shuffler)
                               shuffler->is_stream ? ctx->size : 0);
 }
 
+/* A block should take far longer to copy than an event takes to be seen. Between devices, 4 MiB
+ * takes only about 10 microseconds. Through the host, smaller blocks keep all stages busy. */
+static size_t device_block_size(const faro_context_t *ctx)
+{
+    if (ctx->config.device_block_size > 0) {
+        return ctx->config.device_block_size;
+    }
+    const bool is_staged =
+        faro_context_has_other_processes(ctx) && !faro_mpe_carries_device_memory(ctx->exchange);
+    return (is_staged ? 4 : 32) * FARO_MIB;
+}
+
 static faro_status_t set_up(faro_shuffler_t *shuffler, uint32_t num_partitions,
                             const faro_shuffler_options_t *options)
 {
@@ -120,9 +134,10 @@ static faro_status_t set_up(faro_shuffler_t *shuffler, uint32_t num_partitions,
                                          .meter = shuffler->meter,
                                          .id = shuffler->id,
                                          .block_size = ctx->config.block_size,
-                                         .device_block_size = ctx->config.device_block_size,
+                                         .device_block_size = device_block_size(ctx),
                                          .is_stream = shuffler->is_stream};
     faro_writers_init(&shuffler->writers);
+    faro_loan_port_open(&shuffler->loan_port, ctx->loans, &ctx->services, shuffler->id);
     status = ctx->config.progress_thread ? faro_loop_start_thread(ctx->services.loop) : FARO_OK;
     return status == FARO_OK ? open_channel(shuffler) : status;
 }

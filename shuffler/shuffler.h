@@ -64,6 +64,7 @@ struct faro_shuffler {
     faro_outbox_t *outbox; /* its keys are ranks, and FARO_ALL_RANKS */
     faro_incoming_t incoming;
     faro_pump_t pump;
+    faro_loan_port_t loan_port;
     faro_range_t life;
 
     /* Changed under the lock. `failure` never changes once `has_failed`. */

@@ -5,7 +5,6 @@
  *     anything is admitted           spilling starts           only data in transit
  */
 #include "opal/memory/memory_state.h"
-#include "opal/progress/loop.h"
 
 /* How long an allocation waits for room that is held by data in transit, while none of that moves.
  * It outlasts a peer's stall, and yet ends a wait for a peer that in turn waits for this rank. */
@@ -149,8 +148,8 @@ FARO_SLOW_PATH static faro_status_t charge_under_pressure(faro_buffer_manager_t 
             continue; /* what has just arrived may be fit to spill by now */
         }
         if (!transit_is_in_the_way(budget, size, transit, need) ||
-            faro_loop_wait_in_passing(manager->loop, transit_has_moved, &watch,
-                                      TRANSIT_PATIENCE_MS) != FARO_OK) {
+            manager->waiter.wait(manager->waiter.loop, transit_has_moved, &watch,
+                                 TRANSIT_PATIENCE_MS) != FARO_OK) {
             return refuse(budget, size);
         }
     }
@@ -227,6 +226,12 @@ void faro_memory_transit_end(faro_buffer_manager_t *manager, size_t size)
         atomic_fetch_sub(&manager->transit, size);
         atomic_fetch_add(&manager->transit_ends, 1);
     }
+}
+
+void faro_memory_transit_end_and_wake(faro_buffer_manager_t *manager, size_t size)
+{
+    faro_memory_transit_end(manager, size);
+    manager->waiter.wake(manager->waiter.loop);
 }
 
 faro_status_t faro_memory_reserve(faro_buffer_manager_t *manager, faro_memory_kind_t kind,

@@ -228,10 +228,25 @@ faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_k
     /* The system may have less to give than the limit allows. */
     for (bool may_retry = true;; may_retry = shrink(manager, kind, size, need)) {
         const faro_status_t status = allocate_once(manager, kind, size, need, buffer);
-        if (status != FARO_ERR_NO_MEMORY || !may_retry) {
+        if (status != FARO_END && (status != FARO_ERR_NO_MEMORY || !may_retry)) {
             return status;
         }
     }
+}
+
+bool faro_buffer_stop_counting(faro_buffer_t *buffer)
+{
+    if (__atomic_exchange_n(&buffer->is_disowned, true, __ATOMIC_RELAXED)) {
+        return false;
+    }
+    faro_budget_refund(buffer->manager, buffer->kind, buffer->capacity);
+    return true;
+}
+
+void faro_buffer_count_again(faro_buffer_t *buffer)
+{
+    faro_budget_try_charge(buffer->manager, buffer->kind, buffer->capacity, SIZE_MAX);
+    __atomic_store_n(&buffer->is_disowned, false, __ATOMIC_RELAXED);
 }
 
 bool faro_buffer_disown(faro_buffer_t *buffer)
@@ -239,10 +254,24 @@ bool faro_buffer_disown(faro_buffer_t *buffer)
     if (buffer->source == NULL || buffer->kind != FARO_MEMORY_HOST) {
         return false;
     }
-    if (!__atomic_exchange_n(&buffer->is_disowned, true, __ATOMIC_RELAXED)) {
-        faro_budget_refund(buffer->manager, buffer->kind, buffer->capacity);
-    }
+    (void)faro_buffer_stop_counting(buffer);
     return true;
+}
+
+faro_status_t faro_buffer_borrow(faro_buffer_manager_t *manager, const faro_buffer_t *other,
+                                 bool counts, faro_release_fn release, void *arg,
+                                 faro_buffer_t **buffer)
+{
+    const faro_buffer_t model = {.data = other->data,
+                                 .size = other->size,
+                                 .references = 1,
+                                 .kind = other->kind,
+                                 .manager = manager,
+                                 .capacity = counts ? other->capacity : 0,
+                                 .release = release,
+                                 .release_arg = arg};
+    faro_budget_try_charge(manager, model.kind, model.capacity, SIZE_MAX);
+    return create(&model, false, buffer);
 }
 
 faro_status_t faro_buffer_allocate(faro_buffer_manager_t *manager, faro_memory_kind_t kind,

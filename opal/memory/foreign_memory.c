@@ -1,6 +1,5 @@
 /* Counting memory that a component brings itself. */
 #include "opal/memory/memory_state.h"
-#include "opal/progress/loop.h"
 
 #include <stdlib.h>
 
@@ -26,8 +25,7 @@ void faro_memory_move(faro_buffer_manager_t *manager, size_t size, faro_space_t 
         faro_memory_transit_begin(manager, size);
     }
     if (from == FARO_SPACE_LEAVING) {
-        faro_memory_transit_end(manager, size);
-        faro_loop_wake(manager->loop); /* this need not be a turn of the loop */
+        faro_memory_transit_end_and_wake(manager, size);
     }
 }
 

@@ -33,8 +33,8 @@ faro_status_t faro_memory_set_allocator(faro_buffer_manager_t *manager, faro_mem
     return FARO_OK;
 }
 
-faro_status_t faro_memory_create(faro_loop_t *loop, size_t host_limit, size_t device_limit,
-                                 faro_buffer_manager_t **manager)
+faro_status_t faro_memory_create(faro_memory_waiter_t waiter, size_t host_limit,
+                                 size_t device_limit, faro_buffer_manager_t **manager)
 {
     /* Far enough from SIZE_MAX that sums of sizes cannot wrap. */
     const size_t no_limit = SIZE_MAX / 8;
@@ -43,7 +43,7 @@ faro_status_t faro_memory_create(faro_loop_t *loop, size_t host_limit, size_t de
         return faro_fail_no_memory("the buffer manager");
     }
     *self = (faro_buffer_manager_t){
-        .loop = loop,
+        .waiter = waiter,
         .references = 1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .registration_lock = PTHREAD_MUTEX_INITIALIZER,

@@ -51,9 +51,17 @@ static inline bool faro_buffer_is_recalled(const faro_buffer_t *buffer)
     return buffer->recalled != NULL && __atomic_load_n(buffer->recalled, __ATOMIC_SEQ_CST);
 }
 
+/* How an allocation waits for data in transit: the progress loop, which lies above. */
+typedef struct faro_memory_waiter {
+    faro_loop_t *loop;
+    faro_status_t (*wait)(faro_loop_t *loop, bool (*done)(void *arg), void *arg,
+                          int64_t timeout_ms);
+    void (*wake)(faro_loop_t *loop);
+} faro_memory_waiter_t;
+
 /* A limit of 0 is none. */
-faro_status_t faro_memory_create(faro_loop_t *loop, size_t host_limit, size_t device_limit,
-                                 faro_buffer_manager_t **manager);
+faro_status_t faro_memory_create(faro_memory_waiter_t waiter, size_t host_limit,
+                                 size_t device_limit, faro_buffer_manager_t **manager);
 /* Puts the host pool on the rank's NUMA node. Before the first allocation. */
 void faro_memory_place(faro_buffer_manager_t *manager, const faro_placement_t *placement);
 /* Frees what is idle. The manager goes with its last buffer or hold, now or later and on any
@@ -70,6 +78,16 @@ faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_k
  * other buffer. */
 bool faro_buffer_disown(faro_buffer_t *buffer);
 
+/* For a buffer that another manager's is to count for. The first returns false if it did not count
+ * before. The second undoes it, whether or not there is room. */
+bool faro_buffer_stop_counting(faro_buffer_t *buffer);
+void faro_buffer_count_again(faro_buffer_t *buffer);
+/* A buffer around the bytes of `other`, of another manager. If it `counts`, it does so whether or
+ * not there is room. */
+faro_status_t faro_buffer_borrow(faro_buffer_manager_t *manager, const faro_buffer_t *other,
+                                 bool counts, faro_release_fn release, void *arg,
+                                 faro_buffer_t **buffer);
+
 /* Count bookkeeping in host memory, whether or not there is room. Neither spills nor takes a
  * lock. */
 void faro_memory_charge(faro_buffer_manager_t *manager, size_t size);
@@ -79,7 +97,7 @@ void faro_memory_refund(faro_buffer_manager_t *manager, size_t size);
 size_t faro_memory_peak_of_kind(const faro_buffer_manager_t *manager, faro_memory_kind_t kind);
 
 /* Pinned and device memory. The program's first request for either calls `start`, which is to set
- * their allocators. */
+ * their allocators. Those may give FARO_END, to be asked again once some memory is freed. */
 struct faro_accelerator;
 void faro_memory_set_supplier(faro_buffer_manager_t *manager, struct faro_accelerator *supplier,
                               faro_status_t (*start)(struct faro_accelerator *supplier));
@@ -113,5 +131,7 @@ void faro_memory_spill_failed(faro_buffer_manager_t *manager, faro_status_t stat
  * their room waits for them. */
 void faro_memory_transit_begin(faro_buffer_manager_t *manager, size_t size);
 void faro_memory_transit_end(faro_buffer_manager_t *manager, size_t size);
+/* The same outside a turn of the loop. */
+void faro_memory_transit_end_and_wake(faro_buffer_manager_t *manager, size_t size);
 
 #endif

@@ -52,7 +52,7 @@ typedef struct faro_usage {
 } faro_usage_t;
 
 struct faro_buffer_manager {
-    faro_loop_t *loop;
+    faro_memory_waiter_t waiter;
 
     /* One for the context, one for each buffer, idle or not, and one for each hold. */
     atomic_size_t references;

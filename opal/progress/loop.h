@@ -155,6 +155,12 @@ static inline void faro_loop_wake(faro_loop_t *loop)
     }
 }
 
+/* The initializer of a faro_memory_waiter_t. */
+#define FARO_LOOP_WAITER(loop)                                                                     \
+    {                                                                                              \
+        loop, faro_loop_wait_in_passing, faro_loop_wake                                            \
+    }
+
 /* The task runs at least once after this. From any thread, with any lock held. */
 void faro_loop_schedule(faro_loop_t *loop, faro_task_t *task);
 /* Schedules a task that was held. */

@@ -8,6 +8,7 @@ void faro_copy_batch_init(faro_copy_batch_t *batch, const faro_services_t *servi
 {
     batch->accelerator = services->accelerator;
     batch->kind = kind;
+    batch->leaves_device = false;
     batch->stream = stream;
     batch->source = NULL;
     batch->count = 0;

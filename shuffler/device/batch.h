@@ -11,6 +11,7 @@ enum { FARO_COPY_BATCH_SIZE = 256 };
 typedef struct faro_copy_batch {
     struct faro_accelerator *accelerator;
     faro_memory_kind_t kind; /* of the targets */
+    bool leaves_device;      /* the targets were to be on the device, which is full */
     faro_stream_t stream;
     faro_buffer_t *source; /* that the copies read, or NULL for the program's own memory */
 

@@ -2,6 +2,7 @@
  * Payloads that streams write and read. They are external, so that records stay on the host.
  *
  *     writer --gather--> buffer on the device --engine that reads it------------> device --> reader
+ *                                             \--loan, within a process (loan.h)------/
  *                                             \--stage--> pinned ~~~> pinned --upload--/
  *
  * A buffer has an event until its bytes are there. It changes its kind of memory by being swapped
@@ -40,5 +41,9 @@ faro_status_t faro_device_check_outgoing(const faro_services_t *services,
                                          const faro_buffer_t *payload, bool may_be_on_device);
 /* Starts payloads that came from a device on their way to this one, if there is room to spare. */
 faro_status_t faro_device_upload(const faro_store_t *store, faro_sealed_t *chunk);
+/* Starts a copy of another rank's device memory, which is ready: on this rank's device if that has
+ * room, or else on the host. May spill. */
+faro_status_t faro_device_fetch(const faro_store_t *store, faro_buffer_t *source, size_t size,
+                                faro_buffer_t **copy);
 
 #endif

@@ -38,7 +38,9 @@ static faro_status_t start_copy(const faro_store_t *store, faro_own_stream_t str
         faro_buffer_release(target);
         return status;
     }
-    faro_count_crossing(faro_store_meter(store), target->kind, size);
+    if (target->kind != source->kind) {
+        faro_count_crossing(faro_store_meter(store), target->kind, size);
+    }
     return FARO_OK;
 }
 
@@ -171,6 +173,23 @@ faro_status_t faro_device_upload(const faro_store_t *store, faro_sealed_t *chunk
     if (status == FARO_OK) {
         faro_buffer_release(chunk->external);
         chunk->external = copy;
+    }
+    return status;
+}
+
+faro_status_t faro_device_fetch(const faro_store_t *store, faro_buffer_t *source, size_t size,
+                                faro_buffer_t **copy)
+{
+    faro_buffer_manager_t *buffers = faro_store_services(store)->buffers;
+    faro_buffer_t *target;
+    if (!faro_memory_has_room_in(buffers, FARO_MEMORY_DEVICE, size) ||
+        faro_memory_allocate(buffers, FARO_MEMORY_DEVICE, size, FARO_NEED_NOW, &target) !=
+            FARO_OK) {
+        return download(store, FARO_STREAM_PROMPT, FARO_NEED_TRANSIT, source, size, copy);
+    }
+    const faro_status_t status = start_copy(store, FARO_STREAM_INCOMING, target, source, size);
+    if (status == FARO_OK) {
+        *copy = target;
     }
     return status;
 }

@@ -27,7 +27,8 @@ static const faro_param_t params[] = {
     {.name = "device_memory_limit",
      .default_value = "0",
      .help = "Device memory that a rank may use for message data, at least 64K; beyond it chunks "
-             "move to pinned memory. 0 shares half of each device among the ranks that it serves.",
+             "move to pinned memory. 0 shares half of what is free on the device among the ranks "
+             "that use it.",
      .type = FARO_PARAM_SIZE,
      .level = 1,
      .offset = offsetof(faro_config_t, device_memory_limit)},
@@ -83,12 +84,13 @@ static const faro_param_t params[] = {
      .min = 256,
      .max = 16 * FARO_MIB},
     {.name = "shuffler_device_block_size",
-     .default_value = "4M",
-     .help = "The size that the blocks grow to in which a writer gathers device payloads.",
+     .default_value = "0",
+     .help =
+         "The size that the blocks grow to in which a writer gathers device payloads. 0 is 32M, "
+         "or 4M where they go through the host.",
      .type = FARO_PARAM_SIZE,
      .level = 5,
      .offset = offsetof(faro_config_t, device_block_size),
-     .min = 256,
      .max = FARO_GIB},
     {.name = "statistics",
      .default_value = "0",

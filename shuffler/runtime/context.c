@@ -68,8 +68,8 @@ static faro_status_t create_services(faro_context_t *ctx)
     }
     if (status == FARO_OK) {
         faro_loop_place_thread(ctx->services.loop, ctx->services.placement);
-        status =
-            faro_memory_create(ctx->services.loop, limit, device_limit, &ctx->services.buffers);
+        const faro_memory_waiter_t waiter = FARO_LOOP_WAITER(ctx->services.loop);
+        status = faro_memory_create(waiter, limit, device_limit, &ctx->services.buffers);
     }
     if (status == FARO_OK) {
         faro_memory_place(ctx->services.buffers, ctx->services.placement);
@@ -198,7 +198,8 @@ faro_status_t faro_context_create(const faro_options_t *options, const faro_orig
         status = create_services(self);
     }
     if (status == FARO_OK) {
-        if (!is_thread) {
+        /* Threads have no transport, and one that is adopted has started already. */
+        if (!is_thread && given.adopt_kind == NULL) {
             faro_accelerator_prepare(self->services.accelerator, launcher.local_rank);
         }
         status = create_layers(self);
@@ -231,6 +232,7 @@ faro_status_t faro_context_destroy(faro_context_t *ctx)
     }
     const faro_status_t status = ctx->engine != NULL ? faro_comm_destroy(ctx->engine) : FARO_OK;
     faro_accelerator_drain(ctx->services.accelerator);
+    faro_loans_release(ctx->loans);
     if (ctx->services.buffers != NULL) {
         faro_memory_close(ctx->services.buffers, free_context, ctx);
     } else {

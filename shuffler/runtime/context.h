@@ -5,6 +5,7 @@
 #include "opal/progress/loop.h"
 #include "opal/stats/meter.h"
 #include "opal/util/list.h"
+#include "shuffler/device/loan.h"
 #include "shuffler/runtime/config.h"
 #include "shuffler/runtime/device_notice.h"
 #include "shuffler/store/store.h"
@@ -39,6 +40,7 @@ struct faro_context {
     char components[256];
     char components_with_device[320]; /* once the accelerator has started */
     faro_device_notice_t device_notice;
+    faro_loans_t *loans; /* NULL unless the job has several ranks, which are threads */
     /* Both are NULL while statistics are off. */
     faro_meter_t *meter;
     faro_report_t *report;

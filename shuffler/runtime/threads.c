@@ -33,6 +33,18 @@ static faro_status_t destroy_contexts(faro_context_t **contexts, int count, faro
     return faro_failure_raise(&failure);
 }
 
+static faro_status_t share_loans(faro_context_t **contexts, int count)
+{
+    const faro_status_t status = faro_loans_create(count, &contexts[0]->loans);
+    if (status != FARO_OK) {
+        return destroy_contexts(contexts, count, status);
+    }
+    for (int rank = 1; rank < count; rank++) {
+        contexts[rank]->loans = faro_loans_retain(contexts[0]->loans);
+    }
+    return FARO_OK;
+}
+
 /* `*count` becomes 1 if threads are `optional`, and the engine's ranks are not threads. */
 static faro_status_t create_contexts(const faro_options_t *options, bool optional, int *count,
                                      faro_context_t **contexts)
@@ -51,7 +63,7 @@ static faro_status_t create_contexts(const faro_options_t *options, bool optiona
             *count = 1;
         }
     }
-    return FARO_OK;
+    return *count > 1 ? share_loans(contexts, *count) : FARO_OK;
 }
 
 static bool adopts_something(const faro_options_t *options)

@@ -71,11 +71,25 @@ static bool takes_payload(const faro_block_t *block, faro_memory_kind_t kind, si
            next_offset(block, size) + size <= block->external->size;
 }
 
+static bool has_open_buffer(faro_writer_t *writer, faro_memory_kind_t kind)
+{
+    FARO_LIST_FOR_EACH (link, &writer->current) {
+        const faro_buffer_t *buffer = FARO_CONTAINER_OF(link, faro_block_t, link)->external;
+        if (buffer != NULL && buffer->kind == kind) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static faro_status_t allocate(faro_writer_t *writer, faro_memory_kind_t kind, size_t size,
                               faro_buffer_t **buffer)
 {
     faro_status_t status = faro_buffer_allocate(faro_writer_buffers(writer), kind, size, buffer);
-    if (status != FARO_ERR_LIMIT || faro_list_is_empty(&writer->current)) {
+    const bool may_help = status == FARO_ERR_LIMIT
+                              ? !faro_list_is_empty(&writer->current)
+                              : status == FARO_ERR_NO_MEMORY && has_open_buffer(writer, kind);
+    if (!may_help) {
         return status;
     }
     /* This writer's own buffers may be what is in the way. */
@@ -91,12 +105,17 @@ static faro_status_t open_buffer(faro_writer_t *writer, const faro_batch_item_t 
     const size_t largest = faro_sizes_largest_external(writer, kind);
     const size_t former = current->block != NULL ? current->block->external_size : 0;
     is_private = is_private || item->payload_size > largest / 2;
-    const size_t size =
+    size_t size =
         is_private
             ? item->payload_size
             : faro_min(largest, faro_max(FIRST_BUFFER, 4 * faro_max(former, item->payload_size)));
     faro_buffer_t *buffer;
     faro_status_t status = allocate(writer, kind, size, &buffer);
+    const size_t least = faro_max(FIRST_BUFFER, item->payload_size);
+    if (status == FARO_ERR_NO_MEMORY && size > least) {
+        size = least;
+        status = allocate(writer, kind, size, &buffer);
+    }
     if (status != FARO_OK) {
         return status;
     }
@@ -150,10 +169,19 @@ static faro_status_t gather_item(faro_writer_t *writer, faro_copy_batch_t *batch
     faro_fill_t *fill;
     faro_slot_t slot;
     faro_status_t status = place(writer, batch, item, false, &fill, &slot);
+    if (status == FARO_ERR_NO_MEMORY && batch->kind == FARO_MEMORY_DEVICE) {
+        /* Others have filled the device, so the rest goes where it would spill to. */
+        batch->kind = FARO_MEMORY_PINNED;
+        batch->leaves_device = true;
+        status = place(writer, batch, item, false, &fill, &slot);
+    }
     if (status != FARO_OK) {
         return status;
     }
     faro_copy(slot.metadata, item->metadata, item->metadata_size);
+    if (batch->leaves_device) {
+        faro_count_crossing(writer->set->meter, batch->kind, item->payload_size);
+    }
     faro_copy_batch_add(batch, fill->block->external, slot.payload, item->payload,
                         item->payload_size);
     if (!faro_fill_is_retired(fill)) {

@@ -212,6 +212,16 @@ void faro_accelerator_destroy(faro_accelerator_t *accelerator)
     free(accelerator);
 }
 
+const void *faro_accelerator_address_space(const faro_accelerator_t *accelerator)
+{
+    return accelerator->info.address_space;
+}
+
+bool faro_accelerator_has_allocated(faro_accelerator_t *accelerator, const faro_buffer_t *buffer)
+{
+    return buffer->source != NULL && faro_slabs_hold(&accelerator->slabs, buffer->data);
+}
+
 bool faro_accelerator_exposes(const faro_accelerator_t *accelerator, faro_memory_kind_t kind)
 {
     return accelerator->config.exposes(accelerator->config.arg, kind);

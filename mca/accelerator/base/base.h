@@ -30,8 +30,8 @@ typedef struct faro_accelerator_config {
 /* It loads no component, unless the `accelerator` parameter names one, which then has to accept. */
 faro_status_t faro_accelerator_create(faro_mca_t *mca, const faro_accelerator_config_t *config,
                                       faro_accelerator_t **accelerator);
-/* Waits for every event. It comes before the end of the buffer manager, and `destroy` after. Both
- * ignore NULL. */
+/* Waits for every event. No loop turns afterwards, so whoever queues another then waits for it.
+ * `destroy` comes after the last buffer has gone. Both ignore NULL. */
 void faro_accelerator_drain(faro_accelerator_t *accelerator);
 void faro_accelerator_destroy(faro_accelerator_t *accelerator);
 
@@ -47,6 +47,11 @@ faro_status_t faro_accelerator_start_for(faro_accelerator_t *accelerator, faro_m
 /* The same, and binds the calling thread to the device. */
 faro_status_t faro_accelerator_adopt_thread(faro_accelerator_t *accelerator);
 bool faro_accelerator_is_started(const faro_accelerator_t *accelerator);
+
+/* See faro_accelerator_info_t. */
+const void *faro_accelerator_address_space(const faro_accelerator_t *accelerator);
+/* Whether the buffer's memory is from the accelerator's own slabs, and not the program's. */
+bool faro_accelerator_has_allocated(faro_accelerator_t *accelerator, const faro_buffer_t *buffer);
 
 faro_device_id_t faro_accelerator_id(const faro_accelerator_t *accelerator);
 /* Another rank of this host uses that device. Those that share one divide its memory. It may come

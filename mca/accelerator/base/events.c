@@ -205,13 +205,6 @@ static faro_status_t submit(faro_accelerator_t *self, faro_stream_t stream,
     return self->has_failed ? faro_accelerator_check(self) : status != FARO_OK ? status : recorded;
 }
 
-faro_status_t faro_accelerator_submit(faro_accelerator_t *accelerator, faro_stream_t stream,
-                                      const faro_copies_t *copies, faro_uses_t uses)
-{
-    uint64_t serial;
-    return submit(accelerator, stream, copies, uses, &serial);
-}
-
 faro_status_t faro_events_order(faro_accelerator_t *accelerator, const faro_buffer_t *buffer,
                                 faro_stream_t stream)
 {
@@ -248,6 +241,17 @@ static void await_event(faro_accelerator_t *self, uint64_t serial)
             (void)nanosleep(&nap, NULL); /* a signal only ends it early */
         }
     }
+}
+
+faro_status_t faro_accelerator_submit(faro_accelerator_t *accelerator, faro_stream_t stream,
+                                      const faro_copies_t *copies, faro_uses_t uses)
+{
+    uint64_t serial = 0;
+    const faro_status_t status = submit(accelerator, stream, copies, uses, &serial);
+    if (accelerator->is_drained) {
+        await_event(accelerator, serial);
+    }
+    return status;
 }
 
 faro_status_t faro_accelerator_await(faro_accelerator_t *accelerator, faro_buffer_t *buffer)
@@ -328,10 +332,25 @@ faro_status_t faro_events_add_spill_functions(faro_accelerator_t *accelerator)
                : status;
 }
 
+/* Its serial number, or 0. */
+static uint64_t oldest_pending(faro_accelerator_t *self)
+{
+    pthread_mutex_lock(&self->lock);
+    const uint64_t serial =
+        faro_list_is_empty(&self->pending) ? 0 : event_at(self->pending.next)->serial;
+    pthread_mutex_unlock(&self->lock);
+    return serial;
+}
+
 void faro_accelerator_drain(faro_accelerator_t *accelerator)
 {
-    while (accelerator != NULL && !faro_list_is_empty(&accelerator->pending)) {
-        await_event(accelerator, event_at(accelerator->pending.next)->serial);
+    if (accelerator == NULL) {
+        return;
+    }
+    /* A reader on another thread may be queueing more. */
+    accelerator->is_drained = true;
+    for (uint64_t serial; (serial = oldest_pending(accelerator)) != 0;) {
+        await_event(accelerator, serial);
     }
 }
 

@@ -165,14 +165,23 @@ static void add_hole(slab_t *slab, hole_t hole)
     slab->holes[index] = hole;
 }
 
-static slab_t *slab_of(const faro_slabs_t *self, const void *data)
+/* Under the lock. */
+static slab_t *slab_of(faro_slabs_t *self, const void *data)
 {
-    faro_link_t *link = self->slabs.next;
-    while ((uintptr_t)data - (uintptr_t)slab_at(link)->start >= slab_at(link)->size) {
-        link = link->next;
-        assert(link != &self->slabs);
+    FARO_LIST_FOR_EACH (link, &self->slabs) {
+        if ((uintptr_t)data - (uintptr_t)slab_at(link)->start < slab_at(link)->size) {
+            return slab_at(link);
+        }
     }
-    return slab_at(link);
+    return NULL;
+}
+
+bool faro_slabs_hold(faro_slabs_t *slabs, const void *data)
+{
+    pthread_mutex_lock(&slabs->lock);
+    const bool holds = slab_of(slabs, data) != NULL;
+    pthread_mutex_unlock(&slabs->lock);
+    return holds;
 }
 
 void faro_slabs_free(faro_slabs_t *slabs, void *data, size_t size)
@@ -180,6 +189,7 @@ void faro_slabs_free(faro_slabs_t *slabs, void *data, size_t size)
     size = faro_align_up(size, ALIGNMENT);
     pthread_mutex_lock(&slabs->lock);
     slab_t *slab = slab_of(slabs, data);
+    assert(slab != NULL);
     const size_t offset = (size_t)((char *)data - slab->start);
     add_hole(slab, (hole_t){offset, offset + size});
     slabs->unused_size += size;

@@ -24,9 +24,11 @@ typedef struct faro_slabs {
 
 void faro_slabs_init(faro_slabs_t *slabs, faro_allocator_t driver);
 
-/* The slabs pass `limit` by no more than a sixteenth of it. Where holes stand in the way of that, it
- * gives FARO_END: free something, and ask again. If nothing was freed, it then passes the limit. */
+/* The slabs pass `limit` by no more than a sixteenth of it. Where holes stand in the way of that,
+ * it gives FARO_END: free something, and ask again. If nothing was freed, it then passes the limit.
+ */
 faro_status_t faro_slabs_allocate(faro_slabs_t *slabs, size_t limit, size_t size, void **data);
+bool faro_slabs_hold(faro_slabs_t *slabs, const void *data);
 /* A slab goes back to the driver with its last block. */
 void faro_slabs_free(faro_slabs_t *slabs, void *data, size_t size);
 

@@ -38,6 +38,7 @@ struct faro_accelerator {
     faro_link_t pending; /* events, oldest first */
     faro_link_t spare;
     uint64_t last_serial;
+    atomic_bool is_drained;
     atomic_bool has_failed;
     faro_failure_t failure;
 

@@ -25,7 +25,8 @@ static void release_taken(void)
     SERIAL_TEST(sentence)                                                                          \
     {                                                                                              \
         ASSERT_OK(faro_loop_create(&loop));                                                        \
-        ASSERT_OK(faro_memory_create(loop, LIMIT, 0, &manager));                                   \
+        ASSERT_OK(                                                                                 \
+            faro_memory_create((faro_memory_waiter_t)FARO_LOOP_WAITER(loop), LIMIT, 0, &manager)); \
         sentence##_body();                                                                         \
         release_taken();                                                                           \
         faro_memory_close(manager, NULL, NULL);                                                    \

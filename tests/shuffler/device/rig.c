@@ -5,6 +5,7 @@
 
 #include <faro/info.h>
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -42,12 +43,24 @@ static bool ranks_can_read_each_other(void)
     return !test_launched() || !is_restricted;
 }
 
+mock_ledger_t *rig_ledger(void)
+{
+    void *mock = dlopen(TEST_BUILDDIR "/tests/mca/accelerator/mock/.libs/mca_accelerator_mock.so",
+                        RTLD_NOW | RTLD_NODELETE);
+    ASSERT(mock != NULL);
+    mock_ledger_t *ledger = dlsym(mock, "faro_mock_ledger");
+    ASSERT(ledger != NULL && dlclose(mock) == 0);
+    return ledger;
+}
+
 static void run_rank(faro_context_t *ctx, void *arg)
 {
     const job_t *job = arg;
     rig_t rig = {.bench = job->bench, .ctx = ctx, .buffers = faro_buffer_manager(ctx)};
     ASSERT_OK(faro_accelerator(ctx, &rig.accelerator));
     ASSERT_OK(faro_stream_create(rig.accelerator, &rig.stream));
+    /* Or a quick rank would find that the others have no device yet. */
+    ASSERT_OK(faro_barrier(ctx));
     job->body(&rig);
     faro_stream_destroy(rig.accelerator, rig.stream);
 }

@@ -7,6 +7,7 @@
 #ifndef FARO_TESTS_DEVICE_RIG_H
 #define FARO_TESTS_DEVICE_RIG_H
 
+#include "tests/mca/accelerator/mock/ledger.h"
 #include "tests/shuffler/workload.h"
 
 typedef enum bench { ON_MOCK, ON_MOCK_DIRECT, ON_CUDA } bench_t;
@@ -22,6 +23,8 @@ typedef struct rig {
 /* `settings` may be NULL. */
 void rig_run(bench_t bench, const faro_setting_t *settings, void (*body)(const rig_t *rig));
 
+mock_ledger_t *rig_ledger(void);
+
 #define RIG_TEST(name, bench, body, counts, list)                                                  \
     JOB_TEST_AS(name, .ranks = (counts))                                                           \
     {                                                                                              \
@@ -33,6 +36,15 @@ void rig_run(bench_t bench, const faro_setting_t *settings, void (*body)(const r
     static void sentence##_body(const rig_t *rig);                                                 \
     RIG_TEST(sentence, ON_MOCK, sentence##_body, counts, list)                                     \
     RIG_TEST(sentence##_without_staging, ON_MOCK_DIRECT, sentence##_body, counts, list)            \
+    static void sentence##_body(const rig_t *rig)
+
+/* For ranks that are threads, and so share the mock's ledger. */
+#define THREADS_TEST(sentence, counts, list)                                                       \
+    static void sentence##_body(const rig_t *rig);                                                 \
+    JOB_TEST_AS(sentence, .engines = "self", .ranks = (counts))                                    \
+    {                                                                                              \
+        rig_run(ON_MOCK, list, sentence##_body);                                                   \
+    }                                                                                              \
     static void sentence##_body(const rig_t *rig)
 
 #define DEVICE_TEST(sentence, counts, list)                                                        \

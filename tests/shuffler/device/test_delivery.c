@@ -38,6 +38,12 @@ static void expect_within_limit(const rig_t *rig, faro_memory_kind_t kind, size_
                       faro_memory_limit(rig->buffers, kind) + overdraft);
 }
 
+/* Between threads, payloads are lent. */
+static bool is_staged(const rig_t *rig)
+{
+    return rig->bench == ON_MOCK && (test_launched() || faro_size(rig->ctx) == 1);
+}
+
 static uint64_t counter(const rig_t *rig, faro_counter_t which)
 {
     faro_statistics_t *statistics;
@@ -98,8 +104,8 @@ DEVICE_TEST(four_times_the_device_limit_goes_from_device_to_device, "1 2 3",
         const workload_t workload = large(size);
         rig_round(rig, &workload, BY_DEVICE, FARO_MEMORY_DEVICE);
     }
-    /* What an engine is reading on the device cannot be moved, and goes on the overdraft. */
-    if (rig->bench == ON_MOCK) {
+    /* What another rank is reading on the device cannot be moved, and goes on the overdraft. */
+    if (is_staged(rig)) {
         expect_within_limit(rig, FARO_MEMORY_DEVICE, 0);
     }
     ck_assert_uint_ge(faro_memory_peak(rig->buffers, FARO_MEMORY_HOST), 4 * FARO_MIB);
@@ -174,7 +180,7 @@ MOCK_TEST(the_host_holds_payloads_only_if_the_engine_cannot_read_the_device, "2"
         .partitions = 2, .messages = 2, .max_payload = 4 * FARO_MIB, .shape = to_the_next_rank};
     rig_round(rig, &workload, BY_DEVICE_BUFFER, FARO_MEMORY_DEVICE);
     const size_t peak = faro_memory_peak(rig->buffers, FARO_MEMORY_HOST);
-    ASSERT_MSG((peak < 4 * FARO_MIB) == (rig->bench == ON_MOCK_DIRECT), "the peak is %zu", peak);
+    ASSERT_MSG((peak >= 4 * FARO_MIB) == is_staged(rig), "the peak is %zu", peak);
 }
 
 static void expect_crossings(const rig_t *rig, uint64_t down, uint64_t up)
@@ -189,7 +195,7 @@ MOCK_TEST(the_bytes_that_are_copied_off_and_onto_the_device_add_up, "2",
     workload_t workload = {
         .partitions = 2, .messages = 4, .max_payload = 128 * FARO_KIB, .shape = to_the_next_rank};
     const uint64_t bytes = workload.messages * workload.max_payload;
-    const uint64_t staged = rig->bench == ON_MOCK ? bytes : 0;
+    const uint64_t staged = is_staged(rig) ? bytes : 0;
     rig_round(rig, &workload, BY_DEVICE_BATCH, FARO_MEMORY_DEVICE);
     expect_crossings(rig, staged, staged);
     rig_round(rig, &workload, BY_DEVICE_BATCH, FARO_MEMORY_HOST);
