@@ -127,6 +127,13 @@ def files_that_were_joined_give_the_parts_of_the_separate_files(*sharing: str) -
     assert notes_of(done) == ["dropped 2 repeated headers"], done
 
 
+@tap.test_each([("a",), ("c",), ("b,c",)])
+def joined_files_whose_columns_are_in_another_order_are_refused(key: str) -> None:
+    name = write("joined.csv", b'a,b,c\n1,2,3\na,a,b\n"b",a,c\n2,1,3\n')
+    assert_refused(run("-k", key, "-p3", name), "joined.csv", "4", "in another order", FLAGS)
+    assert len(take_parts(run("-k", key, "-p3", "--ragged", name))) == 3
+
+
 @tap.test_each([("--no-header", "csv"), ("--format=lines", "txt")])
 def a_byte_order_mark_within_a_file_is_no_part_of_a_key(option: str, extension: str) -> None:
     parts = take_parts(run("-k1", "-p9", option, write("in", (MARK + b"x\n") * 3)), extension)

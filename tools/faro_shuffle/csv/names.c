@@ -107,6 +107,25 @@ bool names_agree(names_t a, names_t b)
     return fields_b.done;
 }
 
+static bool has_all_of(names_t row, names_t wanted)
+{
+    csv_fields_t wanted_fields = csv_fields(wanted.dialect, wanted.text);
+    bool is_found = true;
+    for (names_t name; is_found && next_name(&wanted_fields, &name);) {
+        csv_fields_t fields = csv_fields(row.dialect, row.text);
+        is_found = false;
+        for (names_t field; !is_found && next_name(&fields, &field);) {
+            is_found = names_compare(name, field) != NAMES_DIFFER;
+        }
+    }
+    return is_found;
+}
+
+bool names_are_reordered(names_t a, names_t b)
+{
+    return has_all_of(a, b) && has_all_of(b, a) && !names_agree(a, b);
+}
+
 /* The offset past the English word of a date at `at`, in full or cut short, or else `at`. */
 static size_t skip_date_word(faro_text_t text, size_t at)
 {

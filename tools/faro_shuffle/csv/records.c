@@ -42,11 +42,11 @@ static void key_add(key_hasher_t *key, faro_text_t run)
 
 /* `parts` are as the record has them, quotes and all. */
 __attribute__((noinline)) static uint64_t hash_pieces(const format_t *format,
-                                                      const faro_text_t *parts)
+                                                      const faro_text_t *parts, size_t count)
 {
     key_hasher_t key;
     key.size = 0;
-    for (size_t i = 0; i < format->num_key_parts; i++) {
+    for (size_t i = 0; i < count; i++) {
         if (i > 0) {
             key_add(&key, faro_text_of("\x1f"));
         }
@@ -60,16 +60,16 @@ __attribute__((noinline)) static uint64_t hash_pieces(const format_t *format,
 }
 
 /* The same, but faster, for a dialect with no escape. */
-static inline uint64_t hash_key(const format_t *format, const faro_text_t *parts)
+static inline uint64_t hash_key(const format_t *format, const faro_text_t *parts, size_t count)
 {
-    if (format->num_key_parts != 1) {
-        return hash_pieces(format, parts);
+    if (count != 1) {
+        return hash_pieces(format, parts, count);
     }
     const char quote = format->layout.dialect.quote;
     faro_text_t key = parts[0];
     if (key.size > 0 && key.data[0] == quote && quote != '\0') {
         if (memchr(key.data + 1, quote, key.size - 1) != key.data + key.size - 1) {
-            return hash_pieces(format, parts);
+            return hash_pieces(format, parts, 1);
         }
         key = faro_text_slice(key, 1, key.size - 1);
     }
@@ -107,7 +107,24 @@ uint64_t records_hash(const format_t *format, faro_text_t row)
 {
     parsed_row_t parsed;
     parse_row(format, row, &parsed);
-    return hash_pieces(format, parsed.key);
+    return hash_pieces(format, parsed.key, format->num_key_parts);
+}
+
+void records_watch_names(splitter_t *splitter)
+{
+    const format_t format = {.layout.dialect = splitter->header.dialect};
+    csv_fields_t fields = csv_fields(splitter->header.dialect, splitter->header.text);
+    for (faro_text_t name; splitter->header.text.size > 0 && csv_next_field(&fields, &name);) {
+        splitter->is_name[hash_pieces(&format, &name, 1) % NAME_HASHES] = true;
+    }
+}
+
+/* Whether the key's first field may be one of the header's names. `hash` is the whole key's. */
+static inline bool may_be_name(const splitter_t *splitter, const faro_text_t *parts, uint64_t hash)
+{
+    const format_t *format = &splitter->format;
+    return splitter
+        ->is_name[(format->num_key_parts == 1 ? hash : hash_key(format, parts, 1)) % NAME_HASHES];
 }
 
 static split_fault_t find_fault(const format_t *format, faro_text_t text, const parsed_row_t *row)
@@ -145,11 +162,16 @@ take_row(const splitter_t *splitter, faro_text_t text, size_t start, size_t end,
     }
     parsed_row_t parsed;
     parse_row(format, row, &parsed);
-    const uint64_t hash = hash_pieces(format, parsed.key);
+    const uint64_t hash = hash_pieces(format, parsed.key, format->num_key_parts);
     if (hash == splitter->header_hash && splitter->header.text.size > 0 && !parsed.untidy &&
         names_agree((names_t){row, dialect}, splitter->header)) {
         batch->repeated_headers++;
         return SPLIT_OK;
+    }
+    if (!format->ragged && splitter->header.text.size > 0 &&
+        splitter->is_name[hash_pieces(format, parsed.key, 1) % NAME_HASHES] &&
+        names_are_reordered((names_t){row, dialect}, splitter->header)) {
+        return SPLIT_REORDERED_HEADER;
     }
     const split_fault_t fault = find_fault(format, row, &parsed);
     if (fault == SPLIT_OK) {
@@ -216,7 +238,9 @@ __attribute__((flatten)) static void split_scanned(const splitter_t *splitter, f
                 const uint16_t *mark = &found->marks[first_mark + column];
                 parts[k] = faro_text_slice(text, column == 0 ? start : mark[-1] + 1U, *mark);
             } while (++k < format->num_key_parts);
-            hash = hash_key(format, parts);
+            hash = hash_key(format, parts, k);
+            hash = __builtin_expect(may_be_name(splitter, parts, hash), 0) ? splitter->header_hash
+                                                                           : hash;
         }
         if (__builtin_expect(hash != splitter->header_hash, 1)) {
             batch->records[count++] = (record_t){(uint32_t)start, (uint32_t)(next - start), hash};
@@ -308,7 +332,7 @@ static split_fault_t split_fixed(const format_t *format, faro_text_t text, bool 
             parts[k] = (faro_text_t){text.data + i * size + format->key[k].at, format->key[k].size};
         } while (++k < format->num_key_parts);
         batch->records[i] =
-            (record_t){(uint32_t)(i * size), (uint32_t)size, hash_key(format, parts)};
+            (record_t){(uint32_t)(i * size), (uint32_t)size, hash_key(format, parts, k)};
     }
     batch->consumed = batch->count * size;
     batch->lines = batch->count;

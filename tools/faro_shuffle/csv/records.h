@@ -9,6 +9,8 @@
 /* The largest format_t.record_size. */
 #define MAX_RECORD_SIZE ((size_t)1 << 31)
 
+enum { NAME_HASHES = 8192 };
+
 /* What the records of one input are held to. */
 typedef struct splitter {
     format_t format;
@@ -16,6 +18,7 @@ typedef struct splitter {
     /* A row is dropped if its key has this hash and it has these names. They may be empty. */
     uint64_t header_hash;
     names_t header;
+    bool is_name[NAME_HASHES]; /* by the hash of a field: it may be one of those names */
 } splitter_t;
 
 typedef struct record {
@@ -34,6 +37,7 @@ typedef enum split_fault {
     SPLIT_NO_KEY,
     SPLIT_UNTIDY,
     SPLIT_SWALLOWED_ROWS,
+    SPLIT_REORDERED_HEADER,
     SPLIT_OPEN_QUOTE,
     SPLIT_TOO_LONG,
     /* The text ends within a fixed record. */
@@ -52,6 +56,9 @@ typedef struct batch {
     record_t records[SCAN_WINDOW / 2];
     scan_t scratch;
 } batch_t;
+
+/* Fills in `is_name`, which starts as zeros, from `header`. */
+void records_watch_names(splitter_t *splitter);
 
 /* Takes some records from the start of `text`, which is not empty. `last` says that no text
  * follows. A fault is reported when the record that has it comes first. */

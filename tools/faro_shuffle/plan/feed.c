@@ -19,6 +19,7 @@ faro_status_t feed_open(job_t *job, cut_t from, cut_t to, feed_t *feed)
         .splitter = {job->format, scanners[0].scan, .header = survey_repeatable_header(job)},
         .batch = malloc(sizeof *feed->batch),
         .position = {.input = from.input}};
+    records_watch_names(&feed->splitter);
     return feed->batch != NULL ? FARO_OK : faro_fail_no_memory("records");
 }
 
