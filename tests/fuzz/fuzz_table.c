@@ -50,7 +50,7 @@ static faro_status_t next_message(faro_reader_t *reader, faro_message_t *message
     }
     const size_t label_size = faro_min(piece.size, sizeof(faro_table_label_t));
     const size_t size = piece.size - label_size;
-    void *payload = replay->payloads[replay->count++] = malloc(size);
+    void *payload = replay->payloads[replay->count++] = malloc(faro_max(size, 1));
     REQUIRE(payload != NULL);
     *message = (faro_message_t){.metadata = piece.data,
                                 .metadata_size = label_size,
@@ -135,7 +135,7 @@ static void shuffle_again(const faro_schema_t *schema, struct ArrowArray *batch)
         hash_first_column(schema, &exported, batch, partitions);
     }
     for (size_t row = 0; row < length; row++) {
-        partitions[row] = row % PARTITIONS;
+        partitions[row] = (uint32_t)(row % PARTITIONS);
     }
     faro_table_options_t options = FARO_TABLE_OPTIONS_INIT;
     options.rule = FARO_TABLE_RULE_SUPPLIED;

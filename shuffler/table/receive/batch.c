@@ -151,10 +151,10 @@ faro_status_t faro_table_batch_export(faro_table_batch_t *batch, struct ArrowArr
     if (exported == NULL) {
         return faro_fail_no_memory("a batch");
     }
-    *exported = (exported_t){.references = count,
-                             .batch = faro_table_batch_retain(batch),
-                             .next_array = exported->arrays,
-                             .next_pointer = (struct ArrowArray **)(exported->arrays + count)};
+    atomic_init(&exported->references, count);
+    exported->batch = faro_table_batch_retain(batch);
+    exported->next_array = exported->arrays;
+    exported->next_pointer = (struct ArrowArray **)(exported->arrays + count);
     *array = *copy_array(&batch->tree->array, exported);
     return FARO_OK;
 }

@@ -120,7 +120,9 @@ faro_status_t faro_rule_create(const faro_schema_t *schema, const faro_table_opt
     if (self == NULL) {
         return faro_fail_no_memory("a table's keys");
     }
-    *self = (faro_rule_t){options->rule, num_partitions, options->num_keys};
+    self->kind = options->rule;
+    self->num_partitions = num_partitions;
+    self->num_keys = options->num_keys;
     for (size_t i = 0; i < options->num_keys; i++) {
         faro_status_t status = find_column(schema, options->keys[i], &self->keys[i]);
         if (status == FARO_OK) {
@@ -187,11 +189,10 @@ faro_status_t faro_rule_apply(const faro_rule_t *rule, const struct ArrowArray *
     if (supplied != NULL) {
         return read_supplied(rule, supplied, range, partitions);
     }
-    if (rule->kind == FARO_TABLE_RULE_COLUMN) {
+    if (rule->num_keys == 0) {
+        memset(partitions, 0, range.count * sizeof *partitions); /* there is one partition */
+    } else if (rule->kind == FARO_TABLE_RULE_COLUMN) {
         return read_column(rule, batch, range, partitions);
-    }
-    if (rule->num_partitions == 1) {
-        memset(partitions, 0, range.count * sizeof *partitions);
     } else if (rule->kind == FARO_TABLE_RULE_ICEBERG) {
         faro_rule_apply_iceberg(rule, batch, range, partitions);
     } else {
@@ -223,7 +224,7 @@ static faro_status_t partition_batch(const faro_schema_t *schema, const faro_rul
     for (size_t i = 0; i < rule->num_keys && status == FARO_OK; i++) {
         status = check_key(schema, &rule->keys[i], batch);
     }
-    return status == FARO_OK && batch->length > 0
+    return status == FARO_OK && partitions != NULL && batch->length > 0
                ? faro_rule_apply(rule, batch, faro_all_rows(batch), NULL, partitions)
                : status;
 }

@@ -178,8 +178,8 @@ static faro_status_t send_in_groups(const faro_outlet_t *outlet, const struct Ar
 {
     const size_t member_size =
         sizeof(faro_slot_t) + sizeof(size_t) + outlet->schema->num_fields * sizeof(faro_sink_t);
-    const size_t most =
-        faro_min(faro_min(budget / 4, MOST_BOOKKEEPING) / member_size + 1, plan->num_targets);
+    const size_t most = faro_max(
+        faro_min(faro_min(budget / 4, MOST_BOOKKEEPING) / member_size, plan->num_targets), 1);
     group_t group = {outlet, batch, plan, .slots = malloc(most * member_size)};
     if (group.slots == NULL) {
         return faro_fail_no_memory("a table's messages");

@@ -107,7 +107,7 @@ static void release_batch(struct ArrowArray *batch)
 
 static void *allocate(size_t count, size_t size)
 {
-    void *block = calloc(count, size);
+    void *block = calloc(faro_max(count, 1), size);
     ASSERT(block != NULL);
     return block;
 }

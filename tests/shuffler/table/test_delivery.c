@@ -54,7 +54,7 @@ RANK_TEST_AS(a_rank_without_a_schema_takes_that_of_the_others, .min_ranks = 2)
 {
     const sample_t sample = {.partitions = 8};
     const faro_table_options_t options = sample_options();
-    faro_table_shuffler_t *shuffler;
+    faro_table_shuffler_t *shuffler = NULL;
     struct ArrowSchema schema;
     if (faro_rank(ctx) == 0) {
         ASSERT_OK(faro_table_shuffler_create(ctx, 7, 8, NULL, &options, &shuffler));
