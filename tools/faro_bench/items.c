@@ -57,10 +57,10 @@ static faro_status_t verify(const items_trial_t *trial, const char *method, tall
         faro_comm_allreduce(job->engine, sums, sums, COUNT_OF(sums), FARO_UINT64, FARO_REDUCE_SUM);
     if (status == FARO_OK && (sums[0] != sums[2] || sums[1] != sums[3])) {
         return faro_fail(FARO_ERR_CORRUPT,
-                         "wrong checksum from %s: expected %" PRIu64
+                         "wrong checksum from %s in rounds of %zu items: expected %" PRIu64
                          " items that sum to %016" PRIx64 ", consumed %" PRIu64
                          " that sum to %016" PRIx64,
-                         method, sums[0], sums[1], sums[2], sums[3]);
+                         method, trial->items, sums[0], sums[1], sums[2], sums[3]);
     }
     return status;
 }
