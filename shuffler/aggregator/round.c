@@ -156,13 +156,13 @@ static void begin_next_round(faro_aggregator_t *aggregator)
 
 faro_status_t faro_aggregator_end_round(faro_aggregator_t *aggregator, uint64_t *total)
 {
-    if (aggregator != NULL && faro_aggregator_is_delivering(aggregator)) {
-        return faro_fail(FARO_ERR_STATE, "on_items cannot end a round of aggregator %u",
-                         aggregator->id);
-    }
     faro_status_t status = faro_aggregator_check(aggregator);
     if (status != FARO_OK) {
         return status;
+    }
+    if (faro_aggregator_is_delivering(aggregator)) {
+        return faro_fail(FARO_ERR_STATE, "on_items cannot end a round of aggregator %u",
+                         aggregator->id);
     }
     status = consume_all(aggregator);
     if (status != FARO_OK) {
