@@ -182,6 +182,17 @@ def test_pandas_reads_back_its_dtypes_and_index(source, out):
     pd.testing.assert_frame_equal(pd.read_parquet(out / "part-00000.parquet"), expected)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_named_range_index_moves_with_its_rows(source, out, threads):
+    frame = pd.DataFrame({"key": range(3000)}, index=pd.RangeIndex(9000, 0, -3, name="id"))
+    frame[:1000].to_parquet(source / "a", row_group_size=300)
+    write_arrow(pa.table(frame[1000:2200]), source / "b")
+    write_arrow(pa.table(frame[2200:]), source / "c", pa.ipc.new_stream)
+    faro.repartition(source, out, "id", 3, threads=threads)
+    found = pd.concat(part.to_pandas() for part in parts_in(out))
+    pd.testing.assert_frame_equal(found.sort_values("key"), frame, check_index_type=False)
+
+
 def test_the_output_replaces_itself_only_when_asked(source, out):
     pq.write_table(ROWS, source / "a.parquet")
     faro.repartition(source, out, on="id", partitions=4)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from faro._files import range_index
 from faro._files.pieces import Piece
 from faro._files.sources import Format, Source
 
@@ -16,6 +17,15 @@ def divide(source: Source) -> list[range | None]:
 
 
 def survey(source: Source, span: range | None) -> list[Piece]:
+    return range_index.make_column(_pieces_of(source), _count_rows)
+
+
+def _count_rows(piece: Piece) -> int:
+    with pa.memory_map(piece.source.path) as file:
+        return sum(batch.num_rows for batch in _batches(file.read_buffer(), piece.span))
+
+
+def _pieces_of(source: Source) -> list[Piece]:
     with pa.OSFile(source.path) as file:
         if source.format is Format.ARROW_STREAM:
             return [Piece(source, pa.ipc.open_stream(file).schema, None, source.size)]

@@ -23,7 +23,7 @@ import pyarrow as pa
 from faro import _native
 from faro._context import Context
 from faro._errors import CancelledError, Error, SystemCallError
-from faro._files import arrow_ipc, parquet
+from faro._files import arrow_ipc, parquet, range_index
 from faro._files.parts import PartWriter
 from faro._files.pieces import Piece, blaming, keep_coded, share_of
 from faro._files.progress import Progress
@@ -200,12 +200,15 @@ class _Rank:
         done = 0.0
         try:
             for piece in share:
+                rows = 0
                 with blaming(piece.source):
                     for batch, part_of_piece in _reader_of(piece.source).read(
                         piece, self._batch_size
                     ):
                         self._advance("reading", (done + piece.weight * part_of_piece) / total)
-                        yield conform(batch, piece.source, schema)
+                        whole = range_index.append_to(batch, piece, rows)
+                        yield conform(whole, piece.source, schema)
+                        rows += batch.num_rows
                     piece.source.check_unchanged()
                 done += piece.weight
         except Error as error:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from faro._files import range_index
 from faro._files.pieces import Piece
 from faro._files.sources import Source
 
@@ -35,7 +36,10 @@ def survey(source: Source, span: range | None) -> list[Piece]:
         pieces.append(
             Piece(source, schema, range(number, number + 1), group.total_byte_size + 1, coded)
         )
-    return pieces or [Piece(source, schema, range(0), 0)]
+    return range_index.make_column(
+        pieces or [Piece(source, schema, range(0), 0)],
+        lambda piece: sum(metadata.row_group(number).num_rows for number in piece.span or ()),
+    )
 
 
 def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:

@@ -24,6 +24,8 @@ class Piece:
     weight: int
     # Its columns of text that the file keeps as a small dictionary and indices.
     coded_columns: frozenset[str] = frozenset()
+    # The values of the schema's last column, if that is a RangeIndex of pandas.
+    index: range | None = None
 
 
 def keep_coded(pieces: Sequence[Piece], is_wanted: bool) -> list[Piece]:
@@ -56,7 +58,10 @@ def _joined(first: Piece, second: Piece) -> Piece | None:
     if first.span.stop != second.span.start or first.schema is not second.schema:
         return None
     span = range(first.span.start, second.span.stop)
-    return replace(first, span=span, weight=first.weight + second.weight)
+    index = first.index
+    if index is not None and second.index is not None:
+        index = range(index.start, second.index.stop, index.step)
+    return replace(first, span=span, weight=first.weight + second.weight, index=index)
 
 
 @contextlib.contextmanager
