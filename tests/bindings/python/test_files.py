@@ -1,5 +1,6 @@
 """faro.repartition: what it reads, what it writes, and what it refuses."""
 
+import datetime
 import gzip
 import json
 
@@ -191,6 +192,21 @@ def test_a_named_range_index_moves_with_its_rows(source, out, threads):
     faro.repartition(source, out, "id", 3, threads=threads)
     found = pd.concat(part.to_pandas() for part in parts_in(out))
     pd.testing.assert_frame_equal(found.sort_values("key"), frame, check_index_type=False)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pa.array([datetime.datetime(9999, 12, 31), None, datetime.datetime(1, 1, 1)]),
+        pa.array([[datetime.datetime(9999, 12, 31)], [], None]),
+        pa.array([1, -1, None], pa.timestamp("ns")),
+    ],
+)
+def test_the_timestamps_of_spark_and_hive_keep_their_values(source, out, times):
+    table = pa.table({"id": range(3), "time": times})
+    pq.write_table(table, source / "a", use_deprecated_int96_timestamps=True, store_schema=False)
+    faro.repartition(source, out, "id", 1)
+    assert parts_in(out) == [table]
 
 
 def test_the_output_replaces_itself_only_when_asked(source, out):

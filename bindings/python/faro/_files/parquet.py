@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from faro._errors import InputError
 from faro._files import range_index
 from faro._files.pieces import Piece
 from faro._files.sources import Source
@@ -25,6 +26,11 @@ def divide(source: Source) -> list[range | None]:
 def survey(source: Source, span: range | None) -> list[Piece]:
     with pq.ParquetFile(source.path) as file:
         schema, metadata = file.schema_arrow, file.metadata
+    unit = "ns"
+    if int96 := [leaf.path for leaf in metadata.schema if leaf.physical_type == "INT96"]:
+        unit = _exact_unit(source, int96)
+        with _open(source, unit) as file:
+            schema = file.schema_arrow
     names = schema.names
     texts = {f.name for f in schema if f.type in _TEXT_TYPES and names.count(f.name) == 1}
     paths = (metadata.schema.column(i).path for i in range(metadata.num_columns))
@@ -33,13 +39,46 @@ def survey(source: Source, span: range | None) -> list[Piece]:
     for number in range(metadata.num_row_groups):
         group = metadata.row_group(number)
         coded = frozenset(name for i, name in leaves.items() if _is_coded(group.column(i)))
-        pieces.append(
-            Piece(source, schema, range(number, number + 1), group.total_byte_size + 1, coded)
-        )
+        span, weight = range(number, number + 1), group.total_byte_size + 1
+        pieces.append(Piece(source, schema, span, weight, coded, int96_unit=unit))
     return range_index.make_column(
         pieces or [Piece(source, schema, range(0), 0)],
         lambda piece: sum(metadata.row_group(number).num_rows for number in piece.span or ()),
     )
+
+
+def _open(source: Source, int96_unit: str, coded_columns: Iterable[str] = ()) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        source.path,
+        read_dictionary=list(coded_columns),
+        buffer_size=_BUFFER_SIZE,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit=int96_unit,
+        page_checksum_verification=True,
+    )
+
+
+def _exact_unit(source: Source, int96_columns: list[str]) -> str:
+    """pyarrow wraps a year such as 9999 if it reads nanoseconds, and else drops the last digits."""
+    has_nanoseconds = has_far_years = False
+    with _open(source, "us") as coarse_file, _open(source, "ns") as fine_file:
+        readers = (
+            file.iter_batches(columns=int96_columns, use_threads=False)
+            for file in (coarse_file, fine_file)
+        )
+        for coarse, fine in zip(*readers, strict=True):
+            try:
+                scaled = coarse.cast(fine.schema)
+            except pa.ArrowInvalid:
+                has_far_years = True
+                scaled = coarse.cast(fine.schema, safe=False)
+            has_nanoseconds |= not scaled.equals(fine)
+    if has_nanoseconds and has_far_years:
+        raise InputError(
+            f"the timestamps of {', '.join(map(repr, int96_columns))} have both nanoseconds and "
+            "years outside 1678 to 2261, which no Arrow type holds"
+        )
+    return "ns" if has_nanoseconds else "us"
 
 
 def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
@@ -52,13 +91,7 @@ def _is_coded(chunk: pq.ColumnChunkMetaData) -> bool:
 
 
 def read(piece: Piece, batch_size: int) -> Iterator[tuple[pa.RecordBatch, float]]:
-    with pq.ParquetFile(
-        piece.source.path,
-        read_dictionary=list(piece.coded_columns),
-        buffer_size=_BUFFER_SIZE,
-        pre_buffer=False,
-        page_checksum_verification=True,
-    ) as file:
+    with _open(piece.source, piece.int96_unit, piece.coded_columns) as file:
         rows = _FIRST_BATCH_ROWS
         # One row group at a time: pyarrow cannot join those of a nested dictionary.
         groups = piece.span or ()

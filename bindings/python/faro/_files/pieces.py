@@ -26,6 +26,8 @@ class Piece:
     coded_columns: frozenset[str] = frozenset()
     # The values of the schema's last column, if that is a RangeIndex of pandas.
     index: range | None = None
+    # What Parquet's INT96 timestamps are read as.
+    int96_unit: str = "ns"
 
 
 def keep_coded(pieces: Sequence[Piece], is_wanted: bool) -> list[Piece]:
