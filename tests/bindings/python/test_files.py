@@ -209,6 +209,15 @@ def test_the_timestamps_of_spark_and_hive_keep_their_values(source, out, times):
     assert parts_in(out) == [table]
 
 
+@pytest.mark.parametrize("output_format", ["parquet", "arrow"])
+def test_categories_may_together_outgrow_their_indices(source, out, output_format):
+    names = [f"name {i}" for i in range(200)]
+    pd.DataFrame({"name": pd.Categorical(names[:100])}).to_parquet(source / "a")
+    pd.DataFrame({"name": pd.Categorical(names[100:])}).to_parquet(source / "b")
+    faro.repartition(source, out, "name", 1, format=output_format)
+    assert parts_in(out)[0]["name"].to_pylist() == names
+
+
 def test_the_output_replaces_itself_only_when_asked(source, out):
     pq.write_table(ROWS, source / "a.parquet")
     faro.repartition(source, out, on="id", partitions=4)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from faro._errors import InputError
 from faro._files.pieces import Piece
-from faro._files.sources import Source
+from faro._files.sources import Format, Source
 
 # Only these come back as they were written, so "007" stays text.
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -27,6 +27,8 @@ def common_schema(pieces: Sequence[Piece]) -> pa.Schema:
                 name += f" from byte {piece.span.start}"
             schemas[name] = piece.schema
     schema = unify(schemas)
+    if _may_have_several_dictionaries(pieces):
+        schema = pa.schema((map_leaves(field, _with_room) for field in schema), schema.metadata)
 
     sources = [piece.source for piece in pieces]
     for name in dict.fromkeys(name for source in sources for name in source.hive_values):
@@ -34,6 +36,20 @@ def common_schema(pieces: Sequence[Piece]) -> pa.Schema:
             values = (source.hive_values.get(name) for source in sources)
             schema = schema.append(pa.field(name, _hive_type(values)))
     return schema
+
+
+def _may_have_several_dictionaries(pieces: Sequence[Piece]) -> bool:
+    source = pieces[0].source
+    if source.format is Format.ARROW_FILE:
+        return any(piece.source != source for piece in pieces)
+    return len(pieces) > 1 or source.format is Format.ARROW_STREAM
+
+
+def _with_room(leaf: pa.DataType) -> pa.DataType:
+    """A part joins the dictionaries of its rows, which may then outgrow narrow indices."""
+    if pa.types.is_dictionary(leaf) and leaf.index_type.bit_width < 32:
+        return pa.dictionary(pa.int32(), leaf.value_type, leaf.ordered)
+    return leaf
 
 
 def _hive_type(values: Iterable[str | None]) -> pa.DataType:
