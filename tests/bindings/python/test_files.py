@@ -1,6 +1,7 @@
 """faro.repartition: what it reads, what it writes, and what it refuses."""
 
 import datetime
+import decimal
 import gzip
 import json
 
@@ -216,6 +217,15 @@ def test_categories_may_together_outgrow_their_indices(source, out, output_forma
     pd.DataFrame({"name": pd.Categorical(names[100:])}).to_parquet(source / "b")
     faro.repartition(source, out, "name", 1, format=output_format)
     assert parts_in(out)[0]["name"].to_pylist() == names
+
+
+@pytest.mark.parametrize("nest", [lambda value: value, lambda value: [{"amount": value}]])
+def test_decimals_are_not_rounded_to_the_floats_of_another_file(source, out, nest):
+    exact = decimal.Decimal("12345678901234567890.12")
+    pq.write_table(pa.table({"id": [0], "price": [nest(exact)]}), source / "a")
+    pq.write_table(pa.table({"id": [1], "price": [nest(1.5)]}), source / "b")
+    with pytest.raises(faro.InputError, match=r"'price' is .*decimal128.* but .*double"):
+        faro.repartition(source, out, "id", 1)
 
 
 def test_the_output_replaces_itself_only_when_asked(source, out):

@@ -95,9 +95,23 @@ def _widest(found: Mapping[str, pa.Field]) -> pa.Field:
 def _merged(one: pa.Field, other: pa.Field) -> pa.Field | None:
     try:
         schemas = [pa.schema([one]), pa.schema([other])]
-        return pa.unify_schemas(schemas, promote_options="permissive").field(0)
+        merged = pa.unify_schemas(schemas, promote_options="permissive").field(0)
     except (pa.ArrowTypeError, pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
+    return None if any(_rounds_decimals(old.type, merged.type) for old in (one, other)) else merged
+
+
+def _rounds_decimals(old: pa.DataType, new: pa.DataType) -> bool:
+    """Even pyarrow's safe cast does that without a word."""
+    if pa.types.is_dictionary(old) and pa.types.is_dictionary(new):
+        return _rounds_decimals(old.value_type, new.value_type)
+    if pa.types.is_struct(old):
+        types = {child.name: child.type for child in new}
+        return any(_rounds_decimals(child.type, types.get(child.name, child.type)) for child in old)
+    if old.num_fields > 0:
+        pairs = ((old.field(i).type, new.field(i).type) for i in range(old.num_fields))
+        return any(_rounds_decimals(*pair) for pair in pairs)
+    return bool(pa.types.is_decimal(old) and pa.types.is_floating(new))
 
 
 def _plain(field: pa.Field) -> pa.Field:
