@@ -58,12 +58,16 @@ def out(tmp_path):
 
 WRITERS = {
     "a.parquet": lambda path: pq.write_table(ROWS, path, row_group_size=400),
+    "a.parquet.gz": lambda path: pq.write_table(ROWS, path, compression="gzip"),
     "a.arrow": lambda path: write_arrow(ROWS, path),
     "a.feather": lambda path: write_arrow(ROWS, path, compression="lz4"),
     "a.arrows": lambda path: write_arrow(ROWS, path, pa.ipc.new_stream),
     "a.jsonl": lambda path: path.write_text(as_json_lines(ROWS)),
     "a.jsonl.gz": lambda path: path.write_bytes(gzip.compress(as_json_lines(ROWS).encode())),
     "bom.jsonl": lambda path: path.write_text(as_json_lines(ROWS).rstrip(), "utf-8-sig"),
+    "joined.jsonl": lambda path: path.write_bytes(
+        b"".join(as_json_lines(half).encode("utf-8-sig") for half in (ROWS[:900], ROWS[900:]))
+    ),
     "crlf.jsonl": lambda path: path.write_text(as_json_lines(ROWS).replace("\n", "\r\n\r\n")),
     "utf-16.jsonl": lambda path: path.write_text(as_json_lines(ROWS), "utf-16"),
 }
@@ -225,6 +229,20 @@ def test_decimals_are_not_rounded_to_the_floats_of_another_file(source, out, nes
     pq.write_table(pa.table({"id": [0], "price": [nest(exact)]}), source / "a")
     pq.write_table(pa.table({"id": [1], "price": [nest(1.5)]}), source / "b")
     with pytest.raises(faro.InputError, match=r"'price' is .*decimal128.* but .*double"):
+        faro.repartition(source, out, "id", 1)
+
+
+@pytest.mark.parametrize(
+    ("folder", "line", "text"),
+    [
+        ("city=%E9", '{"id": 1}', "city=%E9/a: .* not UTF-8"),
+        ("tweets", '{"id": 1, "text": "\\ud83d"}', "a: line 2: .* surrogate"),
+    ],
+)
+def test_text_that_is_not_unicode_is_refused_with_its_place(source, out, folder, line, text):
+    (source / folder).mkdir()
+    (source / folder / "a").write_text(f'{{"id": 0}}\n{line}\n')
+    with pytest.raises(faro.InputError, match=text):
         faro.repartition(source, out, "id", 1)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -97,6 +98,8 @@ def _blocks_of_stream(source: Source) -> Iterator[tuple[int, bytes]]:
 
 
 def _parse(source: Source, offset: int, block: bytes, schema: pa.Schema | None) -> pa.Table:
+    # Files that were joined have a byte-order mark each.
+    block = block.replace(b"\n" + codecs.BOM_UTF8, b"\n")
     try:
         return pyarrow.json.read_json(
             pa.BufferReader(block),
@@ -115,8 +118,12 @@ def _find_fault(block: bytes, message: str) -> tuple[int, str] | None:
     """The row and its problem. pyarrow's message has a row only for some, as a changed type."""
     for row, line in enumerate(_rows(block)):
         try:
-            if not isinstance(json.loads(line, parse_constant=_refuse_constant), dict):
+            record = json.loads(line, parse_constant=_refuse_constant)
+            if not isinstance(record, dict):
                 return row, "it is not a JSON object"
+            json.dumps(record, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            return row, "a string has half of a surrogate pair, which is no character"
         except json.JSONDecodeError as error:
             return row, f"it is not one JSON object: {error.msg} at column {error.pos + 1}"
         except ValueError as error:

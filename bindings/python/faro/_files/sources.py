@@ -96,9 +96,15 @@ def _describe(path: Path, folders: Sequence[str]) -> Source:
             f"{path}: a pipe or a device cannot be read twice; save it to a file first"
         )
     try:
-        with pa.input_stream(str(path)) as stream:
+        # Names such as x.parquet.gz often tell only the codec of the pages.
+        with path.open("rb") as file:
+            is_columnar = file.read(max(map(len, _MAGIC))).startswith(tuple(_MAGIC))
+        with pa.input_stream(str(path), None if is_columnar else "detect") as stream:
             is_compressed = isinstance(stream, pa.CompressedInputStream)
             head = stream.read(_HEAD_SIZE)
+        hive_values = _hive_values(folders)
+    except UnicodeError as error:
+        raise InputError(f"{path}: its name, or a value that it escapes, is not UTF-8") from error
     except OSError as error:
         raise InputError(f"{path}: {error}") from error
     encoding = json.detect_encoding(head)
@@ -107,7 +113,7 @@ def _describe(path: Path, folders: Sequence[str]) -> Source:
         format=_recognise(path, head, encoding, is_compressed),
         size=facts.st_size,
         modified_ns=facts.st_mtime_ns,
-        hive_values=_hive_values(folders),
+        hive_values=hive_values,
         encoding=encoding,
         is_compressed=is_compressed,
     )
