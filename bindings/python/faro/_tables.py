@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from faro import _arguments, _native
+from faro import _arguments, _native, _sources
 from faro._arguments import ArrowStream, Rule
 from faro._errors import Error, InputError, InvalidError
 
@@ -141,7 +141,7 @@ def open_stream(data: ArrowStream) -> object:
             "table of pyarrow, Polars, pandas or DuckDB, or a pyarrow.RecordBatchReader"
         )
     try:
-        return data.__arrow_c_stream__()
+        return _sources.export(data)
     except Exception as error:
         raise InputError(f"cannot read the data: {_describe(error)}") from error
 

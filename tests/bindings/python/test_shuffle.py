@@ -70,6 +70,20 @@ def test_another_library_gives_and_takes_tables(ctx, make, load):
     assert load(ctx.shuffle(make(rows_of(0)), "key", 1)[0]) == rows_of(0).to_pydict()
 
 
+def test_a_named_range_index_moves_with_its_rows(ctx):
+    frame = pd.DataFrame({"key": range(100)}, index=pd.RangeIndex(500, 600, name="id"))
+    found = pd.concat(pa.table(part).to_pandas() for part in ctx.shuffle(frame, "id", 3).values())
+    pd.testing.assert_frame_equal(found.sort_values("key"), frame, check_index_type=False)
+    assert isinstance(frame.index, pd.RangeIndex)
+
+
+def test_a_batch_that_lacks_its_readers_schema_is_refused(ctx):
+    batches = [pa.record_batch({"key": [1]}), pa.record_batch({"key": [1.5]})]
+    reader = pa.RecordBatchReader.from_batches(batches[0].schema, batches)
+    with pytest.raises(faro.InputError, match="'key': double where its reader has 'key': int64"):
+        ctx.shuffle(reader, "key")
+
+
 def test_a_part_is_read_once(ctx):
     part = ctx.shuffle(rows_of(0), "key", 1)[0]
     early = pa.RecordBatchReader.from_stream(part)
