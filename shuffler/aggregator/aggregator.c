@@ -11,21 +11,22 @@
 #define LARGEST_ITEM (16 * FARO_MIB)
 
 /* A rank that has ended a round may fail or leave while others are still ending it, and that round
- * must succeed for them too. So a failure's status goes to them with the parity of its round: lower
- * by this in an even round, and by twice this in an odd one. */
-enum { STATUS_STEP = 1000 };
+ * must succeed for them too. So a failure is labelled with the parity of its round. */
+static uint32_t failure_label(const faro_round_t *round)
+{
+    return 1 + round->parity;
+}
 
 faro_status_t faro_aggregator_fail(faro_aggregator_t *aggregator, faro_status_t status)
 {
     if (aggregator->failure.status != FARO_OK) {
         return faro_failure_raise(&aggregator->failure);
     }
-    const int parity = (int)aggregator->current.parity;
-    const int own = status % STATUS_STEP < 0 ? status % STATUS_STEP : FARO_ERR_INVALID;
-    const int first =
-        faro_pipes_fail(aggregator->pipes, (faro_status_t)(own - (1 + parity) * STATUS_STEP));
-    aggregator->fails_next_round = -first / STATUS_STEP == 1 + !parity;
-    faro_failure_keep_first(&aggregator->failure, (faro_status_t)(first % STATUS_STEP));
+    faro_pipes_t *pipes = aggregator->pipes;
+    faro_failure_keep_first(&aggregator->failure,
+                            faro_pipes_fail(pipes, status, failure_label(&aggregator->current)));
+    aggregator->fails_next_round =
+        faro_pipes_failure_label(pipes) == failure_label(&aggregator->next);
     return aggregator->failure.status;
 }
 

@@ -14,12 +14,23 @@ typedef struct faro_await {
     bool is_reached;
 } faro_await_t;
 
+static bool is_error(faro_status_t status)
+{
+    switch (status) {
+#define STATUS_CASE(name, number, text) case name:
+        FARO_STATUS_LIST(STATUS_CASE)
+#undef STATUS_CASE
+        return status < 0;
+    }
+    return false;
+}
+
 static faro_status_t describe_refusal(faro_status_t status)
 {
     if (faro_error_message()[0] == '\0') {
         faro_error_set("%s", faro_status_string(status));
     }
-    return faro_fail_while(status < 0 ? status : FARO_ERR_INVALID, "on_items failed");
+    return faro_fail_while(is_error(status) ? status : FARO_ERR_INVALID, "on_items failed");
 }
 
 faro_status_t faro_aggregator_deliver(faro_aggregator_t *aggregator,

@@ -63,7 +63,7 @@ static void on_channel_control(faro_channel_t *channel, const faro_mpe_control_t
                                const faro_am_t *message)
 {
     if (control->kind == FARO_MPE_CANCEL) {
-        faro_channel_on_cancel(channel, (faro_status_t)control->status, message);
+        faro_channel_on_cancel(channel, control, message);
         return;
     }
     if (channel->noun[0] == '\0') {

@@ -96,6 +96,7 @@ struct faro_channel {
     void (*notify)(void *arg);
     void *notify_arg;
     faro_failure_t failure;
+    uint32_t failure_label; /* the user's own, which travels with the failure; else 0 */
 
     /* The first signature that was heard of, and whose it is. */
     char signature[FARO_MPE_MAX_SIGNATURE];
@@ -245,7 +246,7 @@ void faro_channel_cleanup_finish(faro_channel_t *channel);
 void faro_channel_fail(faro_channel_t *channel, faro_status_t status);
 /* Tells one rank that the channel has failed. */
 void faro_channel_tell_failure(faro_channel_t *channel, int rank);
-void faro_channel_on_cancel(faro_channel_t *channel, faro_status_t status,
+void faro_channel_on_cancel(faro_channel_t *channel, const faro_mpe_control_t *control,
                             const faro_am_t *message);
 /* Fails the channel if the exchange has failed, and the channel still needs another rank. */
 void faro_channel_check_exchange(faro_channel_t *channel);

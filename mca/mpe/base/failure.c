@@ -18,10 +18,10 @@
 enum { ATTEMPTS_TO_TELL = 8 };
 
 static void send_cancel(faro_mpe_t *mpe, int rank, faro_mpe_channel_key_t key,
-                        const faro_failure_t *failure)
+                        const faro_failure_t *failure, uint32_t label)
 {
     const faro_mpe_control_t control = {
-        .kind = FARO_MPE_CANCEL, .status = failure->status, .key = key};
+        .kind = FARO_MPE_CANCEL, .status = failure->status, .key = key, .number = label};
     for (int attempt = 0; attempt < ATTEMPTS_TO_TELL; attempt++) {
         if (faro_mpe_send_control(mpe, rank, &control, failure->message, strlen(failure->message),
                                   NULL, NULL) != FARO_ERR_NO_MEMORY) {
@@ -36,7 +36,7 @@ static void send_cancel(faro_mpe_t *mpe, int rank, faro_mpe_channel_key_t key,
 
 void faro_channel_tell_failure(faro_channel_t *channel, int rank)
 {
-    send_cancel(channel->mpe, rank, channel->key, &channel->failure);
+    send_cancel(channel->mpe, rank, channel->key, &channel->failure, channel->failure_label);
 }
 
 static void spread_failure(faro_channel_t *channel, faro_status_t status, bool arose_here)
@@ -70,12 +70,14 @@ void faro_channel_fail(faro_channel_t *channel, faro_status_t status)
     }
 }
 
-void faro_channel_on_cancel(faro_channel_t *channel, faro_status_t status, const faro_am_t *message)
+void faro_channel_on_cancel(faro_channel_t *channel, const faro_mpe_control_t *control,
+                            const faro_am_t *message)
 {
     const int length = (int)faro_min(message->data_size, sizeof channel->failure.message);
     if (!faro_channel_has_failed(channel)) {
         faro_error_set("%.*s", length, length > 0 ? (const char *)message->data : "");
-        spread_failure(channel, status, false);
+        channel->failure_label = control->number;
+        spread_failure(channel, (faro_status_t)control->status, false);
     }
 }
 
@@ -102,7 +104,7 @@ void faro_mpe_fail_and_answer(faro_mpe_t *mpe, faro_status_t status, int rank,
 {
     faro_mpe_fail(mpe, status);
     if (dropped->kind != FARO_MPE_CANCEL) {
-        send_cancel(mpe, rank, dropped->key, &mpe->failure);
+        send_cancel(mpe, rank, dropped->key, &mpe->failure, 0);
     }
 }
 

@@ -24,7 +24,7 @@ typedef enum faro_mpe_control_kind {
     FARO_MPE_ASK = 1,
     FARO_MPE_GRANT = 2,  /* number: credits */
     FARO_MPE_FINISH = 3, /* number: the step; the data is an array of faro_mpe_count_t */
-    FARO_MPE_CANCEL = 4  /* status; the data is the reason */
+    FARO_MPE_CANCEL = 4  /* status, and number: its label; the data is the reason */
 } faro_mpe_control_kind_t;
 
 typedef struct faro_mpe_control {

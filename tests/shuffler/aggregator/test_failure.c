@@ -62,7 +62,7 @@ static faro_status_t refuse_in_silence(int source, const void *items, size_t cou
 
 RANK_TEST_AS(any_result_of_on_items_but_ok_is_an_error_with_a_reason, .ranks = "2")
 {
-    faro_status_t results[] = {FARO_ERR_NOT_FOUND, FARO_END, (faro_status_t)-1000};
+    faro_status_t results[] = {FARO_ERR_NOT_FOUND, FARO_END, (faro_status_t)-1004};
     for (size_t i = 0; i < FARO_ARRAY_SIZE(results); i++) {
         faro_aggregator_t *aggregator;
         ASSERT_OK(
@@ -106,6 +106,26 @@ RANK_TEST_AS(an_aggregator_and_a_shuffler_with_one_id_disagree, .ranks = "2")
     ASSERT_OK(faro_shuffler_create(ctx, 0, 2, NULL, &shuffler));
     ASSERT_FAILS(FARO_ERR_MISMATCH, faro_shuffler_wait(shuffler, FARO_FOREVER), "an aggregator of");
     ASSERT_OK(faro_shuffler_destroy(shuffler));
+}
+
+RANK_TEST_AS(a_shuffler_with_the_id_of_a_cancelled_aggregator_gets_a_public_status, .ranks = "2",
+             .engines = "self")
+{
+    if (faro_rank(ctx) == 0) {
+        faro_aggregator_t *aggregator;
+        ASSERT_OK(faro_aggregator_create(ctx, 0, 1, count_items, NULL, NULL, &aggregator));
+        ASSERT_OK(faro_aggregator_destroy(aggregator));
+    }
+    ASSERT_OK(faro_barrier(ctx));
+    if (faro_rank(ctx) == 1) {
+        faro_shuffler_t *shuffler;
+        ASSERT_OK(faro_shuffler_create(ctx, 0, 2, NULL, &shuffler));
+        const faro_status_t status = faro_shuffler_wait(shuffler, FARO_FOREVER);
+        ASSERT_MSG(status == FARO_ERR_CANCELLED || status == FARO_ERR_MISMATCH, "it gave %d",
+                   (int)status);
+        ASSERT_CONTAINS(faro_error_message(), "aggregator");
+        ASSERT_OK(faro_shuffler_destroy(shuffler));
+    }
 }
 
 RANK_TEST_AS(a_rank_that_destroys_early_cancels_the_next_round_and_not_its_last, .min_ranks = 2)

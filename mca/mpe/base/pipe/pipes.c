@@ -95,13 +95,23 @@ free_pipes:
     return status;
 }
 
-faro_status_t faro_pipes_fail(faro_pipes_t *pipes, faro_status_t status)
+faro_status_t faro_pipes_fail(faro_pipes_t *pipes, faro_status_t status, uint32_t label)
 {
     faro_exchange_t *exchange = pipes->exchange;
-    exchange->cancel(exchange, pipes->channel, status, faro_error_message());
+    faro_loop_lock(pipes->services->loop);
+    if (!faro_channel_has_failed(pipes->channel)) {
+        pipes->channel->failure_label = label;
+        exchange->cancel(exchange, pipes->channel, status, faro_error_message());
+    }
+    faro_loop_unlock(pipes->services->loop);
     /* With no progress thread, this may be the last chance to tell the other ranks soon. */
     faro_loop_poll(pipes->services->loop);
     return exchange->progress(exchange, pipes->channel);
+}
+
+uint32_t faro_pipes_failure_label(const faro_pipes_t *pipes)
+{
+    return pipes->channel->failure_label;
 }
 
 void faro_pipes_close(faro_pipes_t *pipes)

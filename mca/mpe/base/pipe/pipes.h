@@ -44,9 +44,11 @@ typedef struct faro_pipe_record {
 
 faro_status_t faro_pipes_open(faro_exchange_t *exchange, const faro_pipes_config_t *config,
                               faro_pipes_t **pipes);
-/* Fails the channel on every rank with this status and this thread's message, unless it has failed
- * already. Returns the channel's failure, with its message. */
-faro_status_t faro_pipes_fail(faro_pipes_t *pipes, faro_status_t status);
+/* Fails the channel on every rank with this status, this thread's message and a label of the user's
+ * own, unless it has failed already. Returns the channel's failure, with its message. */
+faro_status_t faro_pipes_fail(faro_pipes_t *pipes, faro_status_t status, uint32_t label);
+/* After faro_pipes_fail: the label of the channel's failure, or 0 if it came with none. */
+uint32_t faro_pipes_failure_label(const faro_pipes_t *pipes);
 /* After faro_pipes_fail. Peers can still read what lies in their rings. */
 void faro_pipes_close(faro_pipes_t *pipes);
 
