@@ -277,6 +277,26 @@ def the_others_survive_a_death_and_join_a_new_job(engine, rank, how):
         shuffle_and_finalize(workers)
 
 
+@tap.test_each([(engine, thread) for engine in ENGINES for thread in (0, 1)])
+def a_death_ends_the_wait_of_an_aggregator_in_shared_memory(engine, progress_thread):
+    with processes(engine) as start:
+        workers = [start(progress_thread=progress_thread) for _ in range(3)]
+        join(workers, serve(workers[0], 3))
+        all_run(workers, "aggregate 20")
+        victim = workers.pop(1)
+        assert "faro-shm" in Path(f"/proc/{victim.process.pid}/maps").read_text()
+        for worker in workers:
+            worker.send("aggregate 1")
+        assert not workers[0].has_answer(0.1)
+        victim.process.kill()
+        for worker in workers:
+            worker.expect("ERR_PEER_LOST", "rank 1", timeout_s=NOTICE_S)
+        for worker in workers:
+            worker.send("finalize")
+        for worker in workers:
+            worker.expect("ERR_PEER_LOST")
+
+
 @tap.test
 def a_maker_that_runs_out_of_descriptors_says_so():
     with processes() as start:

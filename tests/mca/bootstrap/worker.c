@@ -9,6 +9,7 @@
  *     shuffle             once, and checks it         describe         the rank, as JSON
  *     churn               shuffles until one fails    finalize         faro_finalize
  *     fork                leaves a child behind       system COMMAND   runs it in a shell
+ *     aggregate ROUNDS    so many rounds, in an aggregator that lasts until finalize
  *
  * SIGINT cancels a wait for the other ranks.
  */
@@ -25,6 +26,7 @@
 typedef struct worker {
     faro_ticket_t *ticket;
     faro_context_t *ctx;
+    faro_aggregator_t *aggregator;
     char result[1024];
 } worker_t;
 
@@ -108,9 +110,43 @@ static faro_status_t churn(worker_t *worker, const char *rest)
     return status;
 }
 
+static faro_status_t ignore_items(int source, const void *items, size_t count, void *arg)
+{
+    (void)source;
+    (void)items;
+    (void)count;
+    (void)arg;
+    return FARO_OK;
+}
+
+static faro_status_t run_round(const worker_t *worker)
+{
+    for (int rank = 0; rank < faro_size(worker->ctx); rank++) {
+        const faro_status_t status = faro_aggregator_push(worker->aggregator, "x", &rank, 1);
+        if (status != FARO_OK) {
+            return status;
+        }
+    }
+    return faro_aggregator_end_round(worker->aggregator, NULL);
+}
+
+static faro_status_t aggregate(worker_t *worker, const char *rest)
+{
+    faro_status_t status = FARO_OK;
+    if (worker->aggregator == NULL) {
+        status = faro_aggregator_create(worker->ctx, UINT32_MAX, 1, ignore_items, NULL, NULL,
+                                        &worker->aggregator);
+    }
+    for (long rounds = strtol(rest, NULL, 10); rounds > 0 && status == FARO_OK; rounds--) {
+        status = run_round(worker);
+    }
+    return status;
+}
+
 static faro_status_t finalize(worker_t *worker, const char *rest)
 {
     (void)rest;
+    worker->aggregator = NULL;
     return faro_finalize(worker->ctx);
 }
 
@@ -139,10 +175,10 @@ static faro_status_t run(worker_t *worker, const char *line)
     static const struct {
         const char *name;
         faro_status_t (*run)(worker_t *worker, const char *rest);
-    } commands[] = {{"serve", serve},        {"destroy", destroy},   {"join", join},
-                    {"init", init},          {"describe", describe}, {"shuffle", shuffle},
-                    {"churn", churn},        {"finalize", finalize}, {"fork", leave_child},
-                    {"system", run_in_shell}};
+    } commands[] = {{"serve", serve},         {"destroy", destroy},    {"join", join},
+                    {"init", init},           {"describe", describe},  {"shuffle", shuffle},
+                    {"churn", churn},         {"finalize", finalize},  {"fork", leave_child},
+                    {"system", run_in_shell}, {"aggregate", aggregate}};
     const size_t length = strcspn(line, " ");
     for (size_t i = 0; i < sizeof commands / sizeof commands[0]; i++) {
         if (strlen(commands[i].name) == length && strncmp(line, commands[i].name, length) == 0) {
