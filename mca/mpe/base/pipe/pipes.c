@@ -20,7 +20,7 @@ enum {
     LOOKS_BEFORE_WAITING = 256
 };
 
-static void on_news(void *arg)
+void faro_pipes_on_news(void *arg)
 {
     faro_pipes_t *pipes = arg;
     atomic_store(&pipes->has_news, true);
@@ -79,7 +79,7 @@ faro_status_t faro_pipes_open(faro_exchange_t *exchange, const faro_pipes_config
     const faro_channel_config_t channel = {.struct_size = sizeof channel,
                                            .id = config->id,
                                            .signature = config->signature,
-                                           .notify = on_news,
+                                           .notify = faro_pipes_on_news,
                                            .arg = self,
                                            .noun = config->noun};
     status = exchange->open(exchange, &channel, &self->channel);

@@ -82,7 +82,7 @@ FARO_SLOW_PATH static faro_status_t read_channel(faro_pipes_t *pipes, faro_pipe_
             return status;
         }
     }
-    atomic_store(&pipes->has_news, true);
+    faro_pipes_on_news(pipes);
     return FARO_OK;
 }
 

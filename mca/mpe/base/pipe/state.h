@@ -48,6 +48,9 @@ struct faro_pipes {
     faro_pipe_t of[];
 };
 
+/* Has the channel read again, and keeps a waiting thread awake for that. `arg` is the pipes. */
+void faro_pipes_on_news(void *arg);
+
 static inline uint64_t faro_pipe_header_checksum(const faro_pipe_header_t *header, size_t size)
 {
     return faro_checksum(&header->sequence, size - offsetof(faro_pipe_header_t, sequence), 0);
