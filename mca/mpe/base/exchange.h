@@ -95,6 +95,7 @@ struct faro_channel {
     bool is_closed;
     void (*notify)(void *arg);
     void *notify_arg;
+    bool has_own_reserve; /* for what it sends: see window.c */
     faro_failure_t failure;
     uint32_t failure_label; /* the user's own, which travels with the failure; else 0 */
 
@@ -124,9 +125,9 @@ struct faro_mpe_op {
     void *offer;
     uint64_t number; /* among the chunks from its peer */
     faro_memory_kind_t kind;
-    size_t pinned; /* what the buffer manager counts as in transit */
-    size_t cost;   /* what a window counts */
-    bool is_in_reserve;
+    size_t pinned;   /* what the buffer manager counts as in transit */
+    size_t cost;     /* what a window counts */
+    size_t *account; /* of that window, or NULL in a channel's own reserve */
     faro_chunk_t chunk;
     uint64_t metadata[];
 };

@@ -6,6 +6,9 @@
  * flow with nothing in transit may move one beyond that: a small one in a reserve that is as large
  * as the window, and a large one up to `most`.
  *
+ * Pipes are read only while their program asks, so their chunks could fill that reserve for good.
+ * Such a channel has a reserve of its own instead: one chunk to each peer, which its user bounds.
+ *
  * A flow that is refused tries again when one of its own chunks completes. If it has none, it waits
  * in a list. Those are woken one at a time, so that a completion costs the same however many wait.
  */
@@ -24,6 +27,11 @@ static bool fits(const faro_mpe_window_t *window, size_t size)
     return window->used == 0 || window->used + size <= window->size;
 }
 
+static bool has_own_reserve(const faro_mpe_flow_t *flow)
+{
+    return flow->channel->has_own_reserve && flow->window == &flow->channel->mpe->outgoing;
+}
+
 static bool has_room(const faro_mpe_flow_t *flow, size_t size)
 {
     const faro_mpe_window_t *window = flow->window;
@@ -32,6 +40,9 @@ static bool has_room(const faro_mpe_flow_t *flow, size_t size)
     }
     if (flow->in_transit > 0) {
         return false;
+    }
+    if (has_own_reserve(flow)) {
+        return true;
     }
     return is_small(window, size) ? window->reserve_used + size <= window->size
                                   : window->used + size <= window->most;
@@ -79,9 +90,16 @@ void faro_channel_stop_waiting(faro_channel_t *channel)
     }
 }
 
-static size_t *account_of(const faro_mpe_op_t *op, faro_mpe_window_t *window)
+static size_t *account_for(const faro_mpe_flow_t *flow, size_t size)
 {
-    return op->is_in_reserve ? &window->reserve_used : &window->used;
+    faro_mpe_window_t *window = flow->window;
+    if (fits(window, size)) {
+        return &window->used;
+    }
+    if (has_own_reserve(flow)) {
+        return NULL;
+    }
+    return is_small(window, size) ? &window->reserve_used : &window->used;
 }
 
 void faro_mpe_begin_transit(faro_mpe_op_t *op, faro_mpe_flow_t *flow)
@@ -89,8 +107,10 @@ void faro_mpe_begin_transit(faro_mpe_op_t *op, faro_mpe_flow_t *flow)
     const size_t size = op->chunk.payload_size;
     /* A payload pins all of its buffer. */
     op->cost = faro_max(faro_max(size, op->pinned), op->chunk.metadata_size + RECORD_COST);
-    op->is_in_reserve = !fits(flow->window, size) && is_small(flow->window, size);
-    *account_of(op, flow->window) += op->cost;
+    op->account = account_for(flow, size);
+    if (op->account != NULL) {
+        *op->account += op->cost;
+    }
     flow->in_transit++;
     stop_waiting(flow);
     faro_list_push_back(&op->channel->mpe->in_transit, &op->link);
@@ -99,7 +119,9 @@ void faro_mpe_begin_transit(faro_mpe_op_t *op, faro_mpe_flow_t *flow)
 
 void faro_mpe_end_transit(faro_mpe_op_t *op, faro_mpe_flow_t *flow)
 {
-    *account_of(op, flow->window) -= op->cost;
+    if (op->account != NULL) {
+        *op->account -= op->cost;
+    }
     flow->in_transit--;
     flow->was_refused = false;
     faro_list_remove(&op->link);

@@ -103,6 +103,39 @@ RANK_TEST_AS(ranks_may_push_into_two_aggregators_in_opposite_orders, .ranks = "2
     ASSERT_OK(faro_aggregator_destroy(both[1].aggregator));
 }
 
+/* What rank 1 leaves unfetched of the others is more than the window and its reserve. */
+RANK_TEST_AS(aggregators_that_a_rank_is_not_using_stop_no_other_channel, .ranks = "2",
+             SETTINGS({"mpe", "tag"}, {"mpe_tag_eager_size", "1"}, {"mpe_base_window", "1M"}))
+{
+    enum { AGGREGATORS = 4, ITEM_SIZE = 512 << 10, ITEMS = 3 };
+    static const char items[ITEMS][ITEM_SIZE];
+    const faro_aggregator_options_t options = {sizeof options, .max_block_size = ITEM_SIZE};
+    faro_aggregator_t *aggregators[AGGREGATORS];
+    uint64_t count = 0;
+    for (uint32_t id = 0; id < AGGREGATORS; id++) {
+        ASSERT_OK(faro_aggregator_create(ctx, id, ITEM_SIZE, count_items, &count, &options,
+                                         &aggregators[id]));
+        ASSERT_OK(faro_aggregator_end_round(aggregators[id], NULL));
+    }
+    ASSERT_OK(faro_barrier(ctx));
+    for (int id = 0; id < AGGREGATORS && faro_rank(ctx) == 0; id++) {
+        ASSERT_OK(faro_aggregator_push(aggregators[id], items, (int[ITEMS]){1, 1, 1}, ITEMS));
+    }
+
+    faro_shuffler_t *shuffler;
+    ASSERT_OK(faro_shuffler_create(ctx, AGGREGATORS, 2, NULL, &shuffler));
+    ASSERT_OK(faro_shuffler_insert(shuffler, 1, NULL, 0, items, 100));
+    ASSERT_OK(faro_shuffler_insert_finished(shuffler));
+    ASSERT_OK(faro_shuffler_wait(shuffler, FARO_FOREVER));
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+
+    for (int id = AGGREGATORS - 1; id >= 0; id--) {
+        ASSERT_OK(faro_aggregator_end_round(aggregators[id], NULL));
+        ASSERT_OK(faro_aggregator_destroy(aggregators[id]));
+    }
+    ck_assert_uint_eq(count, faro_rank(ctx) == 1 ? AGGREGATORS * ITEMS : 0);
+}
+
 RANK_TEST_AS(a_push_of_nothing_delivers_full_blocks_before_the_round_ends, .ranks = "2")
 {
     faro_aggregator_options_t options = FARO_AGGREGATOR_OPTIONS_INIT;

@@ -86,6 +86,9 @@ faro_status_t faro_pipes_open(faro_exchange_t *exchange, const faro_pipes_config
     if (status != FARO_OK) {
         goto free_pipes;
     }
+    faro_loop_lock(self->services->loop);
+    self->channel->has_own_reserve = true;
+    faro_loop_unlock(self->services->loop);
     *pipes = self;
     return FARO_OK;
 
