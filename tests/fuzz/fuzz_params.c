@@ -42,9 +42,9 @@ static void check_size(const char *text)
     REQUIRE(error > -2 && error < 3);
 }
 
-static void check_value(faro_text_t value)
+static void check_value(faro_text_t input)
 {
-    char *text = strndup(value.data, value.size);
+    char *text = strndup(input.data, input.size);
     REQUIRE(text != NULL);
     check_integer(text);
     check_size(text);
