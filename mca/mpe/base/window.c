@@ -109,6 +109,10 @@ void faro_mpe_begin_transit(faro_mpe_op_t *op, faro_mpe_flow_t *flow)
     op->cost = faro_max(faro_max(size, op->pinned), op->chunk.metadata_size + RECORD_COST);
     op->account = account_for(flow, size);
     if (op->account != NULL) {
+        /* What may wait for good must not take the room of a large chunk beside the window. */
+        if (has_own_reserve(flow)) {
+            op->cost = faro_min(op->cost, flow->window->size - *op->account);
+        }
         *op->account += op->cost;
     }
     flow->in_transit++;
