@@ -248,6 +248,8 @@ faro_status_t faro_outbox_create(faro_store_t *store, faro_outbox_t **outbox)
 void faro_outbox_close(faro_outbox_t *outbox)
 {
     faro_box_t *box = &outbox->box;
+    /* The program can still ask for a spill of a box that the spiller has forgotten. */
+    faro_memory_lock_spilling(box->store->buffers);
     faro_box_unregister(box);
     lock(outbox);
     outbox->is_closed = true;
@@ -264,6 +266,7 @@ void faro_outbox_close(faro_outbox_t *outbox)
     faro_list_init(&outbox->all);
     faro_list_init(&outbox->ready);
     unlock(outbox);
+    faro_memory_unlock_spilling(box->store->buffers);
     faro_disk_clear(&box->area);
 }
 

@@ -37,6 +37,42 @@ static void give_up_after(faro_context_t *ctx, uint32_t messages)
     expect_usable(ctx, in_many_blocks.id);
 }
 
+static void spill_or_cancel(int index, void *shuffler)
+{
+    if (index == 0) {
+        ASSERT_OK(faro_shuffler_shutdown(shuffler, NULL));
+        return;
+    }
+    for (int i = 0; i < 100; i++) {
+        ASSERT_OK(faro_shuffler_spill(shuffler, 1, NULL));
+    }
+}
+
+/* Rank 1 comes late, so its chunks wait in the outbox. A use after free takes a sanitizer to see.
+ */
+RANK_TEST_AS(a_shuffle_may_be_cancelled_while_other_threads_spill_it, .ranks = "2")
+{
+    static const char payload[3000];
+    for (uint32_t id = 0; id < 10; id++) {
+        if (faro_rank(ctx) == 1) {
+            ASSERT_OK(faro_barrier(ctx));
+        }
+        faro_shuffler_t *shuffler = workload_create(ctx, &(workload_t){.id = id, .partitions = 2});
+        if (faro_rank(ctx) == 0) {
+            faro_writer_t *writer;
+            ASSERT_OK(faro_shuffler_writer(shuffler, 0, &writer));
+            for (int i = 0; i < 200; i++) {
+                ASSERT_OK(faro_writer_insert(writer, 1, NULL, 0, payload, sizeof payload));
+                ASSERT_OK(faro_writer_flush(writer));
+            }
+            test_run_threads(3, spill_or_cancel, shuffler);
+            ASSERT_OK(faro_barrier(ctx));
+        }
+        ASSERT_STATUS(FARO_ERR_CANCELLED, faro_shuffler_wait(shuffler, FARO_FOREVER));
+        ASSERT_OK(faro_shuffler_destroy(shuffler));
+    }
+}
+
 RANK_TEST(a_shuffler_destroyed_unused_fails_the_other_ranks)
 {
     give_up_after(ctx, 0);
