@@ -1,4 +1,5 @@
 /* What a program can ask of a shuffler: its partitions, their sizes, and memory back. */
+#include "opal/memory/memory.h"
 #include "shuffler/shuffler.h"
 
 #include <faro/collective.h>
@@ -84,8 +85,11 @@ static faro_status_t spill(faro_shuffler_t *shuffler, faro_memory_kind_t kind, s
 faro_status_t faro_shuffler_spill(faro_shuffler_t *shuffler, size_t amount, size_t *spilled)
 {
     faro_status_t status = faro_shuffler_check(shuffler);
+    /* A spill function may have interrupted that very writer. Flushing would also turn the loop,
+     * and so run callbacks and the pumps, while nothing can spill. */
+    const bool may_flush = amount > 0 && !faro_memory_is_in_spill_function();
     if (status != FARO_OK ||
-        (amount > 0 && (status = faro_writers_flush_own(&shuffler->writers)) != FARO_OK)) {
+        (may_flush && (status = faro_writers_flush_own(&shuffler->writers)) != FARO_OK)) {
         return status;
     }
     size_t on_device = 0;

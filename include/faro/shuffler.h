@@ -105,7 +105,8 @@ FARO_API faro_status_t faro_shuffler_partition_sizes(faro_shuffler_t *shuffler, 
                                                      uint64_t *bytes);
 
 /* Frees about `amount` bytes of memory, or as many as it can, by moving chunks to disk. Of open
- * blocks it takes only those of the calling thread's own writer. `spilled` may be NULL. */
+ * blocks it takes only those of the calling thread's own writer, as a flush does, and none if a
+ * spill function calls it. `spilled` may be NULL. */
 FARO_API faro_status_t faro_shuffler_spill(faro_shuffler_t *shuffler, size_t amount,
                                            size_t *spilled);
 

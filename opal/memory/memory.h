@@ -122,6 +122,8 @@ faro_status_t faro_memory_add_holder(faro_buffer_manager_t *manager, faro_spill_
 /* Between these, no spill function runs on another thread. They nest. */
 void faro_memory_lock_spilling(faro_buffer_manager_t *manager);
 void faro_memory_unlock_spilling(faro_buffer_manager_t *manager);
+/* Whether a spill function has called the caller. */
+bool faro_memory_is_in_spill_function(void);
 
 /* For a spill function that has failed: the allocation that called it fails with this status, and
  * this thread's message, unless it finds room elsewhere. */

@@ -11,6 +11,9 @@ typedef struct spill_function {
     void *arg;
 } spill_function_t;
 
+/* How many runs of the spill functions this thread is inside. */
+static FARO_THREAD_LOCAL unsigned depth;
+
 static spill_function_t *function_at(faro_link_t *link)
 {
     return FARO_CONTAINER_OF(link, spill_function_t, link);
@@ -100,6 +103,7 @@ faro_status_t faro_spill_functions_run(faro_buffer_manager_t *manager, faro_memo
     /* A spill function that allocates must not be asked to pay for that itself. */
     if (!budget->spilling) {
         budget->spilling = true;
+        depth++;
         manager->spill_failure.status = FARO_OK;
         FARO_LIST_FOR_EACH (link, &manager->spill_functions) {
             const spill_function_t *function = function_at(link);
@@ -110,6 +114,7 @@ faro_status_t faro_spill_functions_run(faro_buffer_manager_t *manager, faro_memo
         if (total < amount) {
             status = faro_failure_raise(&manager->spill_failure);
         }
+        depth--;
         budget->spilling = false;
     }
     if (!manager->host.spilling && !manager->device.spilling) {
@@ -118,6 +123,11 @@ faro_status_t faro_spill_functions_run(faro_buffer_manager_t *manager, faro_memo
     pthread_mutex_unlock(&manager->spill_lock);
     *freed = total;
     return status;
+}
+
+bool faro_memory_is_in_spill_function(void)
+{
+    return depth > 0;
 }
 
 static bool give_some_back(faro_buffer_manager_t *manager)
