@@ -47,6 +47,9 @@ static faro_status_t take_now(faro_shuffler_t *shuffler, faro_reader_t **reader)
     if (status == FARO_ERR_AGAIN) {
         return is_over ? FARO_END : status;
     }
+    if (status == FARO_OK && shuffler->incoming.can_take) {
+        faro_loop_wake(shuffler->ctx->services.loop); /* for another thread that waits to take */
+    }
     /* Any other failure may have cost messages. */
     return status == FARO_OK || status == FARO_ERR_STATE ? status
                                                          : faro_shuffler_raise(shuffler, status);

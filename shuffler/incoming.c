@@ -1,5 +1,11 @@
-/* The messages that have reached this rank. A stream is read by swapping its inbox for an empty
- * one, so each take reads as a finished shuffle does. */
+/*
+ * The messages that have reached this rank. A stream is read by swapping its inbox for an empty
+ * one, so each take reads as a finished shuffle does.
+ *
+ * A rank has a gap while one of its chunks is overtaken, or one of its messages has come in part. A
+ * busy stream may never be free of gaps. So the inbox is swapped all the same, and each rank that
+ * has a gap goes on filling the older one until that gap has closed.
+ */
 #include "shuffler/incoming.h"
 
 #include "opal/memory/memory.h"
@@ -21,10 +27,10 @@ faro_status_t faro_incoming_init(faro_incoming_t *incoming, const faro_routes_t 
         .store = store,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .tallies = calloc(faro_max(routes->num_local, 1), sizeof incoming->tallies[0]),
-        .next_sequences = stream_ranks > 0 ? calloc((size_t)stream_ranks, sizeof(uint32_t)) : NULL,
+        .gaps = stream_ranks > 0 ? calloc((size_t)stream_ranks, sizeof(faro_gap_t)) : NULL,
         .is_empty = true,
         .reading_lock = PTHREAD_MUTEX_INITIALIZER};
-    if (incoming->tallies == NULL || (stream_ranks > 0 && incoming->next_sequences == NULL)) {
+    if (incoming->tallies == NULL || (stream_ranks > 0 && incoming->gaps == NULL)) {
         return faro_fail_no_memory("the table of partitions");
     }
     return create_inbox(incoming, &incoming->inbox);
@@ -33,8 +39,9 @@ faro_status_t faro_incoming_init(faro_incoming_t *incoming, const faro_routes_t 
 void faro_incoming_cleanup(faro_incoming_t *incoming)
 {
     faro_inbox_release(incoming->inbox);
+    faro_inbox_release(incoming->older);
     free(incoming->tallies);
-    free(incoming->next_sequences);
+    free(incoming->gaps);
 }
 
 /* Adding. These need the lock, but for the two public calls. */
@@ -69,44 +76,73 @@ static void count_chunk(const faro_incoming_t *incoming, const faro_sealed_t *ch
     }
 }
 
-static void track_gaps(faro_incoming_t *incoming, const faro_chunk_header_t *header,
-                       bool is_from_peer)
+static bool is_open(const faro_gap_t *gap)
 {
+    return gap->chunks > 0 || gap->fragment_bytes > 0;
+}
+
+static bool is_awaited(const faro_incoming_t *incoming, uint32_t source)
+{
+    return incoming->older != NULL && is_open(&incoming->gaps[source]) &&
+           incoming->gaps[source].swaps != incoming->swaps;
+}
+
+static faro_inbox_t *inbox_for(const faro_incoming_t *incoming, uint32_t source)
+{
+    return is_awaited(incoming, source) ? incoming->older : incoming->inbox;
+}
+
+static void track_gap(faro_incoming_t *incoming, const faro_chunk_header_t *header,
+                      bool is_from_peer)
+{
+    faro_gap_t *gap = &incoming->gaps[header->source];
+    const bool was_open = is_open(gap);
+    const bool was_awaited = is_awaited(incoming, header->source);
     if (faro_chunk_is(header, FARO_CHUNK_FRAGMENT)) {
-        incoming->missing_fragment_bytes += header->bytes - header->end;
+        gap->fragment_bytes += header->bytes - header->end;
     }
-    if (!is_from_peer) {
-        return;
+    const uint32_t skipped = header->sequence - gap->next_sequence;
+    if (is_from_peer && skipped <= INT32_MAX) {
+        gap->chunks += skipped;
+        gap->next_sequence = header->sequence + 1;
+    } else if (is_from_peer) {
+        gap->chunks--;
     }
-    uint32_t *next = &incoming->next_sequences[header->source];
-    const uint32_t skipped = header->sequence - *next;
-    if (skipped <= INT32_MAX) {
-        incoming->missing_chunks += skipped;
-        *next = header->sequence + 1;
-    } else {
-        incoming->missing_chunks--;
+    if (!was_open && is_open(gap)) {
+        incoming->num_open_gaps++;
+        gap->swaps = incoming->swaps;
+    } else if (was_open && !is_open(gap)) {
+        incoming->num_open_gaps--;
+        incoming->num_awaited -= was_awaited;
     }
 }
 
 static void update_can_take(faro_incoming_t *incoming)
 {
-    if (incoming->next_sequences != NULL) {
-        incoming->can_take = !incoming->is_empty && !incoming->is_closed &&
-                             incoming->missing_chunks == 0 && incoming->missing_fragment_bytes == 0;
+    if (incoming->gaps != NULL) {
+        incoming->can_take =
+            !incoming->is_closed &&
+            (incoming->older != NULL ? incoming->num_awaited == 0 : !incoming->is_empty);
     }
+}
+
+static void end_adding(faro_incoming_t *incoming, const faro_inbox_t *inbox, faro_status_t status)
+{
+    incoming->is_empty &= inbox != incoming->inbox;
+    incoming->is_closed |= status != FARO_OK;
+    update_can_take(incoming);
 }
 
 faro_status_t faro_incoming_add(faro_incoming_t *incoming, faro_sealed_t *chunk, bool is_from_peer)
 {
     pthread_mutex_lock(&incoming->lock);
+    faro_inbox_t *inbox = inbox_for(incoming, chunk->header.source);
     count_chunk(incoming, chunk);
-    if (incoming->next_sequences != NULL) {
-        track_gaps(incoming, &chunk->header, is_from_peer);
+    if (incoming->gaps != NULL) {
+        track_gap(incoming, &chunk->header, is_from_peer);
     }
-    const faro_status_t status = faro_inbox_add(incoming->inbox, chunk);
-    incoming->is_empty = false;
-    incoming->is_closed |= status != FARO_OK;
-    update_can_take(incoming);
+    const faro_status_t status = faro_inbox_add(inbox, chunk);
+    end_adding(incoming, inbox, status);
     pthread_mutex_unlock(&incoming->lock);
     return status;
 }
@@ -118,10 +154,9 @@ faro_status_t faro_incoming_log(faro_incoming_t *incoming, const faro_records_t 
     for (uint32_t i = 0; i < records->count; i++) {
         count(incoming, records->entries[i].partition, 1, records->entries[i].bytes);
     }
-    const faro_status_t status = faro_inbox_log(incoming->inbox, *records, is_broadcast);
-    incoming->is_empty = false;
-    incoming->is_closed |= status != FARO_OK;
-    update_can_take(incoming);
+    faro_inbox_t *inbox = inbox_for(incoming, (uint32_t)faro_store_services(incoming->store)->rank);
+    const faro_status_t status = faro_inbox_log(inbox, *records, is_broadcast);
+    end_adding(incoming, inbox, status);
     pthread_mutex_unlock(&incoming->lock);
     return status;
 }
@@ -134,16 +169,38 @@ faro_tally_t faro_incoming_tally(faro_incoming_t *incoming, uint32_t partition)
     return tally;
 }
 
-/* The inbox stays the same under either lock. */
+/* The inboxes stay the same under either lock. */
+
+/* What a stream has left may be extracted, and that reads one inbox. */
+static void join_inboxes(faro_incoming_t *incoming)
+{
+    faro_buffer_manager_t *buffers = faro_store_services(incoming->store)->buffers;
+    faro_memory_lock_spilling(buffers);
+    pthread_mutex_lock(&incoming->reading_lock);
+    pthread_mutex_lock(&incoming->lock);
+    faro_inbox_t *older = incoming->older;
+    if (older != NULL) {
+        faro_inbox_absorb(incoming->inbox, older);
+        incoming->older = NULL;
+        incoming->is_empty = false;
+        update_can_take(incoming);
+    }
+    pthread_mutex_unlock(&incoming->lock);
+    pthread_mutex_unlock(&incoming->reading_lock);
+    faro_inbox_release(older);
+    faro_memory_unlock_spilling(buffers);
+}
 
 faro_status_t faro_incoming_seal(faro_incoming_t *incoming)
 {
-    pthread_mutex_lock(&incoming->reading_lock);
-    faro_status_t status = faro_inbox_seal(incoming->inbox);
-    if (status == FARO_OK &&
-        (incoming->missing_chunks > 0 || incoming->missing_fragment_bytes > 0)) {
-        status = faro_fail(FARO_ERR_CORRUPT, "a chunk of the stream is missing, or came twice");
+    if (incoming->num_open_gaps > 0) {
+        return faro_fail(FARO_ERR_CORRUPT, "a chunk of the stream is missing, or came twice");
     }
+    if (incoming->gaps != NULL) {
+        join_inboxes(incoming);
+    }
+    pthread_mutex_lock(&incoming->reading_lock);
+    const faro_status_t status = faro_inbox_seal(incoming->inbox);
     pthread_mutex_unlock(&incoming->reading_lock);
     return status;
 }
@@ -156,6 +213,9 @@ void faro_incoming_close(faro_incoming_t *incoming)
     update_can_take(incoming);
     pthread_mutex_unlock(&incoming->lock);
     faro_inbox_close(incoming->inbox);
+    if (incoming->older != NULL) {
+        faro_inbox_close(incoming->older);
+    }
     pthread_mutex_unlock(&incoming->reading_lock);
 }
 
@@ -166,9 +226,15 @@ faro_status_t faro_incoming_spill(faro_incoming_t *incoming, faro_memory_kind_t 
     faro_buffer_manager_t *buffers = faro_store_services(incoming->store)->buffers;
     faro_memory_lock_spilling(buffers);
     pthread_mutex_lock(&incoming->lock);
-    faro_box_t *box = faro_inbox_box(incoming->inbox);
+    faro_inbox_t *inbox = incoming->inbox;
+    faro_inbox_t *older = incoming->older;
     pthread_mutex_unlock(&incoming->lock);
-    const faro_status_t status = faro_box_spill(box, kind, amount, freed);
+    size_t done = 0;
+    faro_status_t status = faro_box_spill(faro_inbox_box(inbox), kind, amount, &done);
+    if (status == FARO_OK && older != NULL && done < amount) {
+        status = faro_box_spill(faro_inbox_box(older), kind, amount - done, &done);
+    }
+    *freed += done;
     faro_memory_unlock_spilling(buffers);
     return status;
 }
@@ -193,24 +259,32 @@ faro_status_t faro_incoming_extract(faro_incoming_t *incoming, uint32_t partitio
     return status;
 }
 
-/* Swaps the inbox for `*inbox` if it can be taken. It needs the reading lock. */
-static faro_status_t swap_inbox(faro_incoming_t *incoming, faro_inbox_t **inbox)
+/* Gives an inbox that is whole. If it puts `*spare` to use, that becomes NULL. It needs the reading
+ * lock. */
+static faro_status_t take_inbox(faro_incoming_t *incoming, faro_inbox_t **spare,
+                                faro_inbox_t **taken)
 {
     if (incoming->has_extracted) {
         return faro_fail(FARO_ERR_STATE,
                          "nothing can be taken once a partition has been extracted");
     }
     pthread_mutex_lock(&incoming->lock);
-    const bool can_take = incoming->can_take;
-    if (can_take) {
-        faro_inbox_t *full = incoming->inbox;
-        incoming->inbox = *inbox;
-        *inbox = full;
+    if (incoming->can_take && incoming->older == NULL) {
+        incoming->older = incoming->inbox;
+        incoming->inbox = *spare;
+        *spare = NULL;
         incoming->is_empty = true;
-        update_can_take(incoming);
+        incoming->swaps++;
+        incoming->num_awaited = incoming->num_open_gaps;
     }
+    const bool is_whole = incoming->can_take && incoming->num_awaited == 0;
+    if (is_whole) {
+        *taken = incoming->older;
+        incoming->older = NULL;
+    }
+    update_can_take(incoming);
     pthread_mutex_unlock(&incoming->lock);
-    return can_take ? FARO_OK : FARO_ERR_AGAIN;
+    return is_whole ? FARO_OK : FARO_ERR_AGAIN;
 }
 
 faro_status_t faro_incoming_take(faro_incoming_t *incoming, faro_reader_t **reader)
@@ -218,17 +292,19 @@ faro_status_t faro_incoming_take(faro_incoming_t *incoming, faro_reader_t **read
     if (!incoming->can_take) {
         return FARO_ERR_AGAIN;
     }
-    faro_inbox_t *inbox;
-    faro_status_t status = create_inbox(incoming, &inbox);
+    faro_inbox_t *spare;
+    faro_status_t status = create_inbox(incoming, &spare);
     if (status != FARO_OK) {
         return status;
     }
+    faro_inbox_t *taken = NULL;
     pthread_mutex_lock(&incoming->reading_lock);
-    status = swap_inbox(incoming, &inbox);
+    status = take_inbox(incoming, &spare, &taken);
     pthread_mutex_unlock(&incoming->reading_lock);
-    if (status == FARO_OK && (status = faro_inbox_seal(inbox)) == FARO_OK) {
-        status = faro_reader_open(inbox, 0, UINT32_MAX, FARO_MEMORY_HOST, NULL, reader);
+    if (status == FARO_OK && (status = faro_inbox_seal(taken)) == FARO_OK) {
+        status = faro_reader_open(taken, 0, UINT32_MAX, FARO_MEMORY_HOST, NULL, reader);
     }
-    faro_inbox_release(inbox);
+    faro_inbox_release(taken);
+    faro_inbox_release(spare);
     return status;
 }

@@ -17,6 +17,14 @@ typedef struct faro_tally {
     uint64_t is_extracted : 1;
 } faro_tally_t;
 
+/* What a stream still lacks of one rank's chunks, up to the latest that has come. */
+typedef struct faro_gap {
+    uint32_t next_sequence; /* after that chunk */
+    uint32_t chunks;
+    uint64_t fragment_bytes;
+    uint64_t swaps; /* how often the inbox had been swapped when the gap opened */
+} faro_gap_t;
+
 typedef struct faro_incoming {
     const faro_routes_t *routes;
     faro_store_t *store;
@@ -27,11 +35,13 @@ typedef struct faro_incoming {
     bool has_extracted;
     bool is_closed;
 
-    /* A stream's messages can be taken when none that comes before them is still on its way. */
-    uint32_t *next_sequences; /* by rank: after the latest chunk that has come */
-    size_t missing_chunks;
-    uint64_t missing_fragment_bytes;
-    atomic_bool can_take;
+    faro_gap_t *gaps; /* by rank; NULL if it is no stream */
+    size_t num_open_gaps;
+    uint64_t swaps;
+    /* An inbox that has been swapped out, but waits for so many ranks to close their gaps. */
+    faro_inbox_t *older;
+    size_t num_awaited;
+    atomic_bool can_take; /* a take would swap the inbox, or give the older one */
     bool is_empty;
     /* Held while the inbox is sealed or replaced, which may wait for the spiller. */
     pthread_mutex_t reading_lock;
@@ -61,7 +71,7 @@ faro_tally_t faro_incoming_tally(faro_incoming_t *incoming, uint32_t partition);
 faro_status_t faro_incoming_extract(faro_incoming_t *incoming, uint32_t partition,
                                     faro_memory_kind_t kind, faro_stream_t stream,
                                     faro_reader_t **reader);
-/* A reader of all that a stream has, or FARO_ERR_AGAIN if nothing can be taken. */
+/* A reader of what a stream has, or FARO_ERR_AGAIN if nothing can be taken. */
 faro_status_t faro_incoming_take(faro_incoming_t *incoming, faro_reader_t **reader);
 
 #endif

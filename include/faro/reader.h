@@ -37,7 +37,7 @@ FARO_API faro_status_t faro_shuffler_extract_in(faro_shuffler_t *shuffler, uint3
                                                 faro_memory_kind_t kind, faro_stream_t stream,
                                                 faro_reader_t **reader);
 
-/* For a shuffler with the option `streaming`: gives a reader of all that has arrived since the last
+/* For a shuffler with the option `streaming`: gives a reader of what has arrived since the last
  * call, by partition and then in the usual order. It waits up to `timeout_ms` for the first
  * message, and gives FARO_ERR_TIMEOUT if none came. FARO_END once the shuffle has finished on this
  * rank, and all has been taken. What is never taken can be extracted after the finish. */

@@ -279,6 +279,24 @@ void faro_disk_clear(faro_disk_area_t *area)
     pthread_mutex_unlock(&disk->lock);
 }
 
+void faro_disk_absorb(faro_disk_area_t *area, faro_disk_area_t *other)
+{
+    faro_disk_t *disk = area->disk;
+    pthread_mutex_lock(&disk->lock);
+    if (other->end > 0) {
+        for (size_t number = 0; number < disk->num_zones; number++) {
+            if (disk->zones[number].owner == other) {
+                disk->zones[number].owner = area;
+            }
+        }
+        free_range(disk, area->next, area->end);
+        area->next = other->next;
+        area->end = other->end;
+        other->next = other->end = 0;
+    }
+    pthread_mutex_unlock(&disk->lock);
+}
+
 /* Empties the stale zones from `first` on, and returns the next zone. It lets go of the lock
  * meanwhile. */
 static size_t punch(faro_disk_t *disk, size_t first)

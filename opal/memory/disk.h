@@ -53,9 +53,11 @@ faro_status_t faro_disk_read(faro_disk_t *disk, faro_extent_t extent, void *data
 /* Starts reading in the background. */
 void faro_disk_prefetch(faro_disk_t *disk, faro_extent_t extent);
 
-/* These two do no I/O. */
+/* These three do no I/O. */
 void faro_disk_free(faro_disk_t *disk, faro_extent_t extent);
 /* Frees all of the area's extents. */
 void faro_disk_clear(faro_disk_area_t *area);
+/* Makes all of `other`'s extents the area's. */
+void faro_disk_absorb(faro_disk_area_t *area, faro_disk_area_t *other);
 
 #endif

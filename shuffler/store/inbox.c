@@ -93,6 +93,17 @@ faro_status_t faro_inbox_log(faro_inbox_t *inbox, faro_records_t records, bool i
     return status;
 }
 
+void faro_inbox_absorb(faro_inbox_t *inbox, faro_inbox_t *other)
+{
+    for (size_t i = 0; i < FARO_NUM_BINS; i++) {
+        faro_list_splice(&inbox->bins[i], &other->bins[i]);
+    }
+    faro_list_splice(&inbox->box.on_device, &other->box.on_device);
+    inbox->box.resident += atomic_exchange(&other->box.resident, 0);
+    faro_spills_absorb(&inbox->spills, &other->spills);
+    inbox->loss = inbox->loss != FARO_OK ? inbox->loss : other->loss;
+}
+
 static void lock_between_spills(faro_inbox_t *inbox)
 {
     pthread_mutex_lock(&inbox->box.lock);

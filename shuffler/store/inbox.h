@@ -26,6 +26,10 @@ faro_status_t faro_inbox_add(faro_inbox_t *inbox, faro_sealed_t *chunk);
 /* Copies records of this rank's into the inbox's log. */
 faro_status_t faro_inbox_log(faro_inbox_t *inbox, faro_records_t records, bool is_broadcast);
 
+/* Moves all that `other` holds into the inbox. Neither is sealed or being filled, and the caller
+ * has the manager's spill lock. */
+void faro_inbox_absorb(faro_inbox_t *inbox, faro_inbox_t *other);
+
 /* Ends the filling. It may be called again. FARO_ERR_CORRUPT if a chunk is there twice. */
 faro_status_t faro_inbox_seal(faro_inbox_t *inbox);
 

@@ -62,6 +62,16 @@ void faro_spills_clear(faro_spills_t *spills)
     }
 }
 
+void faro_spills_absorb(faro_spills_t *spills, faro_spills_t *other)
+{
+    faro_list_splice(&spills->list, &other->list);
+    faro_list_splice(&spills->cache, &other->cache);
+    spills->num_chains += other->num_chains;
+    spills->num_unread_chains += other->num_unread_chains;
+    other->num_chains = other->num_unread_chains = 0;
+    faro_disk_absorb(&spills->box->area, &other->box->area);
+}
+
 void faro_chain_forget(faro_chain_t *chain)
 {
     if (chain->cached != NULL) {

@@ -82,6 +82,8 @@ void faro_spills_add(faro_spills_t *spills, faro_spill_t *spill);
 /* Frees its memory. What is left of it on disk goes when the box's area is cleared. */
 void faro_spills_remove(faro_spills_t *spills, faro_spill_t *spill);
 void faro_spills_clear(faro_spills_t *spills);
+/* Takes over all of another inbox's spills, with their disk space. */
+void faro_spills_absorb(faro_spills_t *spills, faro_spills_t *other);
 /* Drops about `amount` bytes of cached pages, and returns how many. */
 size_t faro_spills_forget(faro_spills_t *spills, size_t amount);
 

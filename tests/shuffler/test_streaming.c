@@ -1,4 +1,5 @@
 /* Taking messages as they arrive, broadcasting them, and the sizes of all partitions. */
+#include "shuffler/format/chunk.h"
 #include "tests/shuffler/crowd.h"
 #include "tests/shuffler/wrapper.h"
 
@@ -179,6 +180,95 @@ RANK_TEST_AS(a_stream_keeps_its_order_over_an_exchange_that_does_not, .ranks = "
     }
     ck_assert_uint_eq(expected, faro_rank(ctx) == 0 ? COUNT : 0);
     ASSERT_OK(faro_shuffler_wait(shuffler, FARO_FOREVER));
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+}
+
+/* Gives chunks up to the first fragment of a message, and then pauses. */
+static faro_status_t receive_until_a_start(faro_exchange_t *self, faro_channel_t *channel,
+                                           faro_chunk_t *chunk)
+{
+    swapper_t *swapper = FARO_CONTAINER_OF(self, swapper_t, wrapper.table);
+    faro_exchange_t *inner = swapper->wrapper.inner;
+    const faro_status_t status =
+        swapper->state == PAUSES ? FARO_ERR_AGAIN : inner->receive(inner, channel, chunk);
+    if (status == FARO_OK) {
+        faro_chunk_header_t header;
+        memcpy(&header, chunk->metadata, sizeof header);
+        swapper->state = header.messages > 0 ? PAUSES : HOLDS_NONE;
+    }
+    return status;
+}
+
+static void resume(swapper_t *swapper)
+{
+    swapper->state = HOLDS_NONE;
+    swapper->notify(swapper->arg);
+}
+
+static void reach_next_start(faro_context_t *ctx, swapper_t *swapper)
+{
+    for (resume(swapper); swapper->state != PAUSES;) {
+        faro_progress(ctx);
+    }
+}
+
+/* Expects the numbers from `first` to `last`, each at the end of a payload, and closes the reader.
+ */
+static void expect_last_words(faro_reader_t *reader, uint64_t first, uint64_t last)
+{
+    faro_message_t message;
+    for (uint64_t number = first; number <= last; number++) {
+        ASSERT_OK(faro_reader_next(reader, &message));
+        ck_assert_uint_eq(((const uint64_t *)message.payload)[message.payload_size / 8 - 1],
+                          number);
+    }
+    ASSERT_STATUS(FARO_END, faro_reader_next(reader, &message));
+    faro_reader_close(reader);
+}
+
+/* Whenever rank 0 looks, a message has come in part. */
+RANK_TEST_AS(a_stream_is_taken_though_a_message_is_always_on_its_way, .ranks = "2",
+             SETTINGS({"progress_thread", "0"}, {"memory_limit", "2M"}))
+{
+    enum { COUNT = 4, WORDS = 70000 };
+    swapper_t swapper = {0};
+    wrapper_init(ctx, &swapper.wrapper);
+    swapper.wrapper.table.open = open_swapped;
+    swapper.wrapper.table.receive = receive_until_a_start;
+    faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
+    options.streaming = true;
+    options.exchange = &swapper.wrapper.table;
+    faro_shuffler_t *shuffler;
+    ASSERT_OK(faro_shuffler_create(ctx, 1, 1, &options, &shuffler));
+    uint64_t *payload = calloc(WORDS, sizeof payload[0]);
+    ASSERT(payload != NULL);
+    for (; faro_rank(ctx) == 1 && payload[WORDS - 1] < COUNT; payload[WORDS - 1]++) {
+        ASSERT_OK(faro_shuffler_insert(shuffler, 0, NULL, 0, payload, WORDS * sizeof payload[0]));
+    }
+    free(payload);
+    ASSERT_OK(faro_shuffler_insert_finished(shuffler));
+    faro_reader_t *reader;
+    if (faro_rank(ctx) == 0) {
+        while (swapper.state != PAUSES) {
+            faro_progress(ctx);
+        }
+        ASSERT_STATUS(FARO_ERR_TIMEOUT, faro_shuffler_take(shuffler, 0, &reader));
+        reach_next_start(ctx, &swapper);
+        ASSERT_OK(faro_shuffler_take(shuffler, 0, &reader));
+        expect_last_words(reader, 0, 0);
+        /* This take is given up, and the rest lies on both sides of it, in memory and on disk. */
+        ASSERT_STATUS(FARO_ERR_TIMEOUT, faro_shuffler_take(shuffler, 0, &reader));
+        ASSERT_OK(faro_shuffler_spill(shuffler, SIZE_MAX, NULL));
+        reach_next_start(ctx, &swapper);
+        ASSERT_OK(faro_shuffler_spill(shuffler, 1, NULL));
+        reach_next_start(ctx, &swapper);
+        resume(&swapper);
+    }
+    ASSERT_OK(faro_shuffler_wait(shuffler, FARO_FOREVER));
+    if (faro_rank(ctx) == 0) {
+        ASSERT_OK(faro_shuffler_extract(shuffler, 0, &reader));
+        expect_last_words(reader, 1, COUNT - 1);
+    }
     ASSERT_OK(faro_shuffler_destroy(shuffler));
 }
 
