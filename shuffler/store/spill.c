@@ -85,7 +85,8 @@ size_t faro_spills_forget(faro_spills_t *spills, size_t amount)
 {
     size_t freed = 0;
     while (freed < amount && !faro_list_is_empty(&spills->cache)) {
-        faro_chain_t *chain = FARO_CONTAINER_OF(spills->cache.next, faro_chain_t, in_cache);
+        faro_chain_t *chain =
+            FARO_CONTAINER_OF(faro_list_pop_front(&spills->cache), faro_chain_t, in_cache);
         freed += chain->cached->capacity;
         faro_chain_forget(chain);
     }
