@@ -52,8 +52,9 @@ items_arrive_and_their_failures_spread() {
     suite=$FARO_TEST_BUILDDIR/tests/shuffler/aggregator/suite
     [ -x "$suite" ] || skip "built without Check"
     FARO_TEST_ENGINES=$1 FARO_TEST_RANKS=4 "$support/run-suite" "$suite" \
-        random_traffic_arrives_whole 'an_error_in_on_items_fails_its_*' | tee results
-    [ "$(grep -c "^ok .*\[$1, 4\]\$" results)" -eq 2 ] || fail "some tests did not pass"
+        random_traffic_arrives_whole 'an_error_in_on_items_fails_its_*' \
+        '*_damaged_between_hosts_*' | tee results
+    [ "$(grep -c "^ok .*\[$1, 4\]\$" results)" -eq 3 ] || fail "some tests did not pass"
 }
 
 for engine in mpi ucx; do

@@ -211,6 +211,36 @@ JOB_TEST_AS(failed_and_damaged_packets_fail_every_rank_and_give_no_wrong_item, .
     }
 }
 
+enum { LARGE_ITEM = 3000 };
+
+static void send_between_hosts(faro_context_t *ctx, void *arg)
+{
+    (void)arg;
+    static const char item[LARGE_ITEM];
+    const faro_host_map_t *hosts = faro_host_map(ctx);
+    if (hosts->host_of[1] == hosts->host_of[2]) {
+        SKIP("ranks 1 and 2 are on one host");
+    }
+    uint64_t count = 0;
+    faro_aggregator_t *aggregator;
+    ASSERT_OK(faro_aggregator_create(ctx, 0, sizeof item, count_items, &count, NULL, &aggregator));
+    faro_status_t status =
+        faro_rank(ctx) == 2 ? faro_aggregator_push(aggregator, item, (const int[]){1}, 1) : FARO_OK;
+    status = status == FARO_OK ? faro_aggregator_end_round(aggregator, NULL) : status;
+    ASSERT_FAILS(FARO_ERR_CORRUPT, status, "a chunk from rank 2 was damaged");
+    ck_assert_uint_eq(count, 0);
+    ASSERT_OK(faro_aggregator_destroy(aggregator));
+}
+
+/* test_two_hosts.sh runs it with ranks 0 and 1 on one host, and 2 and 3 on another. */
+JOB_TEST_AS(by_default_an_item_that_is_damaged_between_hosts_fails_every_rank, .engines = "ucx",
+            .ranks = "4")
+{
+    test_run_chaos(SETTING_LIST({"comm_chaos_corrupt_data", "1000"}, {"comm_chaos_rank", "2"},
+                                {"comm_chaos_min_data", "3000"}),
+                   send_between_hosts, NULL);
+}
+
 /* Rank 1 sends one packet that cuts it off, once its rounds no longer touch the engine. */
 static void lose_a_rank(faro_context_t *ctx, void *arg)
 {
