@@ -25,6 +25,13 @@ static void ask_for_abilities(struct fi_info *hints)
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
 }
 
+bool faro_ofi_is_provider(const struct fi_info *info, const char *name)
+{
+    const char *layers = info->fabric_attr->prov_name;
+    const size_t length = strcspn(layers, ";");
+    return length == strlen(name) && strncmp(layers, name, length) == 0;
+}
+
 /* Moves the first provider's entry for loopback, if it has one, to the head of the list. */
 static void prefer_loopback(struct fi_info **list)
 {
@@ -38,6 +45,25 @@ static void prefer_loopback(struct fi_info **list)
             return;
         }
     }
+}
+
+/* The ranks of shm take spin locks in each other's memory. One that is killed may hold one for
+ * ever, and its peers then never return from libfabric. */
+static faro_status_t pass_over_shm(faro_ofi_t *ofi)
+{
+    while (ofi->info != NULL && faro_ofi_is_provider(ofi->info, "shm")) {
+        struct fi_info *entry = ofi->info;
+        ofi->info = entry->next;
+        entry->next = NULL;
+        ofi->library.freeinfo(entry);
+    }
+    if (ofi->info == NULL) {
+        return faro_fail(FARO_ERR_TRANSPORT,
+                         "a ticket's ranks must survive each other, and on libfabric's provider "
+                         "shm a death can hang them: let comm_ofi_provider and FI_PROVIDER allow "
+                         "another, such as tcp");
+    }
+    return FARO_OK;
 }
 
 static faro_status_t choose_provider(faro_ofi_t *ofi)
@@ -62,6 +88,9 @@ static faro_status_t choose_provider(faro_ofi_t *ofi)
     }
     if (code != 0) {
         return faro_ofi_fail(ofi, code, "fi_getinfo");
+    }
+    if (faro_bootstrap_must_survive(ofi->bootstrap) && pass_over_shm(ofi) != FARO_OK) {
+        return FARO_ERR_TRANSPORT;
     }
     if (faro_bootstrap_is_on_loopback(ofi->bootstrap)) {
         prefer_loopback(&ofi->info);

@@ -28,7 +28,9 @@ static void describe_engine(const faro_ofi_t *ofi, faro_comm_info_t *info)
     info->max_transfer_size = most < MAX_TRANSFER ? most : MAX_TRANSFER;
     info->eager_size = EAGER_SIZE;
     info->transports = ofi->info->fabric_attr->prov_name;
-    info->capabilities |= FARO_COMM_CAP_SURVIVES;
+    if (!faro_ofi_is_provider(ofi->info, "shm")) {
+        info->capabilities |= FARO_COMM_CAP_SURVIVES;
+    }
     faro_plugin_log(ofi->plugin, FARO_LOG_STEP, "the provider %s, on %s", info->transports,
                     ofi->info->domain_attr->name);
 }
@@ -71,8 +73,9 @@ bool faro_ofi_halt(void *module)
     if (ofi->ep == NULL) {
         return !ofi->is_exposed;
     }
-    /* Over shared memory a peer copies by itself, and a closed endpoint does not stop it. */
-    ofi->is_exposed = ofi->in_flight > 0;
+    /* Over shared memory a peer copies by itself, and a closed endpoint does not stop it. Many
+     * providers use that within a host. */
+    ofi->is_exposed = ofi->in_flight > 0 && !faro_ofi_is_provider(ofi->info, "tcp");
     for (int rank = 0; rank < ofi->size; rank++) {
         if (ofi->peers[rank].is_known) {
             faro_ofi_send_disconnect(ofi, rank);

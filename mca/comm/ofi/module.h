@@ -2,8 +2,8 @@
  * comm/ofi: one engine on a reliable, connectionless endpoint of libfabric, and what its files
  * share.
  *
- *     a packet       copied to a registered buffer -> fi_sendmsg -> a posted buffer ->
- * faro_comm_deliver get and put    fi_readmsg and fi_writemsg, between the base's registrations
+ *     a packet       copied to a registered buffer -> fi_sendmsg -> a posted buffer -> the base
+ *     get and put    fi_readmsg and fi_writemsg, between the base's registrations
  */
 #ifndef FARO_COMM_OFI_MODULE_H
 #define FARO_COMM_OFI_MODULE_H
@@ -61,8 +61,8 @@ typedef struct faro_ofi {
     struct fid_domain *domain;
     struct fid_av *av;
     struct fid_cq *cq;
-    struct fid_ep *ep;
-    int wait_fd; /* or -1 */
+    struct fid_ep *ep; /* NULL once it has stopped */
+    int wait_fd;       /* or -1 */
     uint64_t next_key;
 
     struct faro_ofi_slab *slabs;
@@ -107,6 +107,8 @@ faro_status_t faro_ofi_fail(const faro_ofi_t *ofi, ssize_t code, const char *cal
 faro_status_t faro_ofi_endpoint_open(faro_ofi_t *ofi);
 void faro_ofi_endpoint_stop(faro_ofi_t *ofi);
 void faro_ofi_endpoint_close(faro_ofi_t *ofi);
+/* Whether the core provider has this name, whatever is layered on it. */
+bool faro_ofi_is_provider(const struct fi_info *info, const char *name);
 /* `object` may be NULL. */
 void faro_ofi_close(const faro_ofi_t *ofi, void *object);
 
@@ -118,8 +120,7 @@ void faro_ofi_peer_failed(faro_ofi_t *ofi, int rank, int error);
 /* From any thread: the next progress looks for lost peers. */
 void faro_ofi_alert(void *module);
 void faro_ofi_report_losses(faro_ofi_t *ofi);
-/* Transfers with lost peers that the provider will never end. Expiring fails those that are due. */
-bool faro_ofi_has_expiring_orphans(const faro_ofi_t *ofi);
+/* Ends the transfers with lost peers that the provider has not ended in time. */
 unsigned faro_ofi_expire_orphans(faro_ofi_t *ofi);
 
 /* packets.c */

@@ -131,17 +131,33 @@ void faro_ofi_report_losses(faro_ofi_t *ofi)
     }
 }
 
-/* A network may yet bring the bytes of a peer that was only cut off, so there a transfer lasts
- * until the provider ends it. The shm provider never does, but its peers are really gone. */
-bool faro_ofi_has_expiring_orphans(const faro_ofi_t *ofi)
+/* libfabric cannot cancel a transfer or close one connection, so all peers go with the endpoint. */
+static void leave_job(faro_ofi_t *ofi)
 {
-    return !LIST_EMPTY(&ofi->orphans) && strcmp(ofi->info->fabric_attr->prov_name, "shm") == 0;
+    for (int rank = 0; rank < ofi->size; rank++) {
+        if (rank != ofi->rank) {
+            faro_ofi_send_disconnect(ofi, rank);
+            lose_peer(ofi, rank, "the endpoint was closed to stop a transfer with a lost rank");
+        }
+    }
+    faro_ofi_endpoint_stop(ofi);
+    ofi->orphans_deadline_ms = now_ms() + ORPHAN_MS;
 }
 
+/* A provider ends a transfer only when it sees the connection close, which a silent host or a dead
+ * rank's forked child prevents. A network may yet bring such bytes, so the endpoint has to stop
+ * first. The peers of shm are really gone. */
 unsigned faro_ofi_expire_orphans(faro_ofi_t *ofi)
 {
+    if (LIST_EMPTY(&ofi->orphans) || now_ms() < ofi->orphans_deadline_ms) {
+        return 0;
+    }
+    if (ofi->ep != NULL && !faro_ofi_is_provider(ofi->info, "shm")) {
+        leave_job(ofi);
+        return 1;
+    }
     unsigned count = 0;
-    for (; faro_ofi_has_expiring_orphans(ofi) && now_ms() >= ofi->orphans_deadline_ms; count++) {
+    for (; !LIST_EMPTY(&ofi->orphans); count++) {
         faro_ofi_request_abandon(LIST_FIRST(&ofi->orphans));
     }
     return count;

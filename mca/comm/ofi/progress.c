@@ -36,6 +36,9 @@ static unsigned read_error(faro_ofi_t *ofi, completion_fn complete)
 
 static unsigned read_queue(faro_ofi_t *ofi, completion_fn complete)
 {
+    if (ofi->ep == NULL) {
+        return 0;
+    }
     struct fi_cq_msg_entry entries[BATCH];
     const ssize_t count = fi_cq_read(ofi->cq, entries, BATCH);
     if (count == -FI_EAVAIL) {
@@ -102,7 +105,8 @@ faro_status_t faro_ofi_arm(void *module, int *fd)
     if (atomic_load(&ofi->has_failures)) {
         return FARO_ERR_AGAIN;
     }
-    if (ofi->wait_fd < 0 || faro_ofi_has_expiring_orphans(ofi) || !LIST_EMPTY(&ofi->unposted)) {
+    if (ofi->ep == NULL || ofi->wait_fd < 0 || !LIST_EMPTY(&ofi->orphans) ||
+        !LIST_EMPTY(&ofi->unposted)) {
         return FARO_ERR_NOT_SUPPORTED;
     }
     struct fid *queue = &ofi->cq->fid;

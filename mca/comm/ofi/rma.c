@@ -55,6 +55,9 @@ faro_status_t faro_ofi_mem_register_access(void *module, const faro_comm_memory_
                                            void **registration)
 {
     faro_ofi_t *ofi = module;
+    if (ofi->ep == NULL) {
+        return FARO_ERR_NOT_SUPPORTED;
+    }
     registration_t *made = malloc(sizeof *made);
     if (made == NULL) {
         return FARO_ERR_AGAIN;

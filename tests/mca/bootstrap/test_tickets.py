@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import random
+import re
 import select
 import signal
 import socket
@@ -28,6 +29,7 @@ HAS_OFI = "ucx" in tap.ENGINES and (tap.BUILDDIR / ".libs" / "faro" / "mca_comm_
 TESTED = [*tap.ENGINES, *(["ofi"] if HAS_OFI else [])]
 TIME_FACTOR = tap.TIMEOUT_S // 120
 NOTICE_S = 10 * TIME_FACTOR
+SHARING = {"mpe_base_verbose": 10, "mpe_shm_threshold": 0}
 HELLO, HELLO_SIZE = 0x46520001, 80
 
 
@@ -59,6 +61,13 @@ class Worker:
 
     def stderr(self):
         return self.log.read_text()
+
+    def stop(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 
     def close(self):
         self.process.kill()
@@ -108,6 +117,11 @@ def describe(workers):
     return [json.loads(text) for text in all_run(workers, "describe")]
 
 
+def sharers(worker):
+    """The ranks that read from the worker's shared memory, as mpe_base_verbose=10 has shown."""
+    return set(map(int, re.findall(r"shares up to \d+ bytes with rank (\d+)", worker.stderr())))
+
+
 def connect(text):
     _, host, port, *_ = text.split("/")
     return socket.create_connection((host, int(port)), timeout=tap.TIMEOUT_S)
@@ -126,7 +140,8 @@ def take_rank(start, text, rank, **params):
 def four_processes_shuffle_and_outlive_the_ticket_and_its_maker(engine):
     with processes(engine) as start:
         maker = start(bootstrap_base_verbose=100)
-        workers = [start(bootstrap_base_verbose=100, comm_base_verbose=100) for _ in range(4)]
+        verbose = {"bootstrap_base_verbose": 100, "comm_base_verbose": 100}
+        workers = [start(**verbose, **SHARING) for _ in range(4)]
         text = serve(maker, 4)
         join(workers, text)
         maker.process.kill()
@@ -134,6 +149,7 @@ def four_processes_shuffle_and_outlive_the_ticket_and_its_maker(engine):
             assert (found["rank"], found["size"], found["hosts"]) == (rank, 4, [0] * 4), found
             assert found["components"].startswith(f"comm/{engine}, mpe/shm"), found
         shuffle_and_finalize(workers)
+        assert [sharers(each) for each in workers] == [{0, 1, 2, 3} - {rank} for rank in range(4)]
         for each in (maker, *workers):
             assert "bootstrap/tcp" in each.stderr() and text.split("/")[-1] not in each.stderr()
 
@@ -297,6 +313,38 @@ def a_death_ends_the_wait_of_an_aggregator_in_shared_memory(engine, progress_thr
             worker.expect("ERR_PEER_LOST")
 
 
+@tap.test_each(ENGINES)
+def a_get_ends_though_a_child_of_the_dead_rank_keeps_its_connections_open(engine):
+    with processes(engine) as start:
+        victim, reader, other = workers = [start() for _ in range(3)]
+        join(workers, serve(reader, 3))
+        all_run(workers, "share")
+        victim.send("fork").expect()
+        victim.stop()
+        reader.send("get").expect()
+        victim.process.kill()
+        reader.send("await").expect("ERR_PEER_LOST", timeout_s=NOTICE_S)
+        for worker in (reader, other):
+            worker.send("finalize").expect("ERR_PEER_LOST", "rank 0", timeout_s=NOTICE_S)
+        join([reader, other], serve(reader, 2))
+        shuffle_and_finalize([reader, other])
+
+
+@tap.test_each(ENGINES)
+def a_failed_job_leaves_nothing_open_though_a_get_was_under_way(engine):
+    with processes(engine) as start:
+        owner, reader, victim = workers = [start() for _ in range(3)]
+        reader.send("destroy").expect()
+        before = reader.descriptors()
+        join(workers, serve(owner, 3))
+        all_run(workers, "share")
+        # Outside the library, the owner passes on the news of a death but serves no get.
+        reader.send("get").expect()
+        victim.process.kill()
+        reader.send("finalize").expect("ERR_PEER_LOST", "rank 2", timeout_s=NOTICE_S)
+        assert reader.descriptors() == before
+
+
 @tap.test
 def a_maker_that_runs_out_of_descriptors_says_so():
     with processes() as start:
@@ -314,6 +362,17 @@ def bad_sizes_hosts_and_engines_are_refused_with_the_reason():
         maker.send("serve 2 0.0.0.0").expect("ERR_INVALID", "every address")
         text = serve(maker, 1, "localhost")
         start(comm="self").send(f"join 0 {text}").expect("ERR_PLUGIN", "cannot join a ticket's job")
+
+
+@tap.test
+def a_provider_on_which_a_death_hangs_the_others_is_refused():
+    with processes("ofi") as start:
+        workers = [start(["env", "FI_PROVIDER=shm"]) for _ in range(2)]
+        text = serve(workers[0], 2)
+        for rank, worker in enumerate(workers):
+            worker.send(f"join {rank} {text}")
+        for worker in workers:
+            worker.expect("ERR_TRANSPORT", "must survive each other", "such as tcp")
 
 
 @tap.test
@@ -343,7 +402,7 @@ def join_across_hosts(start):
     """The ranks alternate between the hosts."""
     maker = start()
     maker.send("serve 4 host-b").expect("ERR_SYSTEM", "must be this host")
-    workers = [start(ON_HOST_B if rank % 2 else ()) for rank in range(4)]
+    workers = [start(ON_HOST_B if rank % 2 else (), **SHARING) for rank in range(4)]
     join(workers, serve(maker, 4, "host-a"))
     maker.send("destroy").expect()
     for found in describe(workers):
@@ -355,7 +414,9 @@ def join_across_hosts(start):
 @on_host_a
 def four_processes_shuffle_across_two_hosts(engine):
     with processes(engine) as start:
-        shuffle_and_finalize(join_across_hosts(start))
+        workers = join_across_hosts(start)
+        shuffle_and_finalize(workers)
+        assert [sharers(each) for each in workers] == [{2}, {3}, {0}, {1}]
 
 
 @tap.test

@@ -10,14 +10,19 @@
  *     churn               shuffles until one fails    finalize         faro_finalize
  *     fork                leaves a child behind       system COMMAND   runs it in a shell
  *     aggregate ROUNDS    so many rounds, in an aggregator that lasts until finalize
+ *     share               a region of rank 0's        get              starts to read that region
+ *     await               the end of the get
  *
  * SIGINT cancels a wait for the other ranks.
  */
 #include "tests/mca/comm/ucx/workload.h"
 
+#include <faro/collective.h>
+
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +32,8 @@ typedef struct worker {
     faro_ticket_t *ticket;
     faro_context_t *ctx;
     faro_aggregator_t *aggregator;
+    faro_transfer_t get;
+    atomic_int get_status; /* FARO_ERR_AGAIN while it is under way */
     char result[1024];
 } worker_t;
 
@@ -150,6 +157,56 @@ static faro_status_t finalize(worker_t *worker, const char *rest)
     return faro_finalize(worker->ctx);
 }
 
+static faro_status_t share(worker_t *worker, const char *rest)
+{
+    (void)rest;
+    static char bytes[1 << 20];
+    comm_engine_t *engine = faro_comm_engine(worker->ctx);
+    faro_transfer_t *get = &worker->get;
+    *get = (faro_transfer_t){.struct_size = sizeof *get, .size = sizeof bytes};
+    char handle[FARO_COMM_MAX_HANDLE];
+    size_t size;
+    faro_gathered_t *all;
+    faro_status_t status =
+        engine->mem_register(engine, bytes, sizeof bytes, FARO_MEMORY_HOST, &get->local);
+    if (status != FARO_OK ||
+        (status = engine->mem_pack(engine, get->local, sizeof handle, handle, &size)) != FARO_OK ||
+        (status = faro_comm_allgather(engine, handle, size, &all)) != FARO_OK) {
+        return status;
+    }
+    status = engine->mem_unpack(engine, 0, all->data, all->offsets[1], &get->remote);
+    faro_gathered_free(all);
+    return status;
+}
+
+static void end_get(comm_engine_t *engine, faro_status_t status, void *worker)
+{
+    atomic_store(&((worker_t *)worker)->get_status, status);
+    engine->wake(engine);
+}
+
+static faro_status_t start_get(worker_t *worker, const char *rest)
+{
+    (void)rest;
+    comm_engine_t *engine = faro_comm_engine(worker->ctx);
+    atomic_store(&worker->get_status, FARO_ERR_AGAIN);
+    worker->get.done = end_get;
+    worker->get.arg = worker;
+    return engine->get(engine, &worker->get);
+}
+
+static faro_status_t await_get(worker_t *worker, const char *rest)
+{
+    (void)rest;
+    comm_engine_t *engine = faro_comm_engine(worker->ctx);
+    while (atomic_load(&worker->get_status) == FARO_ERR_AGAIN) {
+        if (engine->progress(engine) == 0) {
+            (void)engine->wait(engine, FARO_FOREVER);
+        }
+    }
+    return (faro_status_t)atomic_load(&worker->get_status);
+}
+
 /* The child destroys its copy of the ticket, as a garbage collector would. It ends with the input.
  */
 static faro_status_t leave_child(worker_t *worker, const char *rest)
@@ -175,10 +232,11 @@ static faro_status_t run(worker_t *worker, const char *line)
     static const struct {
         const char *name;
         faro_status_t (*run)(worker_t *worker, const char *rest);
-    } commands[] = {{"serve", serve},         {"destroy", destroy},    {"join", join},
-                    {"init", init},           {"describe", describe},  {"shuffle", shuffle},
-                    {"churn", churn},         {"finalize", finalize},  {"fork", leave_child},
-                    {"system", run_in_shell}, {"aggregate", aggregate}};
+    } commands[] = {{"serve", serve},         {"destroy", destroy},     {"join", join},
+                    {"init", init},           {"describe", describe},   {"shuffle", shuffle},
+                    {"churn", churn},         {"finalize", finalize},   {"fork", leave_child},
+                    {"system", run_in_shell}, {"aggregate", aggregate}, {"share", share},
+                    {"get", start_get},       {"await", await_get}};
     const size_t length = strcspn(line, " ");
     for (size_t i = 0; i < sizeof commands / sizeof commands[0]; i++) {
         if (strlen(commands[i].name) == length && strncmp(line, commands[i].name, length) == 0) {
