@@ -239,10 +239,23 @@ faro_status_t faro_incoming_spill(faro_incoming_t *incoming, faro_memory_kind_t 
     return status;
 }
 
+/* The shuffle may have finished before the loss, so it cannot fail for it. */
+static faro_status_t check_whole(const faro_incoming_t *incoming)
+{
+    const faro_status_t loss = incoming->loss;
+    return loss == FARO_OK
+               ? FARO_OK
+               : faro_fail(loss, "an earlier take has lost messages: %s", faro_status_string(loss));
+}
+
 faro_status_t faro_incoming_extract(faro_incoming_t *incoming, uint32_t partition,
                                     faro_memory_kind_t kind, faro_stream_t stream,
                                     faro_reader_t **reader)
 {
+    const faro_status_t loss = check_whole(incoming);
+    if (loss != FARO_OK) {
+        return loss;
+    }
     pthread_mutex_lock(&incoming->reading_lock);
     pthread_mutex_lock(&incoming->lock);
     faro_tally_t *tally = tally_of(incoming, partition);
@@ -289,11 +302,12 @@ static faro_status_t take_inbox(faro_incoming_t *incoming, faro_inbox_t **spare,
 
 faro_status_t faro_incoming_take(faro_incoming_t *incoming, faro_reader_t **reader)
 {
-    if (!incoming->can_take) {
-        return FARO_ERR_AGAIN;
+    faro_status_t status = check_whole(incoming);
+    if (status != FARO_OK || !incoming->can_take) {
+        return status != FARO_OK ? status : FARO_ERR_AGAIN;
     }
     faro_inbox_t *spare;
-    faro_status_t status = create_inbox(incoming, &spare);
+    status = create_inbox(incoming, &spare);
     if (status != FARO_OK) {
         return status;
     }
@@ -303,6 +317,9 @@ faro_status_t faro_incoming_take(faro_incoming_t *incoming, faro_reader_t **read
     pthread_mutex_unlock(&incoming->reading_lock);
     if (status == FARO_OK && (status = faro_inbox_seal(taken)) == FARO_OK) {
         status = faro_reader_open(taken, 0, UINT32_MAX, FARO_MEMORY_HOST, NULL, reader);
+    }
+    if (status != FARO_OK && taken != NULL) {
+        incoming->loss = status;
     }
     faro_inbox_release(taken);
     faro_inbox_release(spare);

@@ -34,6 +34,7 @@ typedef struct faro_incoming {
     faro_tally_t *tallies; /* by local index */
     bool has_extracted;
     bool is_closed;
+    _Atomic faro_status_t loss; /* why a take has dropped its messages */
 
     faro_gap_t *gaps; /* by rank; NULL if it is no stream */
     size_t num_open_gaps;

@@ -4,8 +4,8 @@
  *     writer --sink--> outbox --pump--> exchange ~~~> exchange --pump--> incoming --> reader
  *                 \--> incoming, if the partition is local
  *
- * The order of all locks, outermost first. Only the first is held across disk I/O or a wait for a
- * device.
+ * The order of all locks, outermost first. Only the first is held across a disk read or write, or
+ * a wait for a device.
  *
  *     1. the buffer manager's spill lock
  *     2. a shuffler's incoming messages: the reading lock, and then the other

@@ -168,6 +168,39 @@ SERIAL_TEST(any_allocation_may_fail_in_an_aggregator_which_is_then_right_or_says
     fail_each_allocation(aggregate);
 }
 
+static faro_status_t take_after_the_finish(faro_context_t *ctx, void *arg)
+{
+    (void)arg;
+    faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
+    options.streaming = true;
+    faro_shuffler_t *shuffler;
+    faro_status_t status = faro_shuffler_create(ctx, 0, 1, &options, &shuffler);
+    if (status != FARO_OK) {
+        return status;
+    }
+    status = faro_shuffler_insert(shuffler, 0, NULL, 0, NULL, 0);
+    if (status != FARO_OK || (status = workload_finish(shuffler)) != FARO_OK) {
+        return workload_destroy(shuffler, status);
+    }
+    faro_reader_t *reader = NULL;
+    status = faro_shuffler_take(shuffler, 0, &reader);
+    status = status == FARO_OK ? FARO_OK : faro_shuffler_take(shuffler, 0, &reader);
+    ASSERT(status != FARO_END);
+    faro_reader_close(reader);
+    return workload_destroy(shuffler, status);
+}
+
+static faro_status_t stream(long successes)
+{
+    atomic_store(&countdown, successes);
+    return faro_run(NULL, 1, take_after_the_finish, NULL);
+}
+
+SERIAL_TEST(a_take_that_fails_for_memory_is_not_followed_by_an_early_end)
+{
+    fail_each_allocation(stream);
+}
+
 static faro_status_t shuffle_little(faro_context_t *ctx, void *arg)
 {
     (void)arg;
