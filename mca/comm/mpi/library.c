@@ -173,15 +173,74 @@ extern int MPIX_Query_cuda_support(void) __attribute__((weak, visibility("defaul
  * component. */
 extern bool opal_cuda_support __attribute__((weak, visibility("default")));
 
+/* How every component of Open MPI has begun since its version 2. */
+typedef struct open_mpi_component {
+    int mca_version[3];
+    char project[16];
+    int project_version[3];
+    char framework[32];
+    int framework_version[3];
+    char name[64];
+} open_mpi_component_t;
+
+/* No call of Open MPI's says which point-to-point layer it has chosen. */
+extern const open_mpi_component_t mca_pml_base_selected_component
+    __attribute__((weak, visibility("default")));
+
+static bool runs_on_pml(const char *name)
+{
+    const open_mpi_component_t *pml = &mca_pml_base_selected_component;
+    return pml != NULL && pml->mca_version[0] == 2 && strcmp(pml->framework, "pml") == 0 &&
+           strcmp(pml->name, name) == 0;
+}
+
+/* Whether UCX_TLS leaves UCX the transport that detects device memory, and copies it. */
+static bool ucx_may_use_cuda(void)
+{
+    const char *list = getenv("UCX_TLS");
+    if (list == NULL || strcmp(list, "all") == 0) {
+        return true;
+    }
+    const bool excludes = list[0] == '^';
+    for (const char *name = list + excludes; *name != '\0'; name += strspn(name, ",")) {
+        const size_t length = strcspn(name, ",");
+        if ((length == strlen("cuda") || length == strlen("cuda_copy")) &&
+            strncmp(name, "cuda_copy", length) == 0) {
+            return !excludes;
+        }
+        name += length;
+    }
+    return excludes;
+}
+
+static bool ucx_has_loaded_cuda(void)
+{
+    void *module = dlopen("libuct_cuda.so.0", RTLD_LAZY | RTLD_NOLOAD);
+    if (module == NULL) {
+        return false;
+    }
+    (void)dlclose(module); /* it only drops a count */
+    return true;
+}
+
+/* Open MPI answers for its own code, which only pml/ob1 moves the bytes with. The others pass the
+ * address on to a library that may have been built without CUDA. */
+static bool pml_reads_devices(void)
+{
+    return runs_on_pml("ob1") ||
+           (runs_on_pml("ucx") && ucx_has_loaded_cuda() && ucx_may_use_cuda());
+}
+
 bool faro_mpi_library_reads_devices(void)
 {
     if (MPIX_Query_cuda_support == NULL || MPIX_Query_cuda_support() != 1) {
         return false;
     }
-    /* Before version 5, Open MPI has told only how it was built. */
     char version[VERSION_SIZE];
     read_version(version);
     const long major = open_mpi_major(version);
-    return major == 0 || major >= 5 || (&opal_cuda_support != NULL && opal_cuda_support);
+    /* Before version 5, Open MPI has told only how it was built. */
+    const bool is_on = major >= 5 || (&opal_cuda_support != NULL && opal_cuda_support);
+    return major == 0 || (is_on && pml_reads_devices());
 }
 #endif

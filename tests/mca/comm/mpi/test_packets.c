@@ -2,6 +2,7 @@
 #include "tests/mca/comm/mpi/spy.h"
 #include "tests/mca/comm/mpi/workload.h"
 
+#include <dlfcn.h>
 #include <string.h>
 
 enum { TAG = 3, SMALL = 40, LARGE = 9000, VARIANTS = 251 };
@@ -162,6 +163,28 @@ JOB_TEST_AS(device_memory_is_offered_only_if_the_library_of_every_rank_can_read_
     test_run_ranks(NULL, assert_device_capability, &(bool){true});
     spy.is_cuda_aware = rank == 0;
     test_run_ranks(NULL, assert_device_capability, &(bool){false});
+    opal_cuda_support = false;
+    spy_reset();
+}
+
+/* Open MPI is made to name another pml, whose library has never started and so knows no CUDA. */
+JOB_TEST_AS(device_memory_is_not_offered_if_open_mpi_passes_it_to_a_library_without_cuda,
+            .engines = "mpi", .ranks = "2")
+{
+    enum { COMPONENT_HEAD_SIZE = 128 };
+    char *pml = dlsym(RTLD_DEFAULT, "mca_pml_base_selected_component");
+    char *name = pml != NULL ? memmem(pml, COMPONENT_HEAD_SIZE, "ob1", sizeof "ob1") : NULL;
+    if (name == NULL || dlopen("libuct_cuda.so.0", RTLD_LAZY | RTLD_NOLOAD) != NULL) {
+        SKIP("it needs Open MPI with pml/ob1, and no UCX with CUDA");
+    }
+    spy_reset();
+    spy.is_cuda_aware = opal_cuda_support = true;
+    memcpy(name, "ucx", sizeof "ucx");
+    test_run_ranks(NULL, assert_device_capability, &(bool){false});
+    memcpy(name, "cm", sizeof "cm");
+    test_run_ranks(NULL, assert_device_capability, &(bool){false});
+    memcpy(name, "ob1", sizeof "ob1");
+    test_run_ranks(NULL, assert_device_capability, &(bool){true});
     opal_cuda_support = false;
     spy_reset();
 }
