@@ -234,19 +234,29 @@ faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_k
     }
 }
 
-bool faro_buffer_stop_counting(faro_buffer_t *buffer)
+static void stop_counting(faro_buffer_t *buffer)
 {
-    if (__atomic_exchange_n(&buffer->is_disowned, true, __ATOMIC_RELAXED)) {
-        return false;
+    if (!__atomic_exchange_n(&buffer->is_disowned, true, __ATOMIC_RELAXED)) {
+        faro_budget_refund(buffer->manager, buffer->kind, buffer->capacity);
     }
-    faro_budget_refund(buffer->manager, buffer->kind, buffer->capacity);
-    return true;
 }
 
-void faro_buffer_count_again(faro_buffer_t *buffer)
+void faro_buffer_add_keeper(faro_buffer_t *buffer)
 {
-    faro_budget_try_charge(buffer->manager, buffer->kind, buffer->capacity, SIZE_MAX);
-    __atomic_store_n(&buffer->is_disowned, false, __ATOMIC_RELAXED);
+    pthread_mutex_lock(&buffer->manager->lock);
+    buffer->keepers++;
+    stop_counting(buffer);
+    pthread_mutex_unlock(&buffer->manager->lock);
+}
+
+void faro_buffer_remove_keeper(faro_buffer_t *buffer)
+{
+    pthread_mutex_lock(&buffer->manager->lock);
+    if (--buffer->keepers == 0 && buffer->references > 1) {
+        faro_budget_try_charge(buffer->manager, buffer->kind, buffer->capacity, SIZE_MAX);
+        __atomic_store_n(&buffer->is_disowned, false, __ATOMIC_RELAXED);
+    }
+    pthread_mutex_unlock(&buffer->manager->lock);
 }
 
 bool faro_buffer_disown(faro_buffer_t *buffer)
@@ -254,7 +264,7 @@ bool faro_buffer_disown(faro_buffer_t *buffer)
     if (buffer->source == NULL || buffer->kind != FARO_MEMORY_HOST) {
         return false;
     }
-    (void)faro_buffer_stop_counting(buffer);
+    stop_counting(buffer);
     return true;
 }
 

@@ -40,7 +40,8 @@ struct faro_buffer {
     faro_link_t link; /* while it is idle */
     bool is_outgoing;
     bool is_disowned;
-    size_t capacity;                       /* what it counts for */
+    unsigned keepers; /* other managers that count for it; under the manager's lock */
+    size_t capacity;  /* what it counts for */
     const struct faro_pool_source *source; /* NULL if it wraps the caller's memory */
     faro_release_fn release;
     void *release_arg;
@@ -78,10 +79,11 @@ faro_status_t faro_memory_allocate(faro_buffer_manager_t *manager, faro_memory_k
  * other buffer. */
 bool faro_buffer_disown(faro_buffer_t *buffer);
 
-/* For a buffer that another manager's is to count for. The first returns false if it did not count
- * before. The second undoes it, whether or not there is room. */
-bool faro_buffer_stop_counting(faro_buffer_t *buffer);
-void faro_buffer_count_again(faro_buffer_t *buffer);
+/* A buffer does not count while other managers keep it, since its own cannot free it. After the
+ * last of them it counts again, whether or not there is room, unless only the caller still has it.
+ */
+void faro_buffer_add_keeper(faro_buffer_t *buffer);
+void faro_buffer_remove_keeper(faro_buffer_t *buffer);
 /* A buffer around the bytes of `other`, of another manager. If it `counts`, it does so whether or
  * not there is room. */
 faro_status_t faro_buffer_borrow(faro_buffer_manager_t *manager, const faro_buffer_t *other,

@@ -32,7 +32,7 @@ typedef struct loan {
     /* Of the ranks that may keep the buffer as it is. NULL if none may. */
     const void *address_space;
     bool is_in_transit;
-    bool has_disowned;
+    bool is_kept;
 } loan_t;
 
 faro_status_t faro_loans_create(int size, faro_loans_t **loans)
@@ -80,8 +80,8 @@ static void give_back(loan_t *loan)
     faro_buffer_t *buffer = loan->buffer;
     faro_buffer_manager_t *manager = buffer->manager;
     const size_t capacity = buffer->capacity;
-    if (loan->has_disowned && buffer->references > 1) {
-        faro_buffer_count_again(buffer);
+    if (loan->is_kept) {
+        faro_buffer_remove_keeper(buffer);
     }
     /* Whoever waits for the transit to end must find the room free. */
     faro_memory_hold(manager);
@@ -286,7 +286,8 @@ faro_status_t faro_loan_collect(const faro_loan_port_t *port, const faro_store_t
         return status;
     }
     if (keeps) {
-        loan->has_disowned = faro_buffer_stop_counting(loan->buffer);
+        loan->is_kept = true;
+        faro_buffer_add_keeper(loan->buffer);
         end_transit(loan);
         chunk->external = view;
         return FARO_OK;

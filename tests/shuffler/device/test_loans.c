@@ -151,6 +151,28 @@ THREADS_TEST(a_broadcast_shares_one_block_among_the_ranks_of_a_device, "3",
     faro_buffer_release(source);
 }
 
+THREADS_TEST(a_broadcast_block_that_only_another_rank_still_has_does_not_count_for_its_sender, "3",
+             SETTING_LIST(ONE_DEVICE))
+{
+    faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
+    options.owner = faro_owner_all;
+    faro_buffer_t *source = make_source(rig);
+    const int rank = faro_rank(rig->ctx);
+    for (int slowest = 1; slowest <= 2; slowest++) {
+        faro_shuffler_t *shuffler = send_to(rig, 0, source, rank == 0, &options);
+        ASSERT_OK(workload_finish(shuffler));
+        ASSERT_OK(faro_barrier(rig->ctx));
+        ASSERT_OK(rank != slowest ? faro_shuffler_destroy(shuffler) : FARO_OK);
+        ASSERT_OK(faro_barrier(rig->ctx));
+        const size_t used = faro_memory_used(rig->buffers, FARO_MEMORY_DEVICE) - SIZE;
+        ASSERT(rank == slowest ? used >= (size_t)BATCH * SIZE : used == 0);
+        ASSERT_OK(faro_barrier(rig->ctx));
+        ASSERT_OK(rank == slowest ? faro_shuffler_destroy(shuffler) : FARO_OK);
+        ASSERT_OK(faro_barrier(rig->ctx));
+    }
+    faro_buffer_release(source);
+}
+
 static void set_flag(void *data, size_t size, void *flag)
 {
     (void)data;
