@@ -49,7 +49,7 @@ bool faro_pump_conclude(faro_shuffler_t *shuffler)
         faro_incoming_close(&shuffler->incoming);
     }
     faro_outbox_close(shuffler->outbox);
-    faro_loan_port_close(&shuffler->loan_port, shuffler->has_failed);
+    faro_loan_port_close(&shuffler->loan_port, shuffler->has_failed ? &shuffler->failure : NULL);
     if (shuffler->on_finished != NULL) {
         faro_writers_enter_callback();
         shuffler->on_finished(shuffler, faro_failure_raise(&shuffler->failure),

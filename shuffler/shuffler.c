@@ -67,7 +67,7 @@ static faro_status_t open_channel(faro_shuffler_t *shuffler)
 
 static void free_shuffler(faro_shuffler_t *shuffler)
 {
-    faro_loan_port_close(&shuffler->loan_port, false);
+    faro_loan_port_close(&shuffler->loan_port, NULL);
     faro_writers_cleanup(&shuffler->writers);
     faro_outbox_destroy(shuffler->outbox);
     faro_incoming_cleanup(&shuffler->incoming);

@@ -11,6 +11,7 @@ typedef struct rank {
     /* A leaf. Guards the rank's ports, and their arrivals. */
     pthread_mutex_t lock;
     faro_link_t ports;
+    atomic_bool takes_loans;
     atomic_size_t lent; /* by this rank, and still counting for it */
 } rank_t;
 
@@ -60,6 +61,13 @@ void faro_loans_release(faro_loans_t *loans)
 {
     if (loans != NULL && --loans->references == 0) {
         free(loans);
+    }
+}
+
+void faro_loans_admit(faro_loans_t *loans, int rank)
+{
+    if (loans != NULL) {
+        loans->ranks[rank].takes_loans = true;
     }
 }
 
@@ -168,7 +176,18 @@ void faro_loan_port_open(faro_loan_port_t *port, faro_loans_t *loans,
     pthread_mutex_unlock(&own->lock);
 }
 
-void faro_loan_port_close(faro_loan_port_t *port, bool has_failed)
+/* The peer may come to collect before the exchange has told it of the failure. */
+static void withdraw_all(const faro_loan_port_t *own, int peer, const faro_failure_t *failure)
+{
+    faro_loan_port_t *port = lock_port(own, peer);
+    if (port != NULL && port->failure.status == FARO_OK) {
+        port->failure = *failure;
+    }
+    unlock_port(own, peer);
+    faro_loan_withdraw(own, peer, NULL);
+}
+
+void faro_loan_port_close(faro_loan_port_t *port, const faro_failure_t *failure)
 {
     if (port->loans == NULL) {
         return;
@@ -179,20 +198,18 @@ void faro_loan_port_close(faro_loan_port_t *port, bool has_failed)
     pthread_mutex_unlock(&own->lock);
     give_all_back(&port->arrivals);
 
-    for (int peer = 0; has_failed && own->lent > 0 && peer < port->loans->size; peer++) {
-        faro_loan_withdraw(port, peer, NULL);
+    for (int peer = 0; failure != NULL && own->lent > 0 && peer < port->loans->size; peer++) {
+        withdraw_all(port, peer, failure);
     }
     port->loans = NULL;
 }
 
 /* Lending. */
 
+/* Its port need not be open yet: it will be, by the time that it grants credit. */
 static bool takes_loans(const faro_loan_port_t *own, int peer)
 {
-    const faro_loan_port_t *port = lock_port(own, peer);
-    const bool takes = port != NULL && faro_device_is_started(port->services);
-    unlock_port(own, peer);
-    return takes;
+    return own->loans->ranks[peer].takes_loans;
 }
 
 bool faro_loan_is_possible(const faro_loan_port_t *port, int peer, size_t size)
@@ -265,6 +282,18 @@ static bool can_keep(const faro_services_t *services, const loan_t *loan)
            faro_memory_has_room_in(services->buffers, FARO_MEMORY_DEVICE, loan->buffer->capacity);
 }
 
+static faro_status_t explain_missing(const faro_loan_port_t *port)
+{
+    const faro_status_t status = faro_fail(FARO_ERR_CORRUPT, "its payloads are missing");
+    if (port->loans == NULL) {
+        return status;
+    }
+    (void)lock_port(port, port->services->rank);
+    const faro_status_t of_sender = faro_failure_raise(&port->failure);
+    unlock_port(port, port->services->rank);
+    return of_sender != FARO_OK ? of_sender : status;
+}
+
 faro_status_t faro_loan_collect(const faro_loan_port_t *port, const faro_store_t *store,
                                 faro_sealed_t *chunk)
 {
@@ -274,7 +303,7 @@ faro_status_t faro_loan_collect(const faro_loan_port_t *port, const faro_store_t
         take_out(port, port->services->rank, chunk->header.source, &chunk->header, &taken);
     }
     if (faro_list_is_empty(&taken)) {
-        return faro_fail(FARO_ERR_CORRUPT, "its payloads are missing");
+        return explain_missing(port);
     }
     loan_t *loan = loan_at(faro_list_pop_front(&taken));
     const bool keeps = can_keep(port->services, loan);

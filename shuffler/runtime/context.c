@@ -45,6 +45,7 @@ static void on_accelerator_started(void *arg, const char *name)
     faro_text_append(ctx->components_with_device, sizeof ctx->components_with_device, "%s, %s",
                      ctx->components, name);
     faro_device_notice_send(&ctx->device_notice);
+    faro_loans_admit(ctx->loans, ctx->rank);
 }
 
 static bool engine_exposes(void *arg, faro_memory_kind_t kind)

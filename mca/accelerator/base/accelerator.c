@@ -135,8 +135,8 @@ faro_status_t faro_accelerator_start(faro_accelerator_t *accelerator)
         status = supply_pools(accelerator);
     }
     if (status == FARO_OK && !accelerator->is_started) {
-        accelerator->config.on_started(accelerator->config.arg, accelerator->name);
         faro_loop_set_device(accelerator->services->loop, &accelerator->watch);
+        accelerator->config.on_started(accelerator->config.arg, accelerator->name);
         accelerator->is_started = true;
     }
     pthread_mutex_unlock(&accelerator->start_lock);

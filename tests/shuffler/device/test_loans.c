@@ -140,6 +140,8 @@ THREADS_TEST(a_broadcast_shares_one_block_among_the_ranks_of_a_device, "3",
     options.owner = faro_owner_all;
     faro_buffer_t *source = make_source(rig);
     clear_ledger(rig);
+    /* That one rank is late sends nothing through the host. */
+    test_sleep_ms(faro_rank(rig->ctx) == 2 ? 100 : 0);
     faro_shuffler_t *shuffler = send_to(rig, 0, source, 1, &options);
     ASSERT_OK(workload_finish(shuffler));
     expect_messages(rig, shuffler, 0, (size_t)3 * BATCH);
@@ -216,6 +218,47 @@ THREADS_TEST(what_a_cancelled_shuffle_has_lent_comes_back, "2 3",
         ASSERT_OK(faro_shuffler_destroy(shuffler));
     }
     (void)go_round(rig, source);
+    faro_buffer_release(source);
+}
+
+static atomic_bool is_collecting;
+static atomic_bool has_cancelled;
+
+static faro_status_t refuse_after_the_cancel(void *arg, size_t size, void **data)
+{
+    (void)arg;
+    (void)data;
+    is_collecting = true;
+    while (!has_cancelled) {
+        test_sleep_ms(1);
+    }
+    return faro_fail(FARO_ERR_NO_MEMORY, "there are no %zu bytes", size);
+}
+
+static void never_free(void *arg, void *data, size_t size)
+{
+    FAIL("%zu bytes at %p of %p were never allocated", size, data, arg);
+}
+
+/* The sender cancels while the receiver collects the first of several chunks that have arrived. */
+THREADS_TEST(a_loan_that_its_sender_takes_back_fails_with_the_senders_reason, "2",
+             SETTING_LIST({"progress_thread", "0"}, {"shuffler_device_block_size", "1M"}))
+{
+    const bool sends = faro_rank(rig->ctx) == 0;
+    const faro_allocator_t own = {sizeof own, NULL, refuse_after_the_cancel, never_free};
+    faro_buffer_t *source = make_source(rig);
+    ASSERT_OK(sends ? FARO_OK : faro_memory_set_allocator(rig->buffers, FARO_MEMORY_DEVICE, &own));
+    faro_shuffler_t *shuffler = send_to(rig, 1, source, sends, NULL);
+    ASSERT_OK(faro_stream_synchronize(rig->accelerator, rig->stream));
+    while (!is_collecting) {
+        test_sleep_ms(sends ? 1 : 30);
+        (void)faro_progress(rig->ctx);
+    }
+    if (!sends) {
+        ASSERT_FAILS(FARO_ERR_CANCELLED, workload_finish(shuffler), "rank 0");
+    }
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+    has_cancelled = true;
     faro_buffer_release(source);
 }
 
