@@ -76,7 +76,8 @@ typedef struct faro_accelerator_ops {
     faro_status_t (*stream_create)(void *module, faro_stream_t *stream);
     void (*stream_destroy)(void *module, faro_stream_t stream);
     /* Queues the copies. It may wait for the stream only where one side is ordinary host memory, or
-     * neither is on the device. */
+     * neither is on the device. A copy from another rank's device comes alone, and goes to the
+     * module's. */
     faro_status_t (*copy)(void *module, faro_stream_t stream, const faro_copies_t *copies);
 
     faro_status_t (*event_create)(void *module, void **event);

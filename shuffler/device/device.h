@@ -14,6 +14,8 @@
 #include "opal/memory/memory.h"
 #include "shuffler/store/outbox.h"
 
+#include <faro/accelerator.h>
+
 /* Whether the host can read the bytes now. NULL has none to read. */
 static inline bool faro_buffer_is_plain(const faro_buffer_t *buffer)
 {
@@ -42,8 +44,8 @@ faro_status_t faro_device_check_outgoing(const faro_services_t *services,
 /* Starts payloads that came from a device on their way to this one, if there is room to spare. */
 faro_status_t faro_device_upload(const faro_store_t *store, faro_sealed_t *chunk);
 /* Starts a copy of another rank's device memory, which is ready: on this rank's device if that has
- * room, or else on the host. May spill. */
-faro_status_t faro_device_fetch(const faro_store_t *store, faro_buffer_t *source, size_t size,
-                                faro_buffer_t **copy);
+ * room, or else on the host. `owner` is that rank's. May spill. */
+faro_status_t faro_device_fetch(const faro_store_t *store, faro_accelerator_t *owner,
+                                faro_buffer_t *source, size_t size, faro_buffer_t **copy);
 
 #endif

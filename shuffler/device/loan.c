@@ -321,7 +321,8 @@ faro_status_t faro_loan_collect(const faro_loan_port_t *port, const faro_store_t
         chunk->external = view;
         return FARO_OK;
     }
-    status = faro_device_fetch(store, view, chunk->header.external_size, &chunk->external);
+    status = faro_device_fetch(store, faro_memory_supplier(loan->buffer->manager), view,
+                               chunk->header.external_size, &chunk->external);
     faro_buffer_release(view);
     return status;
 }

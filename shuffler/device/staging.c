@@ -177,15 +177,39 @@ faro_status_t faro_device_upload(const faro_store_t *store, faro_sealed_t *chunk
     return status;
 }
 
-faro_status_t faro_device_fetch(const faro_store_t *store, faro_buffer_t *source, size_t size,
-                                faro_buffer_t **copy)
+/* This rank's device may not reach the source, nor the owner's this rank's pinned memory. So the
+ * owner's copies it to ordinary memory, while this thread waits. */
+static faro_status_t download_by(const faro_store_t *store, faro_accelerator_t *owner,
+                                 const faro_buffer_t *source, size_t size, faro_buffer_t **copy)
 {
-    faro_buffer_manager_t *buffers = faro_store_services(store)->buffers;
+    faro_buffer_t *target;
+    faro_status_t status = faro_memory_allocate(faro_store_services(store)->buffers,
+                                                FARO_MEMORY_HOST, size, FARO_NEED_TRANSIT, &target);
+    if (status != FARO_OK) {
+        return status;
+    }
+    status = faro_accelerator_copy_now(owner, target->data, source->data, size);
+    if (status != FARO_OK) {
+        faro_buffer_release(target);
+        return status;
+    }
+    faro_count_crossing(faro_store_meter(store), FARO_MEMORY_HOST, size);
+    *copy = target;
+    return FARO_OK;
+}
+
+faro_status_t faro_device_fetch(const faro_store_t *store, faro_accelerator_t *owner,
+                                faro_buffer_t *source, size_t size, faro_buffer_t **copy)
+{
+    const faro_services_t *services = faro_store_services(store);
+    faro_buffer_manager_t *buffers = services->buffers;
     faro_buffer_t *target;
     if (!faro_memory_has_room_in(buffers, FARO_MEMORY_DEVICE, size) ||
         faro_memory_allocate(buffers, FARO_MEMORY_DEVICE, size, FARO_NEED_NOW, &target) !=
             FARO_OK) {
-        return download(store, FARO_STREAM_PROMPT, FARO_NEED_TRANSIT, source, size, copy);
+        return faro_accelerator_device(owner) == faro_accelerator_device(services->accelerator)
+                   ? download(store, FARO_STREAM_PROMPT, FARO_NEED_TRANSIT, source, size, copy)
+                   : download_by(store, owner, source, size, copy);
     }
     const faro_status_t status = start_copy(store, FARO_STREAM_INCOMING, target, source, size);
     if (status == FARO_OK) {

@@ -173,6 +173,7 @@ static faro_status_t start(cuda_module_t *module, const faro_accelerator_t *acce
     if (status != FARO_OK) {
         return status;
     }
+    module->num_devices = info->num_devices;
     const cuda_thread_t former = faro_cuda_enter(module);
     status = describe(module, info);
     if (status == FARO_OK) {

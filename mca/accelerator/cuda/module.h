@@ -25,6 +25,7 @@ typedef struct cuda_module {
     const faro_plugin_t *plugin;
     const cuda_config_t *config;
     int device;
+    int num_devices;
     /* An event works only with the streams of its own context, and the program's need not be the
      * device's primary one. The runtime knows only devices, so these two are the driver's. */
     CUcontext context;

@@ -45,9 +45,30 @@ void faro_cuda_stream_destroy(void *module, faro_stream_t stream)
     faro_cuda_leave(module, former);
 }
 
+/* -1 for memory that is on no GPU. */
+static int device_of(const void *address)
+{
+    struct cudaPointerAttributes attributes;
+    if (cudaPointerGetAttributes(&attributes, address) != cudaSuccess) {
+        (void)cudaGetLastError(); /* the copy will say what is wrong */
+        return -1;
+    }
+    return attributes.type == cudaMemoryTypeDevice ? attributes.device : -1;
+}
+
 static faro_status_t copy(const cuda_module_t *module, cudaStream_t stream,
                           const faro_copies_t *copies)
 {
+    /* Memory from a pool is mapped only on the GPUs that have been given access. From any other,
+     * only a peer copy reaches it. */
+    if (copies->count == 1 && module->num_devices > 1) {
+        const int from = device_of(copies->sources[0]);
+        if (from >= 0 && from != module->device &&
+            device_of(copies->targets[0]) == module->device) {
+            return CUDA_CALL(cudaMemcpyPeerAsync, copies->targets[0], module->device,
+                             copies->sources[0], from, copies->sizes[0], stream);
+        }
+    }
 #if CUDART_VERSION >= 13000
     /* A batch cannot go to the legacy default stream. */
     if (copies->count > 1 && module->config->batch && stream != NULL &&
@@ -57,8 +78,6 @@ static faro_status_t copy(const cuda_module_t *module, cudaStream_t stream,
         return CUDA_CALL(cudaMemcpyBatchAsync, copies->targets, copies->sources, copies->sizes,
                          copies->count, &attributes, &first, 1, stream);
     }
-#else
-    (void)module;
 #endif
     faro_status_t status = FARO_OK;
     for (size_t i = 0; i < copies->count && status == FARO_OK; i++) {

@@ -34,14 +34,16 @@ static void shuffle_two_words(faro_context_t *ctx, uint32_t op_id)
                                        {.payload = "two", .payload_size = 4}};
     ASSERT_OK(faro_writer_insert_device(writer, items, 2, sizeof items[0], NULL, NULL));
     ASSERT_OK(workload_finish(shuffler));
-    faro_reader_t *reader;
-    ASSERT_OK(faro_shuffler_extract(shuffler, 0, &reader));
-    for (size_t i = 0; i < FARO_ARRAY_SIZE(items); i++) {
-        faro_message_t message;
-        ASSERT_OK(faro_reader_next(reader, &message));
-        ck_assert_str_eq(message.payload, items[i].payload);
+    if (faro_rank(ctx) == 0) {
+        faro_reader_t *reader;
+        ASSERT_OK(faro_shuffler_extract(shuffler, 0, &reader));
+        for (size_t i = 0; i < FARO_ARRAY_SIZE(items) * (size_t)faro_size(ctx); i++) {
+            faro_message_t message;
+            ASSERT_OK(faro_reader_next(reader, &message));
+            ck_assert_str_eq(message.payload, items[i % FARO_ARRAY_SIZE(items)].payload);
+        }
+        faro_reader_close(reader);
     }
-    faro_reader_close(reader);
     ASSERT_OK(faro_shuffler_destroy(shuffler));
 }
 
@@ -172,6 +174,17 @@ RANK_TEST_AS(ranks_of_one_process_open_their_gpus_to_each_other, .engines = "sel
     (void)settled_limit(ctx);
     ASSERT_OK(faro_barrier(ctx));
     ck_assert_int_eq(pretend()->peer_grants, 2);
+}
+
+RANK_TEST_AS(a_block_from_a_pool_reaches_a_gpu_that_has_no_access_to_it, .engines = "self",
+             .ranks = "2", SETTINGS(PRETENDED))
+{
+    pretend()->has_no_peer_access = true;
+    (void)settled_limit(ctx);
+    ASSERT_OK(faro_barrier(ctx));
+    shuffle_two_words(ctx, 0);
+    ASSERT_OK(faro_barrier(ctx));
+    ck_assert_int_eq(pretend()->peer_copies, 1);
 }
 
 static void assert_no_engine_is_loaded(void)

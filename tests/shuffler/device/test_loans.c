@@ -121,6 +121,24 @@ THREADS_TEST(between_two_devices_a_block_takes_one_peer_copy, "2",
     faro_buffer_release(source);
 }
 
+THREADS_TEST(blocks_from_another_device_go_to_the_host_where_there_is_no_room, "2",
+             SETTING_LIST({"device_memory_limit", "64M"}))
+{
+    const bool sends = faro_rank(rig->ctx) == 0;
+    const size_t reserved = sends ? 0 : 56 * FARO_MIB;
+    faro_buffer_t *source = make_source(rig);
+    ASSERT_OK(faro_memory_reserve(rig->buffers, FARO_MEMORY_DEVICE, reserved));
+    ASSERT_OK(faro_barrier(rig->ctx));
+    faro_shuffler_t *shuffler = send_to(rig, 1, source, sends, NULL);
+    ASSERT_OK(workload_finish(shuffler));
+    ASSERT_OK(faro_memory_release(rig->buffers, FARO_MEMORY_DEVICE, reserved));
+    if (!sends) {
+        expect_messages(rig, shuffler, 1, BATCH);
+    }
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+    faro_buffer_release(source);
+}
+
 THREADS_TEST(a_block_counts_for_the_rank_that_has_it, "2", SETTING_LIST(ONE_DEVICE))
 {
     faro_buffer_t *source = make_source(rig);

@@ -115,8 +115,12 @@ faro_status_t faro_mock_copy(void *module, faro_stream_t stream, const faro_copi
         const mock_work_t work = {.target = faro_mock_resolve(copies->targets[i]),
                                   .source = faro_mock_resolve(copies->sources[i]),
                                   .size = copies->sizes[i]};
-        count_copy(faro_mock_device_of(copies->sources[i]), faro_mock_device_of(copies->targets[i]),
-                   work.size);
+        const int from = faro_mock_device_of(copies->sources[i]);
+        const int to = faro_mock_device_of(copies->targets[i]);
+        if (from >= 0 && from != mock->device && (to != mock->device || copies->count > 1)) {
+            return faro_fail(FARO_ERR_DEVICE, "only a peer copy reaches another device");
+        }
+        count_copy(from, to, work.size);
         status = work.size > 0 ? enqueue(mock, stream, work, NULL)
                                : faro_fail(FARO_ERR_INVALID, "a copy is empty");
     }

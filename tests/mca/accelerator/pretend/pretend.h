@@ -23,6 +23,7 @@ typedef struct pretend {
     /* Set by the test. */
     _Atomic(void *) capturing; /* the stream that captures a graph, in the global mode */
     atomic_bool pinned_pools_refuse;
+    atomic_bool has_no_peer_access;
     atomic_size_t used_by_others;
     void (*on_first_context)(void);
 
@@ -33,6 +34,7 @@ typedef struct pretend {
     atomic_size_t pool_growth;   /* what the pools have ever taken from the system */
     atomic_size_t pool_holdings; /* what they have now */
     atomic_int peer_grants;      /* of a device's pool to the other device */
+    atomic_int peer_copies;
 } pretend_t;
 
 FARO_API extern pretend_t faro_pretend;

@@ -94,7 +94,10 @@ static int num_pools;
 typedef struct header {
     cudaMemPool_t pool;
     size_t size;
+    struct header *next;
 } header_t;
+
+static header_t *allocations;
 
 /* Evaluates its arguments under the lock. */
 #define LOCKED(...)                                                                                \
@@ -142,16 +145,45 @@ cudaError_t cudaMallocFromPoolAsync(void **data, size_t size, cudaMemPool_t pool
         posix_memalign(&start, HEADER_SIZE, HEADER_SIZE + size) != 0) {
         return cudaErrorMemoryAllocation;
     }
-    *(header_t *)start = (header_t){pool, size};
-    LOCKED(grow(pool, size));
+    *(header_t *)start = (header_t){.pool = pool, .size = size};
+    LOCKED(grow(pool, size), ((header_t *)start)->next = allocations, allocations = start);
     *data = (char *)start + HEADER_SIZE;
     return unsafe(cudaSuccess);
+}
+
+/* The link to the allocation that has this address, or the last one, which is NULL. */
+static header_t **find(const void *address)
+{
+    header_t **link = &allocations;
+    while (*link != NULL && (uintptr_t)address - (uintptr_t)*link - HEADER_SIZE >= (*link)->size) {
+        link = &(*link)->next;
+    }
+    return link;
+}
+
+/* -1 unless the memory is from a device's pool. */
+static int device_of(const void *address)
+{
+    pthread_mutex_lock(&pools_lock);
+    const header_t *header = *find(address);
+    const int device = header != NULL && header->pool->location.type == cudaMemLocationTypeDevice
+                           ? header->pool->location.id
+                           : -1;
+    pthread_mutex_unlock(&pools_lock);
+    return device;
+}
+
+/* A pool's memory is not mapped on a device that has no access to it. */
+static cudaError_t if_mapped(const void *address, cudaError_t otherwise)
+{
+    const int device = faro_pretend.has_no_peer_access ? device_of(address) : -1;
+    return device >= 0 && device != current->device ? cudaErrorInvalidValue : otherwise;
 }
 
 cudaError_t cudaFreeAsync(void *data, cudaStream_t stream)
 {
     header_t *header = (void *)((char *)data - HEADER_SIZE);
-    LOCKED(header->pool->used -= header->size);
+    LOCKED(header->pool->used -= header->size, *find(data) = header->next);
     free(header);
     return unsafe(cudaSuccess);
 }
@@ -207,7 +239,11 @@ CALL(cudaGetDeviceProperties, (struct cudaDeviceProp *properties, int device), c
      *properties = (struct cudaDeviceProp){.uuid = {{'G', (char)device}}})
 CALL(cudaMemGetInfo, (size_t *left, size_t *total), on_stream(NULL), *total = PRETEND_MEMORY,
      *left = PRETEND_MEMORY - faro_pretend.used_by_others)
-CALL(cudaDeviceCanAccessPeer, (int *can, int device, int peer), cudaSuccess, *can = device != peer)
+CALL(cudaDeviceCanAccessPeer, (int *can, int device, int peer), cudaSuccess,
+     *can = device != peer && !faro_pretend.has_no_peer_access)
+CALL(cudaPointerGetAttributes, (struct cudaPointerAttributes *attributes, const void *address),
+     cudaSuccess, attributes->device = device_of(address);
+     attributes->type = attributes->device >= 0 ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered)
 CALL(cudaDeviceEnablePeerAccess, (int peer, unsigned flags), unsafe(cudaSuccess), (void)0)
 CALL(cudaThreadExchangeStreamCaptureMode, (enum cudaStreamCaptureMode *mode), cudaSuccess,
      const enum cudaStreamCaptureMode former = capture_mode; capture_mode = *mode; *mode = former)
@@ -245,7 +281,11 @@ CALL(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream),
      in_context(event) == cudaSuccess ? on_stream(stream) : in_context(event), (void)0)
 CALL(cudaMemcpyAsync,
      (void *target, const void *source, size_t size, enum cudaMemcpyKind kind, cudaStream_t stream),
-     on_stream(stream), memcpy(target, source, size))
+     if_mapped(source, on_stream(stream)), memcpy(target, source, size))
+CALL(cudaMemcpyPeerAsync,
+     (void *target, int to, const void *source, int from, size_t size, cudaStream_t stream),
+     to == device_of(target) && from == device_of(source) ? on_stream(stream) : cudaErrorInvalidValue,
+     faro_pretend.peer_copies++; memcpy(target, source, size))
 #if CUDART_VERSION >= 13000
 /* It takes no default stream. */
 CALL(cudaMemcpyBatchAsync,
