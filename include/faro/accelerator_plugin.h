@@ -101,6 +101,12 @@ typedef struct faro_accelerator_ops {
     /* Another rank of this process uses `device`, and will copy from this module's memory. Opens
      * the direct way, if there is one. The copies must work without it. */
     void (*allow_peer)(void *module, int device);
+
+    /* Both or neither. Between them the thread drives an engine that reads device memory, and whose
+     * own calls must not disturb a graph capture either. The second is given what the first
+     * returned. They may nest. */
+    int (*enter_engine)(void *module);
+    void (*leave_engine)(void *module, int entered);
 } faro_accelerator_ops_t;
 
 /* In `init` or `prepare`: the index of this rank's device, when the devices with these PCI bus ids

@@ -176,15 +176,21 @@ static bool run_next_task(faro_loop_t *loop)
 
 unsigned faro_loop_turn(faro_loop_t *loop)
 {
+    const faro_loop_device_t *device = loop->device;
+    const bool enters = FARO_UNLIKELY(device != NULL) && device->enter != NULL;
+    const int entered = enters ? device->enter(device->arg) : 0;
     unsigned count = drive(loop);
     if (FARO_UNLIKELY(loop->polls_device)) {
-        const faro_loop_device_t *device = loop->device;
+        device = loop->device; /* it may have started since */
         count += device->poll(device->arg);
     }
     /* Only as many as are ready now, so that a task which schedules itself cannot keep us. */
     for (unsigned ready = atomic_load(&loop->num_ready); ready > 0 && run_next_task(loop);
          ready--) {
         count++;
+    }
+    if (enters) {
+        device->leave(device->arg, entered);
     }
     if (count > 0) {
         faro_loop_wake(loop);

@@ -36,6 +36,9 @@ typedef struct faro_loop_device {
     unsigned (*poll)(void *arg);
     /* Called once on the progress thread. */
     void (*bind_thread)(void *arg);
+    /* Around each turn, unless they are NULL. `leave` is given what `enter` returned. */
+    int (*enter)(void *arg);
+    void (*leave)(void *arg, int entered);
 } faro_loop_device_t;
 
 /* Work that runs with no lock held, and never beside itself. */

@@ -54,6 +54,18 @@ static void bind_thread(void *arg)
     }
 }
 
+static int enter_engine(void *arg)
+{
+    const faro_accelerator_t *self = arg;
+    return self->ops->enter_engine(self->module);
+}
+
+static void leave_engine(void *arg, int entered)
+{
+    const faro_accelerator_t *self = arg;
+    self->ops->leave_engine(self->module, entered);
+}
+
 static void finalize_module(faro_accelerator_t *self, size_t num_streams)
 {
     for (size_t i = 0; i < num_streams; i++) {
@@ -88,6 +100,11 @@ static faro_status_t init_module(faro_accelerator_t *self)
     self->name = faro_plugin_name(plugins[0]);
     faro_plugin_selected(plugins[0]);
     faro_share_begin(self);
+    if (self->ops->enter_engine != NULL && self->ops->leave_engine != NULL &&
+        faro_accelerator_exposes(self, FARO_MEMORY_DEVICE)) {
+        self->watch.enter = enter_engine;
+        self->watch.leave = leave_engine;
+    }
     return FARO_OK;
 }
 

@@ -44,7 +44,9 @@ static const faro_accelerator_ops_t ops = {.struct_size = sizeof ops,
                                            .stream_wait = faro_cuda_stream_wait,
                                            .bind_thread = faro_cuda_bind_thread,
                                            .prepare = faro_cuda_prepare,
-                                           .allow_peer = faro_cuda_allow_peer};
+                                           .allow_peer = faro_cuda_allow_peer,
+                                           .enter_engine = faro_cuda_enter_engine,
+                                           .leave_engine = faro_cuda_leave_engine};
 
 FARO_API const faro_component_t faro_mca_accelerator_cuda_component = {
     FARO_ACCELERATOR_COMPONENT,

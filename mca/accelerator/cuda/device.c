@@ -67,6 +67,25 @@ void faro_cuda_bind_thread(void *module)
     faro_cuda_leave(module, faro_cuda_enter(module));
 }
 
+/* Leaves the thread in `mode`, and returns the one that it was in. */
+static int exchange_capture_mode(const cuda_module_t *module, enum cudaStreamCaptureMode mode)
+{
+    const cuda_thread_t former = faro_cuda_enter(module);
+    faro_cuda_leave(module, (cuda_thread_t){former.context, mode});
+    return (int)former.capture_mode;
+}
+
+/* UCX and MPI query events of their own, in whatever mode the thread is. */
+int faro_cuda_enter_engine(void *module)
+{
+    return exchange_capture_mode(module, cudaStreamCaptureModeRelaxed);
+}
+
+void faro_cuda_leave_engine(void *module, int entered)
+{
+    (void)exchange_capture_mode(module, (enum cudaStreamCaptureMode)entered);
+}
+
 /* The runtime has loaded the driver. It is not asked for the calls, because it does not promise to
  * answer without choosing device 0 for this thread. */
 static faro_status_t find_driver(cuda_module_t *module)

@@ -57,6 +57,8 @@ faro_status_t faro_cuda_init(faro_plugin_t *plugin, faro_accelerator_t *accelera
                              faro_accelerator_info_t *info, void **module);
 void faro_cuda_finalize(void *module);
 void faro_cuda_bind_thread(void *module);
+int faro_cuda_enter_engine(void *module);
+void faro_cuda_leave_engine(void *module, int entered);
 
 /* Makes the module's context current, and lets the thread call CUDA while a graph is being
  * captured. `leave` is given what `enter` returned, and restores what the thread had chosen. A

@@ -121,6 +121,29 @@ RANK_TEST_AS(pinned_memory_comes_from_elsewhere_if_its_pool_refuses, ALONE, SETT
     allocate_and_free(ctx, FARO_MEMORY_PINNED, MIB);
 }
 
+static void expect_relaxed_mode(faro_shuffler_t *shuffler, faro_status_t status, void *calls)
+{
+    (void)shuffler;
+    ASSERT(status == FARO_OK && !pretend()->is_in_global_mode());
+    ++*(atomic_int *)calls;
+}
+
+/* The callback runs where the engine does, on the progress thread or on one that waits. */
+RANK_TEST_AS(an_engine_that_reads_device_memory_is_driven_in_the_relaxed_capture_mode,
+             .engines = "ucx", .ranks = "2", SETTINGS(PRETENDED, {"comm_ucx_device_memory", "1"}))
+{
+    atomic_int calls = 0;
+    faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
+    options.on_finished = expect_relaxed_mode;
+    options.finished_arg = &calls;
+    faro_shuffler_t *shuffler;
+    allocate_and_free(ctx, FARO_MEMORY_DEVICE, 8);
+    ASSERT_OK(faro_shuffler_create(ctx, 0, 1, &options, &shuffler));
+    ASSERT_OK(workload_finish(shuffler));
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+    ASSERT(calls == 1 && pretend()->is_in_global_mode());
+}
+
 /* These buffers are too large for Faro's own pools. */
 RANK_TEST_AS(cudas_pools_keep_some_freed_memory_and_give_up_the_rest, ALONE,
              SETTINGS(PRETENDED, {"device_memory_limit", "1G"}, {"memory_limit", "1G"}))
