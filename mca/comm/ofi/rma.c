@@ -160,6 +160,12 @@ static faro_status_t transfer(faro_ofi_t *ofi, const faro_rma_t *rma, faro_comm_
 
 faro_status_t faro_ofi_get(void *module, const faro_rma_t *rma, faro_comm_op_t *op)
 {
+    /* The tcp provider of libfabric 1.17 crashes if a connection is closed halfway through a read,
+     * so ranks that must survive each other get in packets. */
+    const faro_ofi_t *ofi = module;
+    if (faro_bootstrap_must_survive(ofi->bootstrap) && faro_ofi_is_provider(ofi->info, "tcp")) {
+        return FARO_ERR_NOT_SUPPORTED;
+    }
     return transfer(module, rma, op, false);
 }
 

@@ -313,36 +313,36 @@ def a_death_ends_the_wait_of_an_aggregator_in_shared_memory(engine, progress_thr
             worker.expect("ERR_PEER_LOST")
 
 
-@tap.test_each(ENGINES)
-def a_get_ends_though_a_child_of_the_dead_rank_keeps_its_connections_open(engine):
+@tap.test_each([(engine, kind) for engine in ENGINES for kind in ("get", "put")])
+def a_transfer_ends_though_a_child_of_the_dead_rank_keeps_its_connections_open(engine, kind):
     with processes(engine) as start:
-        victim, reader, other = workers = [start() for _ in range(3)]
-        join(workers, serve(reader, 3))
+        victim, starter, other = workers = [start() for _ in range(3)]
+        join(workers, serve(starter, 3))
         all_run(workers, "share")
         victim.send("fork").expect()
         victim.stop()
-        reader.send("get").expect()
+        starter.send(f"start {kind}").expect()
         victim.process.kill()
-        reader.send("await").expect("ERR_PEER_LOST", timeout_s=NOTICE_S)
-        for worker in (reader, other):
+        starter.send("await").expect("ERR_PEER_LOST", timeout_s=NOTICE_S)
+        for worker in (starter, other):
             worker.send("finalize").expect("ERR_PEER_LOST", "rank 0", timeout_s=NOTICE_S)
-        join([reader, other], serve(reader, 2))
-        shuffle_and_finalize([reader, other])
+        join([starter, other], serve(starter, 2))
+        shuffle_and_finalize([starter, other])
 
 
 @tap.test_each(ENGINES)
-def a_failed_job_leaves_nothing_open_though_a_get_was_under_way(engine):
+def a_failed_job_leaves_nothing_open_though_a_put_was_under_way(engine):
     with processes(engine) as start:
-        owner, reader, victim = workers = [start() for _ in range(3)]
-        reader.send("destroy").expect()
-        before = reader.descriptors()
+        owner, starter, victim = workers = [start() for _ in range(3)]
+        starter.send("destroy").expect()
+        before = starter.descriptors()
         join(workers, serve(owner, 3))
         all_run(workers, "share")
-        # Outside the library, the owner passes on the news of a death but serves no get.
-        reader.send("get").expect()
+        # Outside the library, the owner passes on the news of a death but serves no put.
+        starter.send("start put").expect()
         victim.process.kill()
-        reader.send("finalize").expect("ERR_PEER_LOST", "rank 2", timeout_s=NOTICE_S)
-        assert reader.descriptors() == before
+        starter.send("finalize").expect("ERR_PEER_LOST", "rank 2", timeout_s=NOTICE_S)
+        assert starter.descriptors() == before
 
 
 @tap.test
@@ -419,16 +419,20 @@ def four_processes_shuffle_across_two_hosts(engine):
         assert [sharers(each) for each in workers] == [{2}, {3}, {0}, {1}]
 
 
-@tap.test
+@tap.test_each(ENGINES)
 @on_host_a
-def a_host_that_falls_silent_is_noticed(engine):
+def a_host_that_falls_silent_in_a_shuffle_is_noticed(engine):
     with processes(engine) as start:
         workers = join_across_hosts(start)
         all_run(workers, "shuffle")
+        for worker in workers:
+            worker.send("churn")
+        time.sleep(0.5)
         subprocess.run([*ON_HOST_B, "ip", "address", "flush", "dev", "wire"], check=True)
-        for worker in workers[::2]:
-            worker.send("shuffle")
-        for worker in workers[::2]:
+        for worker in workers:
+            worker.expect("ERR_PEER_LOST", timeout_s=NOTICE_S)
+            worker.send("finalize")
+        for worker in workers:
             worker.expect("ERR_PEER_LOST", timeout_s=NOTICE_S)
 
 

@@ -10,8 +10,8 @@
  *     churn               shuffles until one fails    finalize         faro_finalize
  *     fork                leaves a child behind       system COMMAND   runs it in a shell
  *     aggregate ROUNDS    so many rounds, in an aggregator that lasts until finalize
- *     share               a region of rank 0's        get              starts to read that region
- *     await               the end of the get
+ *     share               a region of rank 0's        start get|put    a transfer with that region
+ *     await               the end of the transfer
  *
  * SIGINT cancels a wait for the other ranks.
  */
@@ -32,8 +32,8 @@ typedef struct worker {
     faro_ticket_t *ticket;
     faro_context_t *ctx;
     faro_aggregator_t *aggregator;
-    faro_transfer_t get;
-    atomic_int get_status; /* FARO_ERR_AGAIN while it is under way */
+    faro_transfer_t transfer;
+    atomic_int transfer_status; /* FARO_ERR_AGAIN while it is under way */
     char result[1024];
 } worker_t;
 
@@ -162,49 +162,49 @@ static faro_status_t share(worker_t *worker, const char *rest)
     (void)rest;
     static char bytes[1 << 20];
     comm_engine_t *engine = faro_comm_engine(worker->ctx);
-    faro_transfer_t *get = &worker->get;
-    *get = (faro_transfer_t){.struct_size = sizeof *get, .size = sizeof bytes};
+    faro_transfer_t *transfer = &worker->transfer;
+    *transfer = (faro_transfer_t){.struct_size = sizeof *transfer, .size = sizeof bytes};
     char handle[FARO_COMM_MAX_HANDLE];
     size_t size;
     faro_gathered_t *all;
     faro_status_t status =
-        engine->mem_register(engine, bytes, sizeof bytes, FARO_MEMORY_HOST, &get->local);
+        engine->mem_register(engine, bytes, sizeof bytes, FARO_MEMORY_HOST, &transfer->local);
     if (status != FARO_OK ||
-        (status = engine->mem_pack(engine, get->local, sizeof handle, handle, &size)) != FARO_OK ||
+        (status = engine->mem_pack(engine, transfer->local, sizeof handle, handle, &size)) !=
+            FARO_OK ||
         (status = faro_comm_allgather(engine, handle, size, &all)) != FARO_OK) {
         return status;
     }
-    status = engine->mem_unpack(engine, 0, all->data, all->offsets[1], &get->remote);
+    status = engine->mem_unpack(engine, 0, all->data, all->offsets[1], &transfer->remote);
     faro_gathered_free(all);
     return status;
 }
 
-static void end_get(comm_engine_t *engine, faro_status_t status, void *worker)
+static void end_transfer(comm_engine_t *engine, faro_status_t status, void *worker)
 {
-    atomic_store(&((worker_t *)worker)->get_status, status);
+    atomic_store(&((worker_t *)worker)->transfer_status, status);
     engine->wake(engine);
 }
 
-static faro_status_t start_get(worker_t *worker, const char *rest)
+static faro_status_t start_transfer(worker_t *worker, const char *rest)
 {
-    (void)rest;
     comm_engine_t *engine = faro_comm_engine(worker->ctx);
-    atomic_store(&worker->get_status, FARO_ERR_AGAIN);
-    worker->get.done = end_get;
-    worker->get.arg = worker;
-    return engine->get(engine, &worker->get);
+    atomic_store(&worker->transfer_status, FARO_ERR_AGAIN);
+    worker->transfer.done = end_transfer;
+    worker->transfer.arg = worker;
+    return (strcmp(rest, " put") == 0 ? engine->put : engine->get)(engine, &worker->transfer);
 }
 
-static faro_status_t await_get(worker_t *worker, const char *rest)
+static faro_status_t await_transfer(worker_t *worker, const char *rest)
 {
     (void)rest;
     comm_engine_t *engine = faro_comm_engine(worker->ctx);
-    while (atomic_load(&worker->get_status) == FARO_ERR_AGAIN) {
+    while (atomic_load(&worker->transfer_status) == FARO_ERR_AGAIN) {
         if (engine->progress(engine) == 0) {
             (void)engine->wait(engine, FARO_FOREVER);
         }
     }
-    return (faro_status_t)atomic_load(&worker->get_status);
+    return (faro_status_t)atomic_load(&worker->transfer_status);
 }
 
 /* The child destroys its copy of the ticket, as a garbage collector would. It ends with the input.
@@ -232,11 +232,20 @@ static faro_status_t run(worker_t *worker, const char *line)
     static const struct {
         const char *name;
         faro_status_t (*run)(worker_t *worker, const char *rest);
-    } commands[] = {{"serve", serve},         {"destroy", destroy},     {"join", join},
-                    {"init", init},           {"describe", describe},   {"shuffle", shuffle},
-                    {"churn", churn},         {"finalize", finalize},   {"fork", leave_child},
-                    {"system", run_in_shell}, {"aggregate", aggregate}, {"share", share},
-                    {"get", start_get},       {"await", await_get}};
+    } commands[] = {{"serve", serve},
+                    {"destroy", destroy},
+                    {"join", join},
+                    {"init", init},
+                    {"describe", describe},
+                    {"shuffle", shuffle},
+                    {"churn", churn},
+                    {"finalize", finalize},
+                    {"fork", leave_child},
+                    {"system", run_in_shell},
+                    {"aggregate", aggregate},
+                    {"share", share},
+                    {"start", start_transfer},
+                    {"await", await_transfer}};
     const size_t length = strcspn(line, " ");
     for (size_t i = 0; i < sizeof commands / sizeof commands[0]; i++) {
         if (strlen(commands[i].name) == length && strncmp(line, commands[i].name, length) == 0) {
