@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import threading
 from collections.abc import Iterator
 
 
@@ -122,12 +123,28 @@ def from_status(status: int, message: str) -> Error:
     return kinds.get(status, Error)(_with_packages(message))
 
 
+_pending = threading.local()
+
+
+@contextlib.contextmanager
+def keeping_interruptions() -> Iterator[None]:
+    """For code that feeds a stream. `from_input` then gives what a signal's handler raised."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit) as interruption:
+        _pending.interruption = interruption
+        raise
+
+
 def from_input(status: int, message: str) -> BaseException:
     """The exception for a stream that has failed. The extension module calls it.
 
     Arrow's interface carries only text. When Python code feeds the stream, pyarrow's text has a
     traceback, whose last line is the exception.
     """
+    interruption: BaseException | None = vars(_pending).pop("interruption", None)
+    if interruption is not None:
+        return interruption
     if message.rstrip().endswith("\nKeyboardInterrupt"):
         return KeyboardInterrupt()
     return InputError(f"cannot read the data: {message.rstrip()}")

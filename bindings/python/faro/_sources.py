@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from faro._arguments import ArrowStream
+from faro._errors import keeping_interruptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,11 +46,12 @@ def _checked(reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
     schema = reader.schema
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for batch in reader:
-            found = batch.schema
-            if found != schema and _columns(found) != _columns(schema):
-                raise TypeError(_difference(found, schema))
-            yield batch
+        with keeping_interruptions():
+            for batch in reader:
+                found = batch.schema
+                if found != schema and _columns(found) != _columns(schema):
+                    raise TypeError(_difference(found, schema))
+                yield batch
 
     return pa.RecordBatchReader.from_batches(schema, batches())
 

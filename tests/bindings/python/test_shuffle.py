@@ -191,6 +191,16 @@ def test_ctrl_c_in_the_input_stays_ctrl_c():
     assert list(map(type, on_ranks(2, rank_main))) == [KeyboardInterrupt, faro.CancelledError]
 
 
+def test_an_exit_that_a_signal_asks_for_in_the_input_stays_one(ctx):
+    def batches():
+        yield pa.record_batch({"key": [1]})
+        raise SystemExit(143)
+
+    reader = pa.RecordBatchReader.from_batches(pa.schema({"key": pa.int64()}), batches())
+    with pytest.raises(SystemExit, match="143"):
+        ctx.shuffle(reader, "key")
+
+
 def test_ten_times_the_limit_stays_within_the_promise():
     grown = script("""
         import re, pyarrow as pa, faro
