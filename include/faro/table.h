@@ -16,8 +16,9 @@
 
 FARO_BEGIN_DECLS
 
-/* A table shuffler takes two of the context's shuffle ids: its own, and that plus 2^31. */
-#define FARO_MAX_TABLE_ID ((UINT32_C(1) << 31) - 1)
+/* A table shuffler takes three of the context's shuffle ids: its own, that plus 2^30, and that plus
+ * 2^31. */
+#define FARO_MAX_TABLE_ID ((UINT32_C(1) << 30) - 1)
 
 typedef struct faro_table_shuffler faro_table_shuffler_t;
 typedef struct faro_table_writer faro_table_writer_t;

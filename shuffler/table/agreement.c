@@ -1,5 +1,10 @@
-/* Comparing what the ranks propose. A proposal's metadata is the text of its rule and keys, and its
- * payload is the encoded schema, or empty. Every rank reads all, and so comes to one verdict. */
+/*
+ * Comparing what the ranks propose.
+ *
+ *                  metadata                        payload
+ *     a proposal   the text of its rule and keys   its encoded schema, or nothing
+ *     the verdict  a status                        the encoded schema, or the failure's message
+ */
 #include "shuffler/table/agreement.h"
 
 #include "shuffler/table/rule/rule.h"
@@ -10,12 +15,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { RANK_NAME_SIZE = 32 };
+/* Round robin gives it the one partition of the proposals. */
+enum { JUDGE = 0, RANK_NAME_SIZE = 32 };
 
-static faro_status_t compare_schemas(faro_agreement_t *self, const faro_message_t *proposal,
+static faro_status_t compare_schemas(const faro_message_t *proposal, faro_schema_t **agreed,
                                      int *schema_rank)
 {
-    const faro_schema_t *first = self->schema;
+    const faro_schema_t *first = *agreed;
     if (proposal->payload_size == 0 ||
         (first != NULL && first->encoded_size == proposal->payload_size &&
          memcmp(first->encoded, proposal->payload, first->encoded_size) == 0)) {
@@ -27,7 +33,7 @@ static faro_status_t compare_schemas(faro_agreement_t *self, const faro_message_
         return faro_fail_while(status, "cannot read the schema of rank %d", proposal->source);
     }
     if (first == NULL) {
-        self->schema = schema;
+        *agreed = schema;
         *schema_rank = proposal->source;
         return FARO_OK;
     }
@@ -59,13 +65,13 @@ static void release_nothing(struct ArrowSchema *schema)
     schema->release = NULL;
 }
 
-static faro_status_t compare_all(faro_agreement_t *self, faro_reader_t *reader)
+static faro_status_t compare_all(faro_reader_t *reader, faro_schema_t **agreed)
 {
     char *rule = NULL;
     int schema_rank = 0;
     faro_status_t status;
     for (faro_message_t proposal; (status = faro_reader_next(reader, &proposal)) == FARO_OK;) {
-        status = compare_schemas(self, &proposal, &schema_rank);
+        status = compare_schemas(&proposal, agreed, &schema_rank);
         if (status == FARO_OK) {
             status = compare_rules(&proposal, &rule);
         }
@@ -78,7 +84,58 @@ static faro_status_t compare_all(faro_agreement_t *self, faro_reader_t *reader)
         return status;
     }
     const struct ArrowSchema no_columns = {.format = "+s", .release = release_nothing};
-    return self->schema != NULL ? FARO_OK : faro_schema_import(&no_columns, &self->schema);
+    return *agreed != NULL ? FARO_OK : faro_schema_import(&no_columns, agreed);
+}
+
+static faro_status_t send_verdict(faro_agreement_t *self, faro_shuffler_t *proposals)
+{
+    faro_reader_t *reader;
+    faro_status_t status = faro_shuffler_extract(proposals, 0, &reader);
+    if (status != FARO_OK) {
+        return status;
+    }
+    faro_schema_t *schema = NULL;
+    faro_failure_t finding = {0};
+    faro_failure_keep_first(&finding, compare_all(reader, &schema));
+    faro_reader_close(reader);
+    const faro_text_t payload = finding.status == FARO_OK && schema != NULL
+                                    ? (faro_text_t){schema->encoded, schema->encoded_size}
+                                    : (faro_text_t){finding.message, strlen(finding.message)};
+    status = faro_shuffler_insert(self->verdict, 0, &finding.status, sizeof finding.status,
+                                  payload.data, payload.size);
+    faro_schema_release(schema);
+    return status;
+}
+
+/* The verdict's shuffle ends only after every rank has come here, so it alone need be awaited. */
+static void close_proposals(faro_shuffler_t *proposals, faro_status_t status, void *arg)
+{
+    faro_agreement_t *self = arg;
+    if (status == FARO_OK && self->is_judge) {
+        status = send_verdict(self, proposals);
+    }
+    if (status == FARO_OK) {
+        status = faro_shuffler_insert_finished(self->verdict);
+    }
+    if (status != FARO_OK) {
+        (void)faro_shuffler_fail(self->verdict, status);
+    }
+}
+
+static faro_status_t read_verdict(faro_reader_t *reader, faro_schema_t **schema)
+{
+    faro_message_t verdict;
+    faro_status_t status = faro_reader_next(reader, &verdict);
+    if (status < 0) {
+        return status;
+    }
+    if (status == FARO_END || verdict.metadata_size != sizeof status) {
+        return faro_fail(FARO_ERR_CORRUPT, "the verdict on the ranks' schemas is damaged");
+    }
+    memcpy(&status, verdict.metadata, sizeof status);
+    return status < 0
+               ? faro_fail(status, "%.*s", (int)verdict.payload_size, (const char *)verdict.payload)
+               : faro_schema_decode(verdict.payload, verdict.payload_size, schema);
 }
 
 /* If this small shuffle fails, so does that of the rows, whose message is the better one. */
@@ -91,7 +148,7 @@ static void conclude(faro_shuffler_t *shuffler, faro_status_t status, void *arg)
     faro_reader_t *reader = NULL;
     status = faro_shuffler_extract(shuffler, 0, &reader);
     if (status == FARO_OK) {
-        status = compare_all(self, reader);
+        status = read_verdict(reader, &self->schema);
     }
     faro_failure_keep_first(&self->failure, status);
     faro_reader_close(reader);
@@ -104,13 +161,21 @@ static void conclude(faro_shuffler_t *shuffler, faro_status_t status, void *arg)
 faro_status_t faro_agreement_init(faro_agreement_t *agreement, faro_context_t *ctx, uint32_t op_id,
                                   faro_shuffler_t *rows)
 {
+    const uint32_t id_step = FARO_MAX_TABLE_ID + 1;
     faro_shuffler_options_t options = FARO_SHUFFLER_OPTIONS_INIT;
     options.owner = faro_owner_all;
     options.on_finished = conclude;
     options.finished_arg = agreement;
     agreement->rows = rows;
-    return faro_shuffler_create(ctx, op_id + FARO_MAX_TABLE_ID + 1, 1, &options,
-                                &agreement->shuffler);
+    agreement->is_judge = faro_rank(ctx) == JUDGE;
+    const faro_status_t status =
+        faro_shuffler_create(ctx, op_id + id_step, 1, &options, &agreement->verdict);
+    if (status != FARO_OK) {
+        return status;
+    }
+    options.owner = faro_owner_round_robin;
+    options.on_finished = close_proposals;
+    return faro_shuffler_create(ctx, op_id + 2 * id_step, 1, &options, &agreement->proposals);
 }
 
 static faro_status_t describe_rule(const faro_table_options_t *options, char **text, size_t *size)
@@ -139,12 +204,12 @@ faro_status_t faro_agreement_propose(faro_agreement_t *agreement, const faro_sch
     if (status != FARO_OK) {
         return status;
     }
-    status = faro_shuffler_insert(agreement->shuffler, 0, rule, rule_size,
+    status = faro_shuffler_insert(agreement->proposals, 0, rule, rule_size,
                                   schema != NULL ? schema->encoded : NULL,
                                   schema != NULL ? schema->encoded_size : 0);
     free(rule);
     if (status == FARO_OK) {
-        status = faro_shuffler_insert_finished(agreement->shuffler);
+        status = faro_shuffler_insert_finished(agreement->proposals);
     }
     /* Another rank's failure is reported by the shuffle of the rows, in a later call. */
     if (status == FARO_ERR_CANCELLED) {
@@ -156,7 +221,7 @@ faro_status_t faro_agreement_propose(faro_agreement_t *agreement, const faro_sch
 faro_status_t faro_agreement_wait(faro_agreement_t *agreement, int64_t timeout_ms)
 {
     if (!atomic_load(&agreement->is_over)) {
-        const faro_status_t status = faro_shuffler_wait(agreement->shuffler, timeout_ms);
+        const faro_status_t status = faro_shuffler_wait(agreement->verdict, timeout_ms);
         if (status != FARO_OK) {
             return faro_fail_while(status, "cannot compare the ranks' schemas");
         }
@@ -166,9 +231,13 @@ faro_status_t faro_agreement_wait(faro_agreement_t *agreement, int64_t timeout_m
 
 faro_status_t faro_agreement_cleanup(faro_agreement_t *agreement)
 {
-    const faro_status_t status = faro_shuffler_destroy(agreement->shuffler);
-    if (status == FARO_OK) {
-        faro_schema_release(agreement->schema);
+    /* The proposals go first, since their callback uses the verdict. */
+    const faro_status_t status = faro_shuffler_destroy(agreement->proposals);
+    if (status != FARO_OK) {
+        return status;
     }
-    return status;
+    /* It is refused only where the call above would have been. */
+    (void)faro_shuffler_destroy(agreement->verdict);
+    faro_schema_release(agreement->schema);
+    return FARO_OK;
 }

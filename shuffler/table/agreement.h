@@ -1,7 +1,7 @@
 /*
- * Whether the ranks mean the same table. Each sends its schema, rule and keys to all, in a small
- * shuffle of its own beside that of the rows. It ends as soon as every rank has created its table
- * shuffler, so a mistake shows early, and yet no insert waits for it.
+ * Whether the ranks mean the same table. Each proposes its schema, rule and keys to rank 0, which
+ * sends its verdict to all. These two small shuffles run beside that of the rows. They end as soon
+ * as every rank has created its table shuffler, so a mistake shows early, and yet no insert waits.
  */
 #ifndef FARO_SHUFFLER_TABLE_AGREEMENT_H
 #define FARO_SHUFFLER_TABLE_AGREEMENT_H
@@ -11,7 +11,9 @@
 #include <faro/table.h>
 
 typedef struct faro_agreement {
-    faro_shuffler_t *shuffler;
+    faro_shuffler_t *proposals;
+    faro_shuffler_t *verdict;
+    bool is_judge;
     /* Is failed if the ranks differ. */
     faro_shuffler_t *rows;
 
@@ -22,7 +24,7 @@ typedef struct faro_agreement {
     faro_schema_t *schema;
 } faro_agreement_t;
 
-/* Takes the id's use, whether or not this rank will go on to propose. The struct is zeroed, and
+/* Takes the ids' uses, whether or not this rank will go on to propose. The struct is zeroed, and
  * must not move. */
 faro_status_t faro_agreement_init(faro_agreement_t *agreement, faro_context_t *ctx, uint32_t op_id,
                                   faro_shuffler_t *rows);

@@ -1,6 +1,8 @@
 /* Every row arrives once, in order and unchanged, in batches of a useful size. */
 #include "tests/shuffler/table/sample.h"
 
+#include <faro/statistics.h>
+
 /* Returns the number of batches that all ranks read. */
 static uint64_t shuffle(faro_context_t *ctx, sample_t sample, size_t rows, size_t batch_length)
 {
@@ -203,4 +205,20 @@ RANK_TEST_AS(streams_batches_and_moved_columns_outlive_the_context, .ranks = "1 
     batch.release(&batch);
     ASSERT(((const int64_t *)ids.buffers[1])[ids.length - 1] == last);
     ids.release(&ids);
+}
+
+RANK_TEST_AS(a_schema_goes_to_one_rank_and_not_to_all, .ranks = "4",
+             SETTINGS({"statistics_collect", "1"}))
+{
+    const sample_t sample = {.partitions = 4};
+    faro_table_shuffler_t *shuffler = sample_create(ctx, &sample, sample_options());
+    sample_finish(shuffler);
+    ASSERT_OK(faro_table_shuffler_destroy(shuffler));
+
+    faro_statistics_t *statistics;
+    faro_traffic_t received;
+    ASSERT_OK(faro_context_statistics(ctx, &statistics));
+    ASSERT_OK(faro_statistics_traffic(statistics, FARO_RECEIVED, FARO_ALL, FARO_ALL, &received));
+    faro_statistics_free(statistics);
+    ck_assert_uint_eq(received.messages, faro_rank(ctx) == 0 ? 5 : 1);
 }

@@ -239,7 +239,7 @@ RANK_TEST_AS(calls_out_of_turn_are_refused_and_lose_nothing, .ranks = "1")
     struct ArrowArrayStream stream;
     struct ArrowArray batch;
     ASSERT_STATUS(FARO_ERR_EXISTS, faro_table_shuffler_create(ctx, 7, 1, NULL, NULL, &twin));
-    ASSERT_FAILS(FARO_ERR_INVALID, faro_table_shuffler_create(ctx, 1U << 31, 1, NULL, NULL, &twin),
+    ASSERT_FAILS(FARO_ERR_INVALID, faro_table_shuffler_create(ctx, 1U << 30, 1, NULL, NULL, &twin),
                  "FARO_MAX_TABLE_ID");
     sample_insert(ctx, shuffler, &sample, 0, 10, 10);
     ASSERT_STATUS(FARO_ERR_STATE, faro_table_shuffler_extract(shuffler, 0, &stream));
