@@ -120,6 +120,7 @@ static faro_status_t assign_lanes(faro_routes_t *routes, int rank, int size, con
     for (uint32_t partition = 0; partition < routes->num_partitions; partition++) {
         faro_route_t *route = &routes->of[partition];
         const int owner = (int)route->lane;
+        assert(owners[owner].width > 0);
         route->lane = owners[owner].first_lane + route->index / owners[owner].width;
         uint32_t *place = &routes->by_owner[owners[owner].before + route->index];
         *place = partition;

@@ -51,7 +51,7 @@ int main(int argc, char **argv)
             while ((c = getc(file)) != EOF && c != '\n') {
             }
             length = 0;
-        } else if (turn == faro_rank(ctx) && memchr("ACGT", toupper(c), 4) != NULL) {
+        } else if (turn == faro_rank(ctx) && c != 0 && strchr("ACGT", toupper(c)) != NULL) {
             kmer = (kmer << 2 | (c >> 1 & 3)) % (UINT64_C(1) << 2 * K); /* two bits tell which */
             const int owner = (int)((kmer * MIX >> 22) % (1 << 20)) % size;
             if (++length >= K) {

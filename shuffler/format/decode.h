@@ -6,6 +6,8 @@
 #include "shuffler/format/chunk.h"
 #include "shuffler/format/record.h"
 
+#include <assert.h>
+
 /* Puts `head` at the start of a run, which is not a fragment. It prefetches no scattered record. */
 static inline void faro_decode_begin(const faro_sealed_t *chunk, const faro_run_t *run,
                                      faro_reader_head_t *head)
@@ -20,6 +22,7 @@ static inline void faro_decode_begin(const faro_sealed_t *chunk, const faro_run_
         head->places = head->ahead = (faro_places_t){body, (const void *)(body + run->begin)};
     } else {
         head->next = body + run->begin;
+        assert(head->next != NULL);
         head->end = body + run->end;
     }
 }

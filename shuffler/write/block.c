@@ -22,26 +22,26 @@ faro_fill_t *faro_block_fill(const faro_writer_t *writer, faro_block_t *block)
  * whichever are fewer. */
 typedef struct candidates {
     size_t count;
-    const faro_index_entry_t *entries; /* or NULL */
-    const uint32_t *partitions;
+    const faro_index_entry_t *entries;
+    const uint32_t *partitions; /* or NULL, and then the entries have them */
 } candidates_t;
 
 static candidates_t candidates_of(const faro_writer_t *writer, const faro_fill_t *fill)
 {
     if (!fill->is_shared) {
-        return (candidates_t){1, NULL, &fill->block->partition};
+        return (candidates_t){1, (const void *)fill->end, &fill->block->partition};
     }
     const faro_lane_t *lane = faro_routes_lane(writer->set->routes, fill->block->partition);
     const size_t num_entries = faro_fill_num_entries(fill);
-    return fill->block->is_mixed || num_entries < lane->width
-               ? (candidates_t){num_entries, (const void *)fill->end, NULL}
-               : (candidates_t){lane->width, NULL, lane->partitions};
+    const bool by_entries = fill->block->is_mixed || num_entries < lane->width;
+    return (candidates_t){by_entries ? num_entries : lane->width, (const void *)fill->end,
+                          by_entries ? NULL : lane->partitions};
 }
 
 static uint32_t candidate(const candidates_t *candidates, size_t number)
 {
-    return candidates->entries != NULL ? candidates->entries[number].partition
-                                       : candidates->partitions[number];
+    return candidates->partitions != NULL ? candidates->partitions[number]
+                                          : candidates->entries[number].partition;
 }
 
 static uint32_t find_open_slot_in(const faro_writer_t *writer, const faro_link_t *blocks)

@@ -61,8 +61,7 @@ static size_t next_offset(const faro_block_t *block, size_t payload_size)
 
 static bool takes_record(const faro_fill_t *fill, const faro_batch_item_t *item)
 {
-    return fill->block != NULL &&
-           faro_fill_has_room(fill, faro_record_external_layout(item->metadata_size).size);
+    return faro_fill_has_room(fill, faro_record_external_layout(item->metadata_size).size);
 }
 
 static bool takes_payload(const faro_block_t *block, faro_memory_kind_t kind, size_t size)
@@ -120,7 +119,8 @@ static faro_status_t open_buffer(faro_writer_t *writer, const faro_batch_item_t 
         return status;
     }
     *fill = current;
-    if (is_private || !takes_record(current, item) || current->block->external != NULL) {
+    if (is_private || current->block == NULL || !takes_record(current, item) ||
+        current->block->external != NULL) {
         status = faro_block_open(writer, item->partition,
                                  faro_record_external_layout(item->metadata_size).size, is_private,
                                  fill);
@@ -143,7 +143,7 @@ static faro_status_t place(faro_writer_t *writer, faro_copy_batch_t *batch,
                            faro_slot_t *slot)
 {
     *fill = &faro_writer_lane(writer, item->partition)->fill;
-    if (is_private || !takes_record(*fill, item) ||
+    if (is_private || (*fill)->block == NULL || !takes_record(*fill, item) ||
         !takes_payload((*fill)->block, batch->kind, item->payload_size)) {
         faro_status_t status = flush(writer, batch);
         if (status != FARO_OK ||
