@@ -90,7 +90,7 @@ static void parse_row(const format_t *format, faro_text_t text, parsed_row_t *ro
     const layout_t *layout = &format->layout;
     csv_fields_t fields = csv_fields(layout->dialect, text);
     row->has_extra_text = false;
-    for (size_t k = 0; k < format->num_key_parts; k++) {
+    for (size_t k = 0; k < MAX_OF(format->num_key_parts, 1); k++) {
         row->key[k] = faro_text_slice(text, 0, 0);
     }
     for (faro_text_t field; csv_next_field(&fields, &field);) {

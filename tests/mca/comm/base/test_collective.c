@@ -210,7 +210,7 @@ SERIAL_TEST(neighbours_are_few_and_mutual_and_link_the_whole_job)
                 count += is_neighbour;
                 lower += is_neighbour && peer < rank;
             }
-            ASSERT(!faro_comm_is_neighbour(rank, size, rank) && 1 << (count - 1) <= size);
+            ASSERT(!faro_comm_is_neighbour(rank, size, rank) && 1 << count <= 2 * size);
             ASSERT(rank == 0 || lower > 0); /* so a path leads to rank 0 */
         }
     }
