@@ -9,7 +9,8 @@ typedef enum chunks_option {
     CHUNKS_SPILLED = 1 << 1       /* they go to disk before they are read */
 } chunks_option_t;
 
-/* Each chunk of the input is: body size (16 bits), annex size (16 bits), header, body, annex. */
+/* Each chunk of the input is: the sizes of its body and of its external payloads (16 bits each),
+ * its header, its body, and those payloads. */
 void check_chunks(faro_text_t input, unsigned options);
 
 #endif
