@@ -21,8 +21,8 @@ static faro_status_t read_arguments(faro_table_shuffler_t *self, const struct Ar
                : status;
 }
 
-/* Even if its arguments are refused, a rank opens all its shuffles: only so can the others hear of it,
- * and the ids' uses stay in step. `refusal` then has the first cause. */
+/* Even if its arguments are refused, a rank opens all its shuffles: only so can the others hear of
+ * it, and the ids' uses stay in step. `refusal` then has the first cause. */
 static faro_status_t open_shuffles(faro_table_shuffler_t *self, faro_context_t *ctx, uint32_t op_id,
                                    const faro_table_options_t *options, faro_failure_t *refusal)
 {

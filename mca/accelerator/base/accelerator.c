@@ -196,12 +196,13 @@ faro_status_t faro_accelerator_create(faro_mca_t *mca, const faro_accelerator_co
     if (self == NULL) {
         return faro_fail_no_memory("the accelerator");
     }
-    *self = (faro_accelerator_t){.mca = mca,
-                                 .services = faro_mca_services(mca),
-                                 .config = *config,
-                                 .watch = {self, poll_events, bind_thread},
-                                 .start_lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+    *self = (faro_accelerator_t){
+        .mca = mca,
+        .services = faro_mca_services(mca),
+        .config = *config,
+        .watch = {.arg = self, .poll = poll_events, .bind_thread = bind_thread},
+        .start_lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
     faro_slabs_init(&self->slabs,
                     (faro_allocator_t){sizeof(faro_allocator_t), self, allocate_slab, free_slab});
     faro_list_init(&self->pending);
