@@ -270,12 +270,15 @@ static bool answer(worker_t *worker, const char *line)
 {
     worker->result[0] = '\0';
     const faro_status_t status = run(worker, line);
-    printf("%s ", name_of(status));
-    for (const char *c = status == FARO_OK ? worker->result : faro_error_message(); *c; c++) {
-        putchar(*c == '\n' ? ' ' : *c);
+    if (status != FARO_OK) {
+        (void)snprintf(worker->result, sizeof worker->result, "%s", faro_error_message());
     }
-    putchar('\n');
-    return fflush(stdout) == 0 && status == FARO_OK;
+    for (char *c = worker->result; (c = strchr(c, '\n')) != NULL;) {
+        *c = ' ';
+    }
+    /* One write keeps the ranks' lines apart. MPICH takes away the buffer of stdout. */
+    return dprintf(STDOUT_FILENO, "%s %s\n", name_of(status), worker->result) > 0 &&
+           status == FARO_OK;
 }
 
 int main(int argc, char **argv)
