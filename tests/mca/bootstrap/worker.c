@@ -270,15 +270,17 @@ static bool answer(worker_t *worker, const char *line)
 {
     worker->result[0] = '\0';
     const faro_status_t status = run(worker, line);
-    if (status != FARO_OK) {
-        (void)snprintf(worker->result, sizeof worker->result, "%s", faro_error_message());
+    char *text = strdup(status == FARO_OK ? worker->result : faro_error_message());
+    if (text == NULL) {
+        return false;
     }
-    for (char *c = worker->result; (c = strchr(c, '\n')) != NULL;) {
+    for (char *c = text; (c = strchr(c, '\n')) != NULL;) {
         *c = ' ';
     }
     /* One write keeps the ranks' lines apart. MPICH takes away the buffer of stdout. */
-    return dprintf(STDOUT_FILENO, "%s %s\n", name_of(status), worker->result) > 0 &&
-           status == FARO_OK;
+    const int written = dprintf(STDOUT_FILENO, "%s %s\n", name_of(status), text);
+    free(text);
+    return written > 0 && status == FARO_OK;
 }
 
 int main(int argc, char **argv)
