@@ -1,4 +1,5 @@
 /* A shuffle that one rank gives up, or that ranks see differently, ends on every rank. */
+#include "tests/mca/comm/chaos/run.h"
 #include "tests/shuffler/workload.h"
 
 #include <limits.h>
@@ -229,4 +230,26 @@ RANK_TEST_AS(inserting_and_destroying_never_wait_for_a_peer, .ranks = "2",
                      "rank 0");
     }
     expect_usable(ctx, in_many_blocks.id);
+}
+
+static void cancel_at_length(faro_context_t *ctx, void *arg)
+{
+    (void)arg;
+    char reason[300] = "";
+    memset(reason, 'x', sizeof reason - 1);
+    faro_shuffler_t *shuffler = workload_create(ctx, &in_many_blocks);
+    if (faro_rank(ctx) == 1) {
+        ASSERT_OK(faro_shuffler_shutdown(shuffler, reason));
+    } else {
+        ASSERT_FAILS(FARO_ERR_CORRUPT, faro_shuffler_wait(shuffler, FARO_FOREVER),
+                     "the reason for a failure, from rank 1, was damaged");
+    }
+    ASSERT_OK(faro_shuffler_destroy(shuffler));
+}
+
+JOB_TEST_AS(a_reason_that_is_damaged_on_its_way_is_not_repeated, .engines = "self", .ranks = "2")
+{
+    test_run_chaos(SETTING_LIST({"comm_chaos_corrupt_data", "1000"}, {"comm_chaos_rank", "1"},
+                                {"comm_chaos_min_data", "200"}),
+                   cancel_at_length, NULL);
 }

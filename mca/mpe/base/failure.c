@@ -20,11 +20,17 @@ enum { ATTEMPTS_TO_TELL = 8 };
 static void send_cancel(faro_mpe_t *mpe, int rank, faro_mpe_channel_key_t key,
                         const faro_failure_t *failure, uint32_t label)
 {
+    const size_t length = strlen(failure->message);
     const faro_mpe_control_t control = {
-        .kind = FARO_MPE_CANCEL, .status = failure->status, .key = key, .number = label};
+        .kind = FARO_MPE_CANCEL,
+        .status = failure->status,
+        .key = key,
+        .number = label,
+        .data_checksum = faro_mpe_checksum(failure->message, length),
+    };
     for (int attempt = 0; attempt < ATTEMPTS_TO_TELL; attempt++) {
-        if (faro_mpe_send_control(mpe, rank, &control, failure->message, strlen(failure->message),
-                                  NULL, NULL) != FARO_ERR_NO_MEMORY) {
+        if (faro_mpe_send_control(mpe, rank, &control, failure->message, length, NULL, NULL) !=
+            FARO_ERR_NO_MEMORY) {
             return;
         }
     }
@@ -74,11 +80,18 @@ void faro_channel_on_cancel(faro_channel_t *channel, const faro_mpe_control_t *c
                             const faro_am_t *message)
 {
     const int length = (int)faro_min(message->data_size, sizeof channel->failure.message);
-    if (!faro_channel_has_failed(channel)) {
-        faro_error_set("%.*s", length, length > 0 ? (const char *)message->data : "");
-        channel->failure_label = control->number;
-        spread_failure(channel, (faro_status_t)control->status, false);
+    if (faro_channel_has_failed(channel)) {
+        return;
     }
+    channel->failure_label = control->number;
+    if (control->data_checksum != faro_mpe_checksum(message->data, message->data_size)) {
+        faro_error_set("the reason for a failure, from rank %d, was damaged on its way",
+                       message->source);
+        faro_channel_fail(channel, FARO_ERR_CORRUPT);
+        return;
+    }
+    faro_error_set("%.*s", length, length > 0 ? (const char *)message->data : "");
+    spread_failure(channel, (faro_status_t)control->status, false);
 }
 
 void faro_channel_check_exchange(faro_channel_t *channel)
