@@ -12,6 +12,7 @@ static struct {
     unsigned members;
     unsigned next_serial;
     size_t event_handler;
+    bool has_failed; /* the member that left last */
 } life;
 
 /* Shared with PMIx's thread, and never held across a call into PMIx. */
@@ -27,6 +28,7 @@ static struct {
      * is NULL if that has left meanwhile. */
     bool is_fencing;
     faro_pmix_member_t *fencing_member;
+    faro_pmix_history_t history;
     bool has_restarted;
 } shared;
 
@@ -149,6 +151,7 @@ static void add_member(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
                                    .size = shared.size,
                                    .serial = life.next_serial++,
                                    .is_restart = is_restart,
+                                   .follows_failure = life.has_failed,
                                    .next = shared.members,
                                    .bootstrap = bootstrap,
                                    .fence_state = FARO_PMIX_FENCE_DONE};
@@ -213,17 +216,39 @@ faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *boots
     return status;
 }
 
-void faro_pmix_leave(faro_pmix_member_t *member)
+/* PMIx counts its users, so the program's own MPI keeps it alive. A failure here means that the
+ * launcher has gone, and leaves nothing to undo. */
+static void stop_client(void)
+{
+    (void)PMIx_Deregister_event_handler(life.event_handler, NULL, NULL);
+    (void)PMIx_Finalize(NULL, 0);
+    if (!PMIx_Initialized()) {
+        /* A fence that was given up has gone with the connection. */
+        (void)pthread_mutex_lock(&shared_lock);
+        shared.is_fencing = false;
+        shared.history = (faro_pmix_history_t){0};
+        (void)pthread_mutex_unlock(&shared_lock);
+    }
+}
+
+void faro_pmix_leave(faro_pmix_member_t *member, bool has_closing_fence)
 {
     (void)pthread_mutex_lock(&life_lock);
     remove_member(member);
+    life.has_failed = !has_closing_fence;
     if (--life.members == 0) {
-        /* PMIx counts its users, so the program's own MPI keeps it alive. A failure here means that
-         * the launcher has gone, and leaves nothing to undo. */
-        (void)PMIx_Deregister_event_handler(life.event_handler, NULL, NULL);
-        (void)PMIx_Finalize(NULL, 0);
+        stop_client();
     }
     (void)pthread_mutex_unlock(&life_lock);
+}
+
+faro_pmix_history_t faro_pmix_history(void)
+{
+    (void)pthread_mutex_lock(&shared_lock);
+    faro_pmix_history_t history = shared.history;
+    history.is_running = shared.is_fencing;
+    (void)pthread_mutex_unlock(&shared_lock);
+    return history;
 }
 
 static void end_fence(pmix_status_t code, void *unused)
@@ -270,6 +295,8 @@ static void fence_if_free(faro_pmix_member_t *member)
         member->fence_state = FARO_PMIX_FENCE_RUNNING;
         shared.is_fencing = true;
         shared.fencing_member = member;
+        shared.history.num_fences++;
+        shared.history.collects = member->fence_collects;
     }
     (void)pthread_mutex_unlock(&shared_lock);
     if (!is_its_turn) {

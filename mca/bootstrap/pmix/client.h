@@ -12,13 +12,22 @@ typedef enum faro_pmix_fence_state {
     FARO_PMIX_FENCE_DONE
 } faro_pmix_fence_state_t;
 
+/* The fences that a process has started since PMIx did. */
+typedef struct faro_pmix_history {
+    uint32_t num_fences;
+    /* Of the last one, as 0 or 1. */
+    uint16_t collects;
+    uint16_t is_running;
+} faro_pmix_history_t;
+
 /* One bootstrap's share of the client. */
 typedef struct faro_pmix_member {
     /* Set by faro_pmix_join. */
     pmix_proc_t self;
     int size;
-    unsigned serial; /* how many joined before it in this process */
-    bool is_restart; /* it has started PMIx, which an earlier member or an MPI had ended */
+    unsigned serial;      /* how many joined before it in this process */
+    bool is_restart;      /* it has started PMIx, which an earlier member or an MPI had ended */
+    bool follows_failure; /* the member that left last did not end with a completed fence */
 
     /* The client's own, under its lock. */
     struct faro_pmix_member *next;
@@ -31,7 +40,9 @@ typedef struct faro_pmix_member {
 /* PMIx starts with the first member, and ends with the last. Dead ranks are reported to
  * `bootstrap` until the member leaves. */
 faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap);
-void faro_pmix_leave(faro_pmix_member_t *member);
+void faro_pmix_leave(faro_pmix_member_t *member, bool has_closing_fence);
+
+faro_pmix_history_t faro_pmix_history(void);
 
 /* As the slots of <faro/bootstrap_plugin.h>. A fence that `collects` brings all keys again. */
 void faro_pmix_fence_start(faro_pmix_member_t *member, bool collects);

@@ -7,15 +7,20 @@
 /* How long a peer has to commit a key that no fence has brought. */
 enum { GET_TIMEOUT_S = 2 };
 
-/* No caller's key is empty. */
+/* Its value is the rank's history of fences. No caller's key is empty. */
 static const char presence_key[] = "";
+
+/* A module's first fence may pass through all of these. */
+typedef enum fence_stage { AWAITING_PEERS, CATCHING_UP, FENCING } fence_stage_t;
 
 typedef struct module {
     faro_pmix_member_t member;
     bool has_uncommitted;
-    bool has_collected; /* the last fence has completed */
-    bool is_fence_held; /* it is started for the caller, but not yet for PMIx */
+    bool has_collected;  /* the last fence has completed */
+    unsigned num_fences; /* that the caller has started */
+    fence_stage_t stage;
     int num_back;
+    faro_pmix_history_t longest; /* among the peers that are back, and still in a fence */
     pmix_value_t *last_value;
 } module_t;
 
@@ -56,7 +61,7 @@ static void module_finalize(void *arg)
 {
     module_t *module = arg;
     drop_last_value(module);
-    faro_pmix_leave(&module->member);
+    faro_pmix_leave(&module->member, module->has_collected && module->num_fences > 1);
     free(module);
 }
 
@@ -151,24 +156,48 @@ static faro_status_t module_get(void *arg, int peer, const char *key, const void
     return FARO_OK;
 }
 
-/* When a client hangs up, even in good order, its server drops it from every fence under way. So
- * after a restart nobody may fence until each peer is seen on its new connection. */
+static void take_history(module_t *module, const pmix_value_t *value)
+{
+    faro_pmix_history_t history;
+    if (value == NULL || value->type != PMIX_BYTE_OBJECT || value->data.bo.size < sizeof history) {
+        return;
+    }
+    memcpy(&history, value->data.bo.bytes, sizeof history);
+    if (history.is_running != 0 && history.num_fences > module->longest.num_fences) {
+        module->longest = history;
+    }
+}
+
 static bool are_peers_back(module_t *module)
 {
     while (module->num_back < module->member.size) {
         if (fetch(module, module->num_back, presence_key, false) == PMIX_ERR_NOT_FOUND) {
             return false;
         }
+        take_history(module, module->last_value);
         module->num_back++;
     }
     return true;
 }
 
+/* PMIx pairs fences by their order alone, and two things upset that order. In both cases a module
+ * holds its first fence until it has seen the presence key of each peer.
+ *
+ *  - When a client hangs up, even in good order, its server drops it from every fence under way.
+ *    After a restart each peer must be on its new connection.
+ *  - When a context fails as it ends, some ranks may have started its closing fence, which cannot
+ *    be taken back. The others have to make up for it. */
+static bool must_await_peers(const module_t *module)
+{
+    return module->num_fences == 0 && (module->member.is_restart || module->member.follows_failure);
+}
+
 static faro_status_t module_fence_start(void *arg)
 {
     module_t *module = arg;
-    if (!module->has_collected) {
-        const faro_status_t status = module_put(module, presence_key, NULL, 0);
+    if (module->num_fences == 0) {
+        const faro_pmix_history_t history = faro_pmix_history();
+        const faro_status_t status = module_put(module, presence_key, &history, sizeof history);
         if (status != FARO_OK) {
             return status;
         }
@@ -180,9 +209,10 @@ static faro_status_t module_fence_start(void *arg)
         }
         module->has_uncommitted = false;
     }
-    module->is_fence_held = module->member.is_restart && !module->has_collected;
+    module->stage = must_await_peers(module) ? AWAITING_PEERS : FENCING;
     module->has_collected = false;
-    if (!module->is_fence_held) {
+    module->num_fences++;
+    if (module->stage == FENCING) {
         faro_pmix_fence_start(&module->member, true);
     }
     return FARO_OK;
@@ -194,21 +224,33 @@ static faro_status_t module_barrier_start(void *arg)
     if (!module->has_collected) {
         return module_fence_start(module);
     }
+    module->num_fences++;
     faro_pmix_fence_start(&module->member, false);
     return FARO_OK;
+}
+
+/* Starts the module's own fence, unless a peer still waits in an earlier one. */
+static void start_next_fence(module_t *module)
+{
+    const bool is_behind = faro_pmix_history().num_fences < module->longest.num_fences;
+    module->stage = is_behind ? CATCHING_UP : FENCING;
+    faro_pmix_fence_start(&module->member, !is_behind || module->longest.collects != 0);
 }
 
 static faro_status_t module_fence_test(void *arg)
 {
     module_t *module = arg;
-    if (module->is_fence_held) {
+    if (module->stage == AWAITING_PEERS) {
         if (!are_peers_back(module)) {
             return FARO_ERR_AGAIN;
         }
-        module->is_fence_held = false;
-        faro_pmix_fence_start(&module->member, true);
+        start_next_fence(module);
     }
     const faro_status_t status = faro_pmix_fence_test(&module->member);
+    if (status == FARO_OK && module->stage == CATCHING_UP) {
+        start_next_fence(module);
+        return FARO_ERR_AGAIN;
+    }
     module->has_collected = status == FARO_OK;
     return status;
 }

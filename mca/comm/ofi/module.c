@@ -88,7 +88,9 @@ bool faro_ofi_halt(void *module)
     return !ofi->is_exposed;
 }
 
-/* A peer may still need this rank's progress, and would take a closed connection for a loss. */
+/* A peer may still need this rank's progress, and would take a closed connection for a loss.
+ * One whose finalize has failed at its last packet never comes. It disconnects, and so does each
+ * rank that hears of it here. */
 static faro_status_t await_peers(faro_ofi_t *ofi)
 {
     faro_status_t status = faro_bootstrap_barrier_start(ofi->bootstrap);
@@ -96,6 +98,11 @@ static faro_status_t await_peers(faro_ofi_t *ofi)
         return status;
     }
     while ((status = faro_bootstrap_fence_test(ofi->bootstrap)) == FARO_ERR_AGAIN) {
+        if (ofi->disconnected != NULL) {
+            (void)faro_ofi_halt(ofi);
+            return faro_fail(FARO_ERR_PEER_LOST, "rank %td has left the job during finalize",
+                             ofi->disconnected - ofi->peers);
+        }
         faro_ofi_progress_quietly(ofi);
     }
     return status;

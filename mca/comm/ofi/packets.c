@@ -73,22 +73,36 @@ void faro_ofi_receives_post(faro_ofi_t *ofi)
     }
 }
 
+/* Returns whether the message is a packet for the base. */
+static bool open_message(faro_ofi_t *ofi, const faro_ofi_request_t *receive, size_t size,
+                         faro_ofi_prefix_t *prefix)
+{
+    memcpy(prefix, receive->buffer, sizeof *prefix);
+    if (size < sizeof *prefix || prefix->header_size > size - sizeof *prefix ||
+        prefix->source >= (uint32_t)ofi->size || prefix->source == (uint32_t)ofi->rank) {
+        faro_plugin_log(ofi->plugin, FARO_LOG_WARNING, "dropped a message that is not Faro's");
+        return false;
+    }
+    ofi->peers[prefix->source].is_known = true;
+    if (prefix->header_size == 0) {
+        ofi->disconnected = &ofi->peers[prefix->source];
+        faro_ofi_peer_failed(ofi, (int)prefix->source, FI_ESHUTDOWN);
+    }
+    return prefix->header_size > 0;
+}
+
 void faro_ofi_deliver(faro_ofi_t *ofi, const faro_ofi_request_t *receive, size_t size)
 {
     faro_ofi_prefix_t prefix;
-    memcpy(&prefix, receive->buffer, sizeof prefix);
-    if (size < sizeof prefix || prefix.header_size > size - sizeof prefix ||
-        prefix.source >= (uint32_t)ofi->size || prefix.source == (uint32_t)ofi->rank) {
-        faro_plugin_log(ofi->plugin, FARO_LOG_WARNING, "dropped a message that is not Faro's");
-        return;
+    if (open_message(ofi, receive, size, &prefix)) {
+        const char *header = receive->buffer + sizeof prefix;
+        faro_comm_deliver(ofi->base, (int)prefix.source, header, prefix.header_size,
+                          header + prefix.header_size, size - sizeof prefix - prefix.header_size);
     }
-    const int source = (int)prefix.source;
-    ofi->peers[source].is_known = true;
-    if (prefix.header_size == 0) {
-        faro_ofi_peer_failed(ofi, source, FI_ESHUTDOWN);
-        return;
-    }
-    const char *header = receive->buffer + sizeof prefix;
-    faro_comm_deliver(ofi->base, source, header, prefix.header_size, header + prefix.header_size,
-                      size - sizeof prefix - prefix.header_size);
+}
+
+void faro_ofi_discard(faro_ofi_t *ofi, const faro_ofi_request_t *receive, size_t size)
+{
+    faro_ofi_prefix_t prefix;
+    (void)open_message(ofi, receive, size, &prefix);
 }

@@ -83,9 +83,10 @@ unsigned faro_ofi_progress(void *module)
 
 static void discard(faro_ofi_t *ofi, faro_ofi_request_t *request, size_t size, int error)
 {
-    (void)size;
-    (void)error;
     if (request->kind == FARO_OFI_RECEIVE) {
+        if (error == 0) {
+            faro_ofi_discard(ofi, request, size);
+        }
         LIST_INSERT_HEAD(&ofi->unposted, request, link);
     } else if (request->kind == FARO_OFI_SEND && request->op == NULL) {
         ofi->num_copied_sends--;

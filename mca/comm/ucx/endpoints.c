@@ -1,9 +1,9 @@
 /*
  * Making and closing the endpoints.
  *
- *     publish my address -> fence -> keep each peer's -> connect the neighbours, in this rank's
- * order connect any other peer on its first use fence -> close the endpoints -> fence, with UCX
- * progressing all the while
+ *     init       publish my address -> fence -> keep each peer's -> connect the neighbours
+ *     later      connect any other peer on its first use
+ *     finalize   fence -> close the endpoints -> fence, with UCX progressing all the while
  *
  * Closing needs the peer's worker, so the last fence keeps each worker alive for the others.
  */
@@ -196,6 +196,8 @@ static bool progress_or_nap(faro_ucx_t *ucx)
     return true;
 }
 
+/* A peer whose finalize has failed at its last packet never comes. It disconnects, and so does each
+ * rank that hears of it here. */
 static faro_status_t fence_with_progress(faro_ucx_t *ucx)
 {
     faro_status_t status = faro_bootstrap_barrier_start(ucx->bootstrap);
@@ -203,6 +205,11 @@ static faro_status_t fence_with_progress(faro_ucx_t *ucx)
         return status;
     }
     while ((status = faro_bootstrap_fence_test(ucx->bootstrap)) == FARO_ERR_AGAIN) {
+        const faro_ucx_peer_t *gone = atomic_load(&ucx->disconnected);
+        if (gone != NULL) {
+            return faro_fail(FARO_ERR_PEER_LOST, "rank %td has left the job during finalize",
+                             gone - ucx->peers);
+        }
         (void)progress_or_nap(ucx);
     }
     return status;
@@ -247,9 +254,13 @@ static faro_status_t close_all(faro_ucx_t *ucx)
 
 faro_status_t faro_ucx_disconnect(faro_ucx_t *ucx)
 {
-    faro_status_t status = fence_with_progress(ucx);
-    if (status == FARO_OK) {
-        status = close_all(ucx);
+    const faro_status_t status = fence_with_progress(ucx);
+    if (status != FARO_OK) {
+        return status;
     }
-    return status == FARO_OK ? fence_with_progress(ucx) : status;
+    /* With its endpoints closed, a rank could not tell the others that it skips the last fence. */
+    faro_failure_t failure = {.status = FARO_OK};
+    faro_failure_keep_first(&failure, close_all(ucx));
+    faro_failure_keep_first(&failure, fence_with_progress(ucx));
+    return faro_failure_raise(&failure);
 }

@@ -100,6 +100,7 @@ struct faro_ucx {
     faro_ucx_mailbox_t ended_requests;
     faro_ucx_mailbox_t arrivals;
     atomic_bool has_failures;
+    _Atomic(const faro_ucx_peer_t *) disconnected; /* a peer that has said so, or NULL */
 };
 
 #define FARO_UCX_RARELY(condition) __builtin_expect(!!(condition), 0)

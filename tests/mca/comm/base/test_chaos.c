@@ -266,3 +266,30 @@ JOB_TEST_AS(random_failures_never_hang_a_rank, .ranks = "2 3 5", .engines = "sel
             survive_random_failures, NULL);
     }
 }
+
+static void finalize_at_once(faro_context_t *ctx, void *arg)
+{
+    (void)arg;
+    const faro_status_t status = faro_finalize(ctx);
+    if (status != FARO_OK) {
+        ASSERT(test_is_harm(status));
+        ASSERT_CONTAINS(faro_error_message(), "rank ");
+    }
+}
+
+/* If the harm comes to the last packet, its receiver fails while the others close in good order. */
+JOB_TEST_AS(a_new_context_works_whichever_packet_of_finalize_was_harmed, .ranks = "3",
+            .engines = "self ucx ofi")
+{
+    for (unsigned spared = 0; spared < 14; spared++) {
+        char after[32];
+        (void)snprintf(after, sizeof after, "%u", spared);
+        test_note("comm_chaos_after=%s", after);
+        test_run_finalizing_chaos(SETTING_LIST({"comm_chaos_rank", "0"},
+                                               {"comm_chaos_after", after},
+                                               {"comm_chaos_corrupt_header", "1000"}),
+                                  finalize_at_once, NULL);
+        test_run_chaos(SETTING_LIST({"comm_chaos_max_packet", "100"}), check_everything,
+                       &(size_t){100});
+    }
+}
