@@ -16,15 +16,7 @@ enum { DISCONNECT_MS = 2000 };
 typedef struct counts {
     uint64_t sent;
     uint64_t received;
-    /* Ranks whose sums differ would not end in the same round, and one would wait for ever. */
-    uint64_t check;
 } counts_t;
-
-/* It is linear, so the sum of the checks is the check of the sums. */
-static uint64_t check_of(uint64_t sent, uint64_t received)
-{
-    return sent * UINT64_C(0x9e3779b97f4a7c15) + received * UINT64_C(0xbf58476d1ce4e5b9);
-}
 
 typedef struct round {
     faro_waiter_t waiter; /* first: the round's address is the waiter's */
@@ -68,11 +60,6 @@ static void round_done(comm_engine_t *engine, faro_status_t status, void *arg)
 {
     faro_comm_base_t *base = faro_comm_base(engine);
     round_t *round = arg;
-    if (status == FARO_OK &&
-        round->sums.check != check_of(round->sums.sent, round->sums.received)) {
-        status = faro_fail(FARO_ERR_CORRUPT,
-                           "a message of finalize was damaged on its way to rank %d", base->rank);
-    }
     const bool last = status == FARO_OK && round->has_previous &&
                       round->sums.sent <= round->previous.received &&
                       round->sums.received == round->previous.received;
@@ -90,9 +77,8 @@ static faro_status_t start_round(comm_engine_t *engine, round_t *round)
     if (base->losses.first.status == FARO_OK && !is_idle(base)) {
         return faro_comm_leave(base, FARO_ERR_AGAIN);
     }
-    const counts_t counts = {base->counts.sent, base->counts.received,
-                             check_of(base->counts.sent, base->counts.received)};
-    const faro_collective_call_t call = {.signature = {.count = 3,
+    const counts_t counts = {base->counts.sent, base->counts.received};
+    const faro_collective_call_t call = {.signature = {.count = 2,
                                                        .kind = FARO_COLLECTIVE_FINALIZE,
                                                        .scalar = FARO_UINT64,
                                                        .op = FARO_REDUCE_SUM,

@@ -11,6 +11,7 @@
 #include "mca/comm/base/collective/round.h"
 
 #include "mca/comm/base/message.h"
+#include "opal/util/checksum.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -164,12 +165,13 @@ void faro_collective_await(faro_collective_t *collective, faro_request_t *reques
 
 static faro_status_t send_step(faro_collective_t *collective, int peer)
 {
+    const size_t size = is_matched(&collective->state) ? collective->partial.size : 0;
+    collective->state.checksum = faro_checksum(collective->partial.bytes, size, 0);
     const faro_am_t message = {.tag = FARO_TAG_COLLECTIVE,
                                .header = &collective->state,
                                .header_size = sizeof collective->state,
                                .data = collective->partial.bytes,
-                               .data_size =
-                                   is_matched(&collective->state) ? collective->partial.size : 0};
+                               .data_size = size};
     faro_request_t *request = faro_message_request(collective->base, peer, &message, true);
     if (request == NULL) {
         return FARO_ERR_NO_MEMORY;
@@ -282,11 +284,21 @@ static void advance(faro_collective_t *collective)
     }
 }
 
+static bool read_step_header(const faro_am_t *message, faro_step_header_t *header)
+{
+    if (message->header_size != sizeof *header) {
+        return false;
+    }
+    memcpy(header, message->header, sizeof *header);
+    return header->checksum == faro_checksum(message->data, message->data_size, 0);
+}
+
 static void on_step(comm_engine_t *engine, const faro_am_t *message, void *arg)
 {
     faro_comm_base_t *base = arg;
     (void)engine;
-    if (message->header_size != sizeof(faro_step_header_t)) {
+    faro_step_header_t header;
+    if (!read_step_header(message, &header)) {
         faro_error_set("it sent a damaged step of a collective");
         faro_loss_report(base, message->source, FARO_ERR_CORRUPT);
         return;
@@ -298,7 +310,7 @@ static void on_step(comm_engine_t *engine, const faro_am_t *message, void *arg)
     }
     early->source = message->source;
     early->partial = (faro_partial_t){(char *)early->bytes, message->data_size};
-    memcpy(&early->header, message->header, sizeof early->header);
+    early->header = header;
     faro_copy(early->bytes, message->data, message->data_size);
     faro_list_push_back(&base->collectives.early_steps, &early->link);
 

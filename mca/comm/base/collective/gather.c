@@ -3,12 +3,13 @@
  * ones are never anywhere but in the results:
  *
  *     round 0    each rank's size, and its bytes if they are few. If all are, that is the end.
- *     round 1    each rank's region, in which its own part is in place
+ *     round 1    each rank's region, in which its own part is in place, and that part's checksum
  *                every rank gets the large parts from their owners
  *     round 2    nothing: once it ends, no rank reads this one's result any more
  */
 #include "mca/comm/base/collective/round.h"
 #include "mca/comm/base/rma/transfer.h"
+#include "opal/util/checksum.h"
 
 #include <stdlib.h>
 
@@ -25,6 +26,12 @@ typedef struct part {
     uint32_t is_small; /* its bytes follow */
     uint64_t size;
 } part_t;
+
+/* A rank's part in round 1. */
+typedef struct offer {
+    uint64_t region;
+    uint64_t checksum;
+} offer_t;
 
 static bool is_small(const faro_comm_base_t *base, uint64_t size)
 {
@@ -164,6 +171,16 @@ static faro_status_t lay_out(faro_collective_t *collective, bool *has_large_part
     return FARO_OK;
 }
 
+/* A small part was checked in the rounds, and counts as 0. */
+static uint64_t checksum_of_part(const faro_collective_t *collective, int rank)
+{
+    const size_t *offsets = collective->gathered->offsets;
+    const size_t size = offsets[rank + 1] - offsets[rank];
+    return is_small(collective->base, size)
+               ? 0
+               : faro_checksum(data_of(collective) + offsets[rank], size, (uint64_t)rank);
+}
+
 /* If the collective fails, peers may go on reading. So until it succeeds the region owns the block,
  * and the engine frees both at its end. */
 static faro_status_t expose(faro_collective_t *collective)
@@ -179,7 +196,8 @@ static faro_status_t expose(faro_collective_t *collective)
     if (status != FARO_OK) {
         return status;
     }
-    return contribute(collective, &collective->region->entry.id, sizeof(uint64_t));
+    const offer_t offer = {collective->region->entry.id, checksum_of_part(collective, base->rank)};
+    return contribute(collective, &offer, sizeof offer);
 }
 
 static faro_status_t fetch_large_parts(faro_collective_t *collective)
@@ -189,12 +207,12 @@ static faro_status_t fetch_large_parts(faro_collective_t *collective)
     size_t at = 0;
     for (int i = 0; i < base->size; i++) {
         part_t part;
-        uint64_t region;
+        offer_t offer;
         const char *bytes = next_part(collective, &at, &part);
-        if (bytes == NULL || part.size != sizeof region) {
+        if (bytes == NULL || part.size != sizeof offer) {
             return faro_collective_fail_damaged();
         }
-        memcpy(&region, bytes, sizeof region);
+        memcpy(&offer, bytes, sizeof offer);
         const size_t size = offsets[part.rank + 1] - offsets[part.rank];
         if ((int)part.rank == base->rank || is_small(base, size)) {
             continue;
@@ -203,12 +221,22 @@ static faro_status_t fetch_large_parts(faro_collective_t *collective)
         if (request == NULL) {
             return FARO_ERR_NO_MEMORY;
         }
+        collective->checksums += offer.checksum;
         faro_collective_await(collective, request);
-        faro_transfer_fetch(request, collective->region, region,
+        faro_transfer_fetch(request, collective->region, offer.region,
                             head_size(base) + offsets[part.rank], size);
     }
     collective->partial.size = 0;
     return FARO_OK;
+}
+
+static bool are_large_parts_sound(const faro_collective_t *collective)
+{
+    uint64_t sum = 0;
+    for (int rank = 0; rank < collective->base->size; rank++) {
+        sum += rank != collective->base->rank ? checksum_of_part(collective, rank) : 0;
+    }
+    return sum == collective->checksums;
 }
 
 static faro_status_t hand_over(faro_collective_t *collective)
@@ -234,7 +262,8 @@ static faro_status_t another_round(faro_status_t status)
 static faro_status_t end_round(faro_collective_t *collective)
 {
     if (collective->state.round == ROUND_OF_RELEASE) {
-        return hand_over(collective);
+        return are_large_parts_sound(collective) ? hand_over(collective)
+                                                 : faro_collective_fail_damaged();
     }
     if (collective->state.round == ROUND_OF_REGIONS) {
         return another_round(fetch_large_parts(collective));

@@ -35,6 +35,7 @@ typedef struct faro_step_header {
     uint32_t round;
     uint32_t step;
     faro_call_signature_t seen[2]; /* the same twice while all agree */
+    uint64_t checksum;             /* of the step's data */
 } faro_step_header_t;
 
 struct faro_collective {
@@ -52,6 +53,7 @@ struct faro_collective {
     /* A gather with large parts: its result, and the region through which peers read that. */
     faro_gathered_t *gathered;
     faro_region_t *region;
+    uint64_t checksums; /* the sum of those of the parts that it fetches */
 };
 
 faro_status_t faro_partial_append(faro_partial_t *partial, const void *bytes, size_t size);

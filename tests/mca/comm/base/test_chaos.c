@@ -233,6 +233,42 @@ JOB_TEST_AS(a_pending_get_fails_with_the_peer_and_its_place, .ranks = "2", .engi
         get_a_damaged_answer, NULL);
 }
 
+/* What rank 1 sends with at least FATAL_SIZE bytes is damaged, so rank 0 cannot have a result. */
+static void reduce_damaged_data(faro_context_t *ctx, void *arg)
+{
+    uint64_t values[FATAL_SIZE] = {0};
+    (void)arg;
+    const faro_status_t status = faro_comm_allreduce(faro_comm_engine(ctx), values, values,
+                                                     FATAL_SIZE, FARO_UINT64, FARO_REDUCE_SUM);
+    if (faro_rank(ctx) == 0) {
+        ASSERT_FAILS(FARO_ERR_PEER_LOST, status, "damaged");
+    }
+    ASSERT_STATUS(FARO_ERR_PEER_LOST, faro_finalize(ctx));
+}
+
+static void gather_damaged_data(faro_context_t *ctx, void *size)
+{
+    static const char part[2 * FARO_MIB];
+    faro_gathered_t *gathered = NULL;
+    const faro_status_t status =
+        faro_comm_allgather(faro_comm_engine(ctx), part, *(const size_t *)size, &gathered);
+    if (faro_rank(ctx) == 0) {
+        ASSERT_FAILS(FARO_ERR_PEER_LOST, status, "damaged");
+    }
+    faro_gathered_free(gathered);
+    ASSERT_STATUS(FARO_ERR_PEER_LOST, faro_finalize(ctx));
+}
+
+JOB_TEST_AS(a_collective_never_gives_damaged_data, .ranks = "2", .engines = "self")
+{
+    const faro_setting_t *harm =
+        SETTING_LIST({"comm_chaos_corrupt_data", "1000"}, {"comm_chaos_rank", "1"},
+                     {"comm_chaos_min_data", "777"});
+    test_run_finalizing_chaos(harm, reduce_damaged_data, NULL);
+    test_run_finalizing_chaos(harm, gather_damaged_data, &(size_t){FATAL_SIZE});
+    test_run_finalizing_chaos(harm, gather_damaged_data, &(size_t){2 * FARO_MIB});
+}
+
 /* Whatever fails and when, each send completes once and every rank gets out. */
 static void survive_random_failures(faro_context_t *ctx, void *arg)
 {
