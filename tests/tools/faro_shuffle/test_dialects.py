@@ -134,6 +134,27 @@ def joined_files_whose_columns_are_in_another_order_are_refused(key: str) -> Non
     assert len(take_parts(run("-k", key, "-p3", "--ragged", name))) == 3
 
 
+@tap.test_each(["ID,CITYNAME", "id, cityName", 'Id,"CityName "'])
+def joined_files_that_spell_the_key_differently_are_refused(header: str) -> None:
+    name = write("joined.csv", b"id,cityName\n1,Oslo\n%s\n2, Oslo\n3,Rome\n" % header.encode())
+    assert_refused(run("-k", "cityName", "-p3", name), "joined.csv:3: ", "spelling", FLAGS)
+
+
+@tap.test_each(["a;b", "a;b;c"])
+def joined_files_may_each_have_a_sep_line(header: str) -> None:
+    row = b"%d" + b";x" * header.count(";") + b"\n"
+    clean = header.encode() + b"\n" + b"".join(row % n for n in range(50))
+    expected = take_parts(run("-ka", "-p3", write("clean.csv", clean), write("too.csv", clean)))
+    joined = b"sep=;\n" + clean + MARK + b'"sep=;"\r\n' + clean + b"sep=;\n" + clean[: len(header) + 1]
+    assert take_parts(run("-ka", "-p3", write("joined.csv", joined))) == expected
+
+
+@tap.test
+def names_in_angle_brackets_are_not_xml() -> None:
+    text = b"<TICKER>,<NOTE>\nA,<b>up</b>\n"
+    assert take_parts(run("-k1", "-p1", write("in.csv", text))) == [text]
+
+
 @tap.test_each([("--no-header", "csv"), ("--format=lines", "txt")])
 def a_byte_order_mark_within_a_file_is_no_part_of_a_key(option: str, extension: str) -> None:
     parts = take_parts(run("-k1", "-p9", option, write("in", (MARK + b"x\n") * 3)), extension)

@@ -147,6 +147,7 @@ FOREIGN: dict[str, Callable[[], bytes]] = {
     "is JSON": lambda: b'\xef\xbb\xbf[\n  {\n    "a": 1\n  }\n]\n',
     "JSON or": lambda: b"[1, 2]\n[3, 4]\n",
     "XML": lambda: b'<?xml version="1.0"?>\n<a/>\n',
+    "is XML": lambda: b'<rows>\n  <row id="1"/>\n  <row id="2"/>\n</rows>\n',
     "Avro": lambda: b"Obj\1\4\n1\n",
     "binary data": lambda: b"\x7fELF\2\1\1\0\n1\n",
     "tar archive": lambda: tar_of(table(3), tarfile.PAX_FORMAT),

@@ -35,10 +35,10 @@ faro_status_t fault_describe(const format_t *format, split_fault_t fault, faro_t
         return faro_fail(FARO_ERR_INVALID,
                          "the row has a quote that would swallow whole rows, and in tab-separated "
                          "text it may be data" FLAGS_TO_TRY);
-    case SPLIT_REORDERED_HEADER:
+    case SPLIT_ALTERED_HEADER:
         return faro_fail(FARO_ERR_INVALID,
-                         "the row has the header's names in another order, as if files with "
-                         "different columns were joined" FLAGS_TO_TRY);
+                         "the row has the header's names in another order or spelling, as if "
+                         "files that differ were joined" FLAGS_TO_TRY);
     case SPLIT_OPEN_QUOTE:
         return faro_fail(FARO_ERR_INVALID,
                          "unclosed quote%s: the input ends inside the field that starts on this "

@@ -1,6 +1,8 @@
 /* The grammar of CSV, read one byte at a time. */
 #include "grammar.h"
 
+#include <strings.h>
+
 static bool is(char byte, char special)
 {
     return byte == special && special != '\0';
@@ -98,6 +100,18 @@ uint64_t csv_count_lines(faro_text_t text)
         previous = byte;
     }
     return lines;
+}
+
+char csv_read_sep_line(faro_text_t text)
+{
+    faro_text_t line = faro_text_slice(text, 0, csv_line_end(text));
+    if (line.size == CSV_LONGEST_SEP_LINE && line.data[0] == '"' && line.data[6] == '"') {
+        line = faro_text_slice(line, 1, 6);
+    }
+    if (line.size == 5 && strncasecmp(line.data, "sep=", 4) == 0 && line.data[4] != '"') {
+        return line.data[4];
+    }
+    return '\0';
 }
 
 bool csv_is_blank(csv_dialect_t dialect, faro_text_t row)

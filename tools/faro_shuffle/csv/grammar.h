@@ -70,6 +70,11 @@ size_t csv_skip_any(faro_text_t text, size_t at, const char *set);
 /* Line ends, quoted or not, as an editor counts them. */
 uint64_t csv_count_lines(faro_text_t text);
 
+enum { CSV_LONGEST_SEP_LINE = sizeof "'sep=;'" - 1 };
+
+/* A spreadsheet's first line may be sep=; or "sep=;". Gives that delimiter, or 0. */
+char csv_read_sep_line(faro_text_t text);
+
 /* Whether a row has nothing but spaces and tabs, and no delimiter. */
 bool csv_is_blank(csv_dialect_t dialect, faro_text_t row);
 

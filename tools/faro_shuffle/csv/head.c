@@ -6,7 +6,6 @@
 #include "key.h"
 
 #include <inttypes.h>
-#include <strings.h>
 
 /* A sample should have this many lines below its comments, unless they are very long. */
 enum { ENOUGH_LINES = 16, ENOUGH_BYTES = 1 << 20 };
@@ -37,19 +36,6 @@ static faro_text_t after_line(faro_text_t text)
     return faro_text_from(text, csv_past_line_end(text, csv_line_end(text)));
 }
 
-/* A spreadsheet's first line may be sep=; or "sep=;". Gives that delimiter, or 0. */
-static char read_sep_line(faro_text_t text)
-{
-    faro_text_t line = faro_text_slice(text, 0, csv_line_end(text));
-    if (line.size == 7 && line.data[0] == '"' && line.data[6] == '"') {
-        line = faro_text_slice(line, 1, 6);
-    }
-    if (line.size == 5 && strncasecmp(line.data, "sep=", 4) == 0 && line.data[4] != '"') {
-        return line.data[4];
-    }
-    return '\0';
-}
-
 /* Empty files that were joined on at the top leave their marks and line ends there. */
 static faro_text_t skip_marks(faro_text_t text, bool and_line_ends)
 {
@@ -69,7 +55,7 @@ static faro_text_t skip_preamble(const head_hints_t *hints, faro_text_t text, he
 {
     csv_dialect_t *dialect = &head->layout.dialect;
     text = skip_marks(text, false);
-    const char announced = read_sep_line(text);
+    const char announced = csv_read_sep_line(text);
     const bool detect = hints->skip == HEAD_DETECT_TITLES;
     if (hints->format.kind == FORMAT_CSV && announced != '\0' && announced != dialect->quote &&
         announced != dialect->escape && hints->skip > 0) {

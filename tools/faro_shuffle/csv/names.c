@@ -121,9 +121,9 @@ static bool has_all_of(names_t row, names_t wanted)
     return is_found;
 }
 
-bool names_are_reordered(names_t a, names_t b)
+bool names_are_the_same_set(names_t a, names_t b)
 {
-    return has_all_of(a, b) && has_all_of(b, a) && !names_agree(a, b);
+    return has_all_of(a, b) && has_all_of(b, a);
 }
 
 /* The offset past the English word of a date at `at`, in full or cut short, or else `at`. */

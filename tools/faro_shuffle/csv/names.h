@@ -23,8 +23,8 @@ likeness_t names_compare(names_t a, names_t b);
 /* Whether two rows have alike names in the same order. */
 bool names_agree(names_t a, names_t b);
 
-/* Whether two rows have alike names, but not in the same order. */
-bool names_are_reordered(names_t a, names_t b);
+/* Whether two rows have alike names, in any order. */
+bool names_are_the_same_set(names_t a, names_t b);
 
 typedef struct cells {
     /* Those with more than spaces, and the column of the last, from 0. */

@@ -110,21 +110,38 @@ uint64_t records_hash(const format_t *format, faro_text_t row)
     return hash_pieces(format, parsed.key, format->num_key_parts);
 }
 
+/* It is the same for a name in any letter case, and with any quotes or spaces around it. */
+static inline size_t outline_of(faro_text_t field, char quote)
+{
+    enum { LOWER_CASE = 0x20, RADIX = 37 };
+    const char *first = field.data;
+    const char *end = field.data + field.size;
+    while (first < end && (*first == ' ' || *first == quote)) {
+        first++;
+    }
+    if (first == end) {
+        return 0;
+    }
+    while (end[-1] == ' ' || end[-1] == quote) {
+        end--;
+    }
+    const size_t letters =
+        ((size_t)(uint8_t)*first | LOWER_CASE) * RADIX + ((uint8_t)end[-1] | LOWER_CASE);
+    return (letters * RADIX + (size_t)(end - first)) % NAME_OUTLINES;
+}
+
 void records_watch_names(splitter_t *splitter)
 {
-    const format_t format = {.layout.dialect = splitter->header.dialect};
-    csv_fields_t fields = csv_fields(splitter->header.dialect, splitter->header.text);
-    for (faro_text_t name; splitter->header.text.size > 0 && csv_next_field(&fields, &name);) {
-        splitter->is_name[hash_pieces(&format, &name, 1) % NAME_HASHES] = true;
+    const names_t header = splitter->header;
+    csv_fields_t fields = csv_fields(header.dialect, header.text);
+    for (faro_text_t name; header.text.size > 0 && csv_next_field(&fields, &name);) {
+        splitter->is_name[outline_of(name, header.dialect.quote)] = true;
     }
 }
 
-/* Whether the key's first field may be one of the header's names. `hash` is the whole key's. */
-static inline bool may_be_name(const splitter_t *splitter, const faro_text_t *parts, uint64_t hash)
+static inline bool may_be_name(const splitter_t *splitter, faro_text_t field)
 {
-    const format_t *format = &splitter->format;
-    return splitter
-        ->is_name[(format->num_key_parts == 1 ? hash : hash_key(format, parts, 1)) % NAME_HASHES];
+    return splitter->is_name[outline_of(field, splitter->format.layout.dialect.quote)];
 }
 
 static split_fault_t find_fault(const format_t *format, faro_text_t text, const parsed_row_t *row)
@@ -157,7 +174,8 @@ take_row(const splitter_t *splitter, faro_text_t text, size_t start, size_t end,
     if (row.size > format->record_size) {
         return SPLIT_TOO_LONG;
     }
-    if (row.size == 0 || (fewest_fields > 1 && csv_is_blank(dialect, row))) {
+    if (row.size == 0 || (fewest_fields > 1 && csv_is_blank(dialect, row)) ||
+        (splitter->has_sep_line && csv_read_sep_line(row) == dialect.delimiter)) {
         return SPLIT_OK;
     }
     parsed_row_t parsed;
@@ -168,10 +186,9 @@ take_row(const splitter_t *splitter, faro_text_t text, size_t start, size_t end,
         batch->repeated_headers++;
         return SPLIT_OK;
     }
-    if (!format->ragged && splitter->header.text.size > 0 &&
-        splitter->is_name[hash_pieces(format, parsed.key, 1) % NAME_HASHES] &&
-        names_are_reordered((names_t){row, dialect}, splitter->header)) {
-        return SPLIT_REORDERED_HEADER;
+    if (!format->ragged && splitter->header.text.size > 0 && may_be_name(splitter, parsed.key[0]) &&
+        names_are_the_same_set((names_t){row, dialect}, splitter->header)) {
+        return SPLIT_ALTERED_HEADER;
     }
     const split_fault_t fault = find_fault(format, row, &parsed);
     if (fault == SPLIT_OK) {
@@ -213,6 +230,7 @@ __attribute__((flatten)) static void split_scanned(const splitter_t *splitter, f
     const scan_t *found = &batch->scratch;
     splitter->scan(window, format->layout.dialect, &batch->scratch);
     const usual_shape_t usual = usual_shape(format, found);
+    const size_t too_short = splitter->has_sep_line ? CSV_LONGEST_SEP_LINE : 0;
 
     size_t count = 0;
     size_t start = 0;
@@ -229,7 +247,7 @@ __attribute__((flatten)) static void split_scanned(const splitter_t *splitter, f
         }
         uint64_t hash = splitter->header_hash;
         if (fields >= usual.fewest_fields && fields <= usual.most_fields &&
-            end - start - 1 < format->record_size &&
+            end - start > too_short && end - start <= format->record_size &&
             end - found->marks[last_mark - usual.empty_fields] == usual.empty_fields) {
             faro_text_t parts[MAX_KEY_PARTS];
             size_t k = 0;
@@ -238,9 +256,9 @@ __attribute__((flatten)) static void split_scanned(const splitter_t *splitter, f
                 const uint16_t *mark = &found->marks[first_mark + column];
                 parts[k] = faro_text_slice(text, column == 0 ? start : mark[-1] + 1U, *mark);
             } while (++k < format->num_key_parts);
-            hash = hash_key(format, parts, k);
-            hash = __builtin_expect(may_be_name(splitter, parts, hash), 0) ? splitter->header_hash
-                                                                           : hash;
+            if (__builtin_expect(!may_be_name(splitter, parts[0]), 1)) {
+                hash = hash_key(format, parts, k);
+            }
         }
         if (__builtin_expect(hash != splitter->header_hash, 1)) {
             batch->records[count++] = (record_t){(uint32_t)start, (uint32_t)(next - start), hash};

@@ -9,7 +9,7 @@
 /* The largest format_t.record_size. */
 #define MAX_RECORD_SIZE ((size_t)1 << 31)
 
-enum { NAME_HASHES = 8192 };
+enum { NAME_OUTLINES = 8192 };
 
 /* What the records of one input are held to. */
 typedef struct splitter {
@@ -18,7 +18,8 @@ typedef struct splitter {
     /* A row is dropped if its key has this hash and it has these names. They may be empty. */
     uint64_t header_hash;
     names_t header;
-    bool is_name[NAME_HASHES]; /* by the hash of a field: it may be one of those names */
+    bool is_name[NAME_OUTLINES]; /* by the outline of a field: it may be one of those names */
+    bool has_sep_line;           /* the input began with one, so others are dropped too */
 } splitter_t;
 
 typedef struct record {
@@ -37,7 +38,8 @@ typedef enum split_fault {
     SPLIT_NO_KEY,
     SPLIT_UNTIDY,
     SPLIT_SWALLOWED_ROWS,
-    SPLIT_REORDERED_HEADER,
+    /* The header's names in another order, or with the key's spelled in another way. */
+    SPLIT_ALTERED_HEADER,
     SPLIT_OPEN_QUOTE,
     SPLIT_TOO_LONG,
     /* The text ends within a fixed record. */

@@ -166,6 +166,20 @@ static bool is_json(faro_text_t start)
            (closing == NULL || line.data[line.size - 1] == ']');
 }
 
+/* A column's name may be in angle brackets too, but then a delimiter follows, or no element ends.
+ */
+static bool is_xml(faro_text_t start)
+{
+    const char *closing = memchr(start.data, '>', start.size);
+    if (closing == NULL || start.data[0] != '<') {
+        return false;
+    }
+    const faro_text_t rest = faro_text_from(start, (size_t)(closing - start.data) + 1);
+    return csv_skip_any(rest, 0, ",;\t|") == 0 &&
+           (memmem(start.data, start.size, "</", 2) != NULL ||
+            memmem(start.data, start.size, "/>", 2) != NULL);
+}
+
 faro_status_t signature_check_table(faro_text_t start)
 {
     start = without_leading(start, CSV_BYTE_ORDER_MARK " \t\r\n");
@@ -175,6 +189,7 @@ faro_status_t signature_check_table(faro_text_t start)
                          "faro repartitions JSON Lines" OR_RAW);
     }
     const char *markup = recognise(start, markups, COUNT_OF(markups));
+    markup = markup == NULL && is_xml(start) ? "XML" : markup;
     return markup == NULL
                ? FARO_OK
                : faro_fail(FARO_ERR_INVALID, "it is %s, not delimited text" OR_RAW, markup);

@@ -54,6 +54,7 @@ static faro_status_t open_input(feed_t *feed)
     feed->wanted = 1;
     feed->splitter.format.layout = survey->head.layout;
     feed->splitter.header_hash = survey->header_hash;
+    feed->splitter.has_sep_line = survey->head.sep_line;
     if (survey->splittable) {
         const range_t range = shares_range(job, index, feed->from, feed->to);
         return input_failed(input, input_open(input, faro_buffer_manager(job->team.ctx),
