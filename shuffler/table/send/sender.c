@@ -6,8 +6,10 @@
 #include <stdlib.h>
 
 /* A round's messages cannot spill while they are open, so all senders' together get an eighth of
- * the limit. */
-#define LARGEST_ROUND (32 * FARO_MIB)
+ * the limit. Within that, a round is larger than usual if its messages would else be short. */
+#define USUAL_ROUND (32 * FARO_MIB)
+#define LARGEST_ROUND (128 * FARO_MIB)
+#define SHORT_MESSAGE (32 * FARO_KIB)
 #define SMALLEST_ROUND (4 * FARO_KIB)
 #define MOST_ROWS ((size_t)1 << 19)
 #define STEP_ROWS ((size_t)2048)
@@ -88,7 +90,9 @@ static size_t round_size(const faro_sender_t *self)
 {
     const size_t share = faro_memory_limit(self->outlet.memory, FARO_MEMORY_HOST) / 8 /
                          atomic_load(self->num_senders);
-    return faro_max(faro_min(share, LARGEST_ROUND), SMALLEST_ROUND);
+    const size_t wanted =
+        faro_min(faro_max(self->outlet.num_partitions * SHORT_MESSAGE, USUAL_ROUND), LARGEST_ROUND);
+    return faro_max(faro_min(share, wanted), SMALLEST_ROUND);
 }
 
 /* Staged rows cannot spill either, and stay while the writer lies idle. */
