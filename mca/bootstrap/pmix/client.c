@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 /* Held across PMIx's blocking calls, so PMIx's own thread never takes it. */
@@ -12,7 +13,6 @@ static struct {
     unsigned members;
     unsigned next_serial;
     size_t event_handler;
-    bool has_failed; /* the member that left last */
 } life;
 
 /* Shared with PMIx's thread, and never held across a call into PMIx. */
@@ -31,6 +31,8 @@ static struct {
     faro_pmix_history_t history;
     bool has_restarted;
 } shared;
+
+static atomic_bool has_failed;
 
 static void report_lost(const pmix_proc_t *proc)
 {
@@ -151,7 +153,6 @@ static void add_member(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
                                    .size = shared.size,
                                    .serial = life.next_serial++,
                                    .is_restart = is_restart,
-                                   .follows_failure = life.has_failed,
                                    .next = shared.members,
                                    .bootstrap = bootstrap,
                                    .fence_state = FARO_PMIX_FENCE_DONE};
@@ -235,7 +236,9 @@ void faro_pmix_leave(faro_pmix_member_t *member, bool has_closing_fence)
 {
     (void)pthread_mutex_lock(&life_lock);
     remove_member(member);
-    life.has_failed = !has_closing_fence;
+    if (!has_closing_fence) {
+        atomic_store(&has_failed, true);
+    }
     if (--life.members == 0) {
         stop_client();
     }
@@ -249,6 +252,11 @@ faro_pmix_history_t faro_pmix_history(void)
     history.is_running = shared.is_fencing;
     (void)pthread_mutex_unlock(&shared_lock);
     return history;
+}
+
+bool faro_pmix_take_failure(void)
+{
+    return atomic_exchange(&has_failed, false);
 }
 
 static void end_fence(pmix_status_t code, void *unused)

@@ -25,9 +25,8 @@ typedef struct faro_pmix_member {
     /* Set by faro_pmix_join. */
     pmix_proc_t self;
     int size;
-    unsigned serial;      /* how many joined before it in this process */
-    bool is_restart;      /* it has started PMIx, which an earlier member or an MPI had ended */
-    bool follows_failure; /* the member that left last did not end with a completed fence */
+    unsigned serial; /* how many joined before it in this process */
+    bool is_restart; /* it has started PMIx, which an earlier member or an MPI had ended */
 
     /* The client's own, under its lock. */
     struct faro_pmix_member *next;
@@ -43,6 +42,8 @@ faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *boots
 void faro_pmix_leave(faro_pmix_member_t *member, bool has_closing_fence);
 
 faro_pmix_history_t faro_pmix_history(void);
+/* Whether a member has left without a closing fence since this was last asked. */
+bool faro_pmix_take_failure(void);
 
 /* As the slots of <faro/bootstrap_plugin.h>. A fence that `collects` brings all keys again. */
 void faro_pmix_fence_start(faro_pmix_member_t *member, bool collects);

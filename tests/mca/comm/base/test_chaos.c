@@ -314,18 +314,36 @@ static void finalize_at_once(faro_context_t *ctx, void *arg)
 }
 
 /* If the harm comes to the last packet, its receiver fails while the others close in good order. */
+static void harm_finalize_after(unsigned spared)
+{
+    char after[32];
+    (void)snprintf(after, sizeof after, "%u", spared);
+    test_note("comm_chaos_after=%s", after);
+    test_run_finalizing_chaos(SETTING_LIST({"comm_chaos_rank", "0"}, {"comm_chaos_after", after},
+                                           {"comm_chaos_corrupt_header", "1000"}),
+                              finalize_at_once, NULL);
+}
+
+/* More than a rank sends in faro_init and faro_finalize together. */
+enum { PACKETS_OF_A_CONTEXT = 14 };
+
 JOB_TEST_AS(a_new_context_works_whichever_packet_of_finalize_was_harmed, .ranks = "3",
             .engines = "self ucx ofi")
 {
-    for (unsigned spared = 0; spared < 14; spared++) {
-        char after[32];
-        (void)snprintf(after, sizeof after, "%u", spared);
-        test_note("comm_chaos_after=%s", after);
-        test_run_finalizing_chaos(SETTING_LIST({"comm_chaos_rank", "0"},
-                                               {"comm_chaos_after", after},
-                                               {"comm_chaos_corrupt_header", "1000"}),
-                                  finalize_at_once, NULL);
+    for (unsigned spared = 0; spared < PACKETS_OF_A_CONTEXT; spared++) {
+        harm_finalize_after(spared);
         test_run_chaos(SETTING_LIST({"comm_chaos_max_packet", "100"}), check_everything,
                        &(size_t){100});
+    }
+}
+
+JOB_TEST_AS(an_older_context_ends_well_whichever_packet_of_finalize_was_harmed, .ranks = "3",
+            .engines = "ucx ofi")
+{
+    for (unsigned spared = 0; spared < PACKETS_OF_A_CONTEXT; spared++) {
+        faro_context_t *older;
+        ASSERT_OK(faro_init(NULL, &older));
+        harm_finalize_after(spared);
+        ASSERT_OK(faro_finalize(older));
     }
 }
