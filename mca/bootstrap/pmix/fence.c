@@ -40,7 +40,9 @@ static bool have_peers_arrived(faro_pmix_module_t *module)
     pmix_key_t key;
     make_history_key(module, key);
     for (; fence->num_arrived < module->member.size; fence->num_arrived++) {
-        if (faro_pmix_fetch(module, fence->num_arrived, key, false) == PMIX_ERR_NOT_FOUND) {
+        /* PRRTE gives the plain error when the wait for another host's key times out. */
+        const pmix_status_t code = faro_pmix_fetch(module, fence->num_arrived, key, false);
+        if (code == PMIX_ERR_NOT_FOUND || code == PMIX_ERROR) {
             return false;
         }
         take_history(fence, module->last_value);

@@ -123,16 +123,23 @@ static faro_status_t count_until_quiet(comm_engine_t *engine)
     return FARO_OK;
 }
 
+/* A peer may have failed in the last round, and said so since. The component would wait for it. */
+static faro_status_t await_last_sends(comm_engine_t *engine)
+{
+    (void)faro_loop_wait(faro_comm_base(engine)->loop, may_disconnect, engine, DISCONNECT_MS);
+    faro_comm_base_t *base = faro_comm_enter(engine);
+    return faro_comm_leave(base, faro_failure_raise(&base->losses.first));
+}
+
 static void end(comm_engine_t *engine, bool is_orderly)
 {
     faro_comm_base_t *base = faro_comm_base(engine);
     if (!is_orderly) {
         faro_loss_leave(faro_comm_enter(engine));
         (void)faro_comm_leave(base, FARO_OK);
+        /* A peer that cannot be told in time is left to its own transport, or to the launcher. */
+        (void)faro_loop_wait(base->loop, may_disconnect, engine, DISCONNECT_MS);
     }
-    /* A peer that cannot be told in time is left to its own transport, or to the launcher. */
-    (void)faro_loop_wait(base->loop, may_disconnect, engine, DISCONNECT_MS);
-
     (void)faro_comm_enter(engine);
     base->phase = FARO_PHASE_CLOSED;
     base->orderly = is_orderly;
@@ -152,6 +159,9 @@ faro_status_t faro_comm_finalize(comm_engine_t *engine)
     status = count_until_quiet(engine);
     if (status == FARO_ERR_STATE) {
         return status; /* the right thread may still finalize */
+    }
+    if (status == FARO_OK) {
+        status = await_last_sends(engine);
     }
     faro_failure_t outcome = {.status = FARO_OK};
     faro_failure_keep_first(&outcome, status);

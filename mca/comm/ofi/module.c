@@ -89,8 +89,8 @@ bool faro_ofi_halt(void *module)
 }
 
 /* A peer may still need this rank's progress, and would take a closed connection for a loss.
- * One whose finalize has failed at its last packet never comes. It disconnects, and so does each
- * rank that hears of it here. */
+ * One whose finalize has failed at its last packet never comes. It tells the others, and each
+ * rank that hears of it here disconnects in turn. */
 static faro_status_t await_peers(faro_ofi_t *ofi)
 {
     faro_status_t status = faro_bootstrap_barrier_start(ofi->bootstrap);
@@ -98,10 +98,10 @@ static faro_status_t await_peers(faro_ofi_t *ofi)
         return status;
     }
     while ((status = faro_bootstrap_fence_test(ofi->bootstrap)) == FARO_ERR_AGAIN) {
-        if (ofi->disconnected != NULL) {
+        if (ofi->failed_peer != NULL) {
             (void)faro_ofi_halt(ofi);
             return faro_fail(FARO_ERR_PEER_LOST, "rank %td has left the job during finalize",
-                             ofi->disconnected - ofi->peers);
+                             ofi->failed_peer - ofi->peers);
         }
         faro_ofi_progress_quietly(ofi);
     }

@@ -54,7 +54,8 @@ typedef struct faro_ofi {
     int rank;
     int size;
     faro_ofi_peer_t *peers;
-    const faro_ofi_peer_t *disconnected; /* one that has said so, or NULL */
+    /* One that has disconnected, or has spoken since the closing began; or NULL. */
+    const faro_ofi_peer_t *failed_peer;
 
     faro_ofi_library_t library;
     struct fi_info *info;
@@ -132,7 +133,7 @@ void faro_ofi_send_disconnect(faro_ofi_t *ofi, int rank);
 faro_status_t faro_ofi_receives_create(faro_ofi_t *ofi);
 void faro_ofi_receives_post(faro_ofi_t *ofi);
 void faro_ofi_deliver(faro_ofi_t *ofi, const faro_ofi_request_t *receive, size_t size);
-/* Drops a packet, but still takes note of a peer that disconnects. */
+/* For a packet that comes while the engine closes. */
 void faro_ofi_discard(faro_ofi_t *ofi, const faro_ofi_request_t *receive, size_t size);
 
 /* progress.c */

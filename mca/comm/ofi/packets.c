@@ -85,7 +85,7 @@ static bool open_message(faro_ofi_t *ofi, const faro_ofi_request_t *receive, siz
     }
     ofi->peers[prefix->source].is_known = true;
     if (prefix->header_size == 0) {
-        ofi->disconnected = &ofi->peers[prefix->source];
+        ofi->failed_peer = &ofi->peers[prefix->source];
         faro_ofi_peer_failed(ofi, (int)prefix->source, FI_ESHUTDOWN);
     }
     return prefix->header_size > 0;
@@ -104,5 +104,7 @@ void faro_ofi_deliver(faro_ofi_t *ofi, const faro_ofi_request_t *receive, size_t
 void faro_ofi_discard(faro_ofi_t *ofi, const faro_ofi_request_t *receive, size_t size)
 {
     faro_ofi_prefix_t prefix;
-    (void)open_message(ofi, receive, size, &prefix);
+    if (open_message(ofi, receive, size, &prefix)) {
+        ofi->failed_peer = &ofi->peers[prefix.source];
+    }
 }

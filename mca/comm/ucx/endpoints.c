@@ -196,8 +196,8 @@ static bool progress_or_nap(faro_ucx_t *ucx)
     return true;
 }
 
-/* A peer whose finalize has failed at its last packet never comes. It disconnects, and so does each
- * rank that hears of it here. */
+/* A peer whose finalize has failed at its last packet never comes. It tells the others, and each
+ * rank that hears of it here disconnects in turn. */
 static faro_status_t fence_with_progress(faro_ucx_t *ucx)
 {
     faro_status_t status = faro_bootstrap_barrier_start(ucx->bootstrap);
@@ -205,7 +205,7 @@ static faro_status_t fence_with_progress(faro_ucx_t *ucx)
         return status;
     }
     while ((status = faro_bootstrap_fence_test(ucx->bootstrap)) == FARO_ERR_AGAIN) {
-        const faro_ucx_peer_t *gone = atomic_load(&ucx->disconnected);
+        const faro_ucx_peer_t *gone = atomic_load(&ucx->failed_peer);
         if (gone != NULL) {
             return faro_fail(FARO_ERR_PEER_LOST, "rank %td has left the job during finalize",
                              gone - ucx->peers);
@@ -254,6 +254,7 @@ static faro_status_t close_all(faro_ucx_t *ucx)
 
 faro_status_t faro_ucx_disconnect(faro_ucx_t *ucx)
 {
+    atomic_store(&ucx->is_closing, true);
     const faro_status_t status = fence_with_progress(ucx);
     if (status != FARO_OK) {
         return status;

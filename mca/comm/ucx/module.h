@@ -100,7 +100,9 @@ struct faro_ucx {
     faro_ucx_mailbox_t ended_requests;
     faro_ucx_mailbox_t arrivals;
     atomic_bool has_failures;
-    _Atomic(const faro_ucx_peer_t *) disconnected; /* a peer that has said so, or NULL */
+    atomic_bool is_closing; /* in good order, so no packet is on its way */
+    /* One that has disconnected, or has spoken since the closing began; or NULL. */
+    _Atomic(const faro_ucx_peer_t *) failed_peer;
 };
 
 #define FARO_UCX_RARELY(condition) __builtin_expect(!!(condition), 0)

@@ -324,8 +324,8 @@ __attribute__((noinline)) static ucs_status_t on_any(faro_ucx_t *ucx, const void
         return UCS_OK;
     }
     message.source = (int)source;
-    if (message.header_size == 0) {
-        atomic_store(&ucx->disconnected, &ucx->peers[source]);
+    if (message.header_size == 0 || atomic_load(&ucx->is_closing)) {
+        atomic_store(&ucx->failed_peer, &ucx->peers[source]);
     }
     if (!may_deliver(ucx)) {
         return keep_for_progress(ucx, &message);

@@ -57,9 +57,22 @@ items_arrive_and_their_failures_spread() {
     [ "$(grep -c "^ok .*\[$1, 4\]\$" results)" -eq 3 ] || fail "some tests did not pass"
 }
 
+# The launcher must fetch keys from the other host, with no fence to bring them.
+a_new_context_follows_a_finalize_that_failed_on_one_host() {
+    needs_engine ucx
+    needs_two_hosts
+    suite=$FARO_TEST_BUILDDIR/tests/mca/comm/base/suite
+    [ -x "$suite" ] || skip "built without Check"
+    FARO_TEST_ENGINES=ucx FARO_TEST_RANKS=3 "$support/run-suite" "$suite" 'a_new_context_works_*' |
+        tee results
+    expect_not_in results "not ok"
+    expect_in results "[ucx, 3]"
+}
+
 for engine in mpi ucx; do
     tap_test memory_is_shared_within_a_host_and_the_output_is_that_of_one_rank $engine
     tap_test shuffles_of_every_shape_arrive $engine
 done
 tap_test items_arrive_and_their_failures_spread ucx
+tap_test a_new_context_follows_a_finalize_that_failed_on_one_host
 tap_done
