@@ -1,6 +1,9 @@
 /* The pipes by themselves, in cases that an aggregator meets only by chance. */
+#include "mca/mpe/base/exchange.h"
 #include "mca/mpe/base/pipe/pipes.h"
 #include "tests/support/harness.h"
+
+#include <stdlib.h>
 
 enum { RECORDS = 300, SLOW_EVERY = 32 };
 
@@ -58,4 +61,44 @@ RANK_TEST_AS(a_reader_does_not_sleep_on_records_that_it_has_left_for_later, .eng
     ASSERT_OK(faro_barrier(ctx));
     ASSERT_STATUS(FARO_ERR_CANCELLED, faro_pipes_fail(reader.pipes, FARO_ERR_CANCELLED, 0));
     faro_pipes_close(reader.pipes);
+}
+
+/* Whether one more chunk of `size` bytes, in a buffer of `pinned`, has begun to move. */
+static bool try_to_move(faro_mpe_flow_t *flow, size_t size, size_t pinned, faro_mpe_op_t *op)
+{
+    *op = (faro_mpe_op_t){.channel = flow->channel, .pinned = pinned, .chunk.payload_size = size};
+    const bool is_admitted = faro_mpe_flow_admits(flow, size);
+    if (is_admitted) {
+        faro_mpe_begin_transit(op, flow);
+    }
+    return is_admitted;
+}
+
+RANK_TEST_AS(a_pipe_that_is_not_read_leaves_room_for_a_shufflers_largest_chunk, .engines = "self",
+             .ranks = "1", SETTINGS({"memory_limit", "8M"}))
+{
+    faro_mpe_t mpe = {.services = faro_mpe_of(faro_exchange(ctx))->services};
+    faro_list_init(&mpe.in_transit);
+    faro_mpe_init_windows(&mpe, SIZE_MAX);
+    faro_channel_t pipe = {.mpe = &mpe, .has_own_reserve = true};
+    faro_channel_t shuffle = {.mpe = &mpe};
+    faro_mpe_flow_t unread = {.channel = &pipe, .window = &mpe.outgoing};
+    faro_mpe_flow_t large = {.channel = &shuffle, .window = &mpe.outgoing};
+    faro_list_init(&unread.waiting);
+    faro_list_init(&large.waiting);
+
+    /* The second block fits the window by its items, but not by the memory that it pins. */
+    const size_t block = mpe.outgoing.size / 4 * 3;
+    faro_mpe_op_t *ops[3];
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(ops); i++) {
+        ASSERT((ops[i] = malloc(sizeof *ops[i])) != NULL);
+    }
+    ASSERT(try_to_move(&unread, block, block, ops[0]));
+    ASSERT(try_to_move(&unread, 8, block, ops[1]));
+    ASSERT(try_to_move(&large, 2 * FARO_MIB, 2 * FARO_MIB, ops[2]));
+    for (size_t i = 0; i < FARO_ARRAY_SIZE(ops); i++) {
+        faro_mpe_end_transit(ops[i], i < 2 ? &unread : &large);
+        free(ops[i]);
+    }
+    ck_assert_uint_eq(mpe.outgoing.used, 0);
 }
