@@ -38,7 +38,7 @@ struct faro_sender {
 
     /* Two for each field, to measure with. */
     faro_sink_t *sinks;
-    /* For faro_plan_init. */
+    /* A number for each partition, and all zero between uses. */
     uint32_t *scratch;
 };
 
@@ -90,8 +90,12 @@ static size_t round_size(const faro_sender_t *self)
 {
     const size_t share = faro_memory_limit(self->outlet.memory, FARO_MEMORY_HOST) / 8 /
                          atomic_load(self->num_senders);
+    /* Pruning copies a partition's rows, which may be the whole round, outside the limit. */
+    const bool prunes =
+        self->dictionaries != NULL && faro_dictionaries_are_pruned(self->dictionaries);
     const size_t wanted =
-        faro_min(faro_max(self->outlet.num_partitions * SHORT_MESSAGE, USUAL_ROUND), LARGEST_ROUND);
+        faro_min(faro_max(self->outlet.num_partitions * SHORT_MESSAGE, USUAL_ROUND),
+                 prunes ? USUAL_ROUND : LARGEST_ROUND);
     return faro_max(faro_min(share, wanted), SMALLEST_ROUND);
 }
 
@@ -242,6 +246,24 @@ static faro_status_t choose_round(faro_sender_t *self, const struct ArrowArray *
     return FARO_OK;
 }
 
+/* A reader may have a far smaller limit. So a large round ends once one partition has as many rows
+ * as would make a usual round. Returns how many of the `count` rows it keeps. */
+static size_t shorten_if_skewed(faro_sender_t *self, size_t count, size_t weight)
+{
+    if (weight <= USUAL_ROUND) {
+        return count;
+    }
+    const size_t most = faro_max(count * USUAL_ROUND / weight, 1);
+    size_t kept = 0;
+    while (kept < count && self->scratch[self->partitions[kept]] < most) {
+        self->scratch[self->partitions[kept++]]++;
+    }
+    for (size_t row = 0; row < kept; row++) {
+        self->scratch[self->partitions[row]] = 0;
+    }
+    return kept;
+}
+
 static faro_status_t insert_rows(faro_sender_t *self, const struct ArrowArray *batch,
                                  const uint32_t *supplied)
 {
@@ -262,6 +284,7 @@ static faro_status_t insert_rows(faro_sender_t *self, const struct ArrowArray *b
             status = find_partitions(self, batch, range, supplied);
         }
         if (status == FARO_OK) {
+            range.count = shorten_if_skewed(self, range.count, weight);
             status = send_round(self, batch, range);
         }
         if (status != FARO_OK) {

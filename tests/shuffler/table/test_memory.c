@@ -1,6 +1,8 @@
 /* The memory promise, for tables. */
 #include "tests/shuffler/table/sample.h"
 
+#include <stdlib.h>
+
 static void expect_promise_to_hold(faro_context_t *ctx, sample_t sample, faro_owner_fn owner,
                                    size_t batch_length)
 {
@@ -43,6 +45,78 @@ LIMITED_TEST(the_promise_holds_with_nine_rows_in_ten_under_one_key)
 LIMITED_TEST(the_promise_holds_for_a_broadcast)
 {
     expect_promise_to_hold(ctx, (sample_t){.partitions = 1}, faro_owner_all, 65536);
+}
+
+enum { WIDE_ROW_SIZE = 1024, WIDE_ROWS = 100 * 1024, MANY_PARTITIONS = 4096 };
+
+/* The last rank inserts 100 MiB as one batch, and all of it goes to partition 0. Returns
+ * the size of the largest batch that rank 0 reads. The values are all zeros. */
+static size_t shuffle_wide_rows(faro_context_t *ctx, int64_t dictionary_length)
+{
+    void *zeros = calloc(WIDE_ROWS, WIDE_ROW_SIZE);
+    ASSERT(zeros != NULL);
+    const void *buffers[] = {NULL, zeros};
+    struct ArrowSchema names = {.format = "l", .release = keep_schema};
+    struct ArrowSchema key = {.format = "i", .name = "key", .release = keep_schema};
+    struct ArrowSchema wide = {.format = "w:1024", .name = "wide", .release = keep_schema};
+    struct ArrowSchema name = {
+        .format = "i", .name = "name", .dictionary = &names, .release = keep_schema};
+    const struct ArrowSchema schema = {.format = "+s",
+                                       .n_children = 3,
+                                       .children = (struct ArrowSchema *[]){&key, &wide, &name},
+                                       .release = keep_schema};
+    struct ArrowArray column = {
+        .length = WIDE_ROWS, .n_buffers = 2, .buffers = buffers, .release = keep_array};
+    struct ArrowArray values = column;
+    struct ArrowArray indices = column;
+    values.length = dictionary_length;
+    indices.dictionary = &values;
+    struct ArrowArray batch = {.length = faro_rank(ctx) == faro_size(ctx) - 1 ? WIDE_ROWS : 0,
+                               .n_buffers = 1,
+                               .buffers = buffers,
+                               .n_children = 3,
+                               .children = (struct ArrowArray *[]){&column, &column, &indices},
+                               .release = keep_array};
+
+    faro_table_options_t options = sample_options();
+    options.rule = FARO_TABLE_RULE_COLUMN;
+    faro_table_shuffler_t *shuffler;
+    ASSERT_OK(faro_table_shuffler_create(ctx, 7, MANY_PARTITIONS, &schema, &options, &shuffler));
+    ASSERT_OK(faro_table_shuffler_insert(shuffler, &batch));
+    sample_finish(shuffler);
+    size_t most_rows = 0;
+    if (faro_rank(ctx) == 0) {
+        struct ArrowArrayStream stream;
+        ASSERT_OK(faro_table_shuffler_extract(shuffler, 0, &stream));
+        for (;; batch.release(&batch)) {
+            ASSERT_MSG(stream.get_next(&stream, &batch) == 0, "%s", stream.get_last_error(&stream));
+            if (batch.release == NULL) {
+                break;
+            }
+            most_rows = faro_max(most_rows, (size_t)batch.length);
+        }
+        stream.release(&stream);
+    }
+    ASSERT_OK(faro_table_shuffler_destroy(shuffler));
+    free(zeros);
+    return most_rows * WIDE_ROW_SIZE;
+}
+
+/* Each batch that is read was once such a copy. */
+RANK_TEST_AS(pruning_copies_no_more_than_the_promise_allows, .ranks = "1", .engines = "self",
+             SETTINGS({"memory_limit", "1G"}))
+{
+    ck_assert_uint_le(shuffle_wide_rows(ctx, 2 * (int64_t)WIDE_ROWS), 32 * FARO_MIB);
+}
+
+JOB_TEST_AS(a_rank_can_read_the_rows_of_one_with_a_far_larger_limit, .ranks = "2", .engines = "ucx")
+{
+    const char *limit = test_env_number("PMIX_RANK", 0) == 0 ? "64M" : "1G";
+    const faro_options_t options = test_options(SETTING_LIST({"memory_limit", limit}));
+    faro_context_t *ctx;
+    ASSERT_OK(faro_init(&options, &ctx));
+    (void)shuffle_wide_rows(ctx, 1);
+    ASSERT_OK(faro_finalize(ctx));
 }
 
 RANK_TEST_AS(a_program_may_keep_more_than_the_limit, .ranks = "2", SETTINGS({"memory_limit", "2M"}))
