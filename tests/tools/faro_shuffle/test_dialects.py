@@ -149,9 +149,9 @@ def joined_files_may_each_have_a_sep_line(header: str) -> None:
     assert take_parts(run("-ka", "-p3", write("joined.csv", joined))) == expected
 
 
-@tap.test
-def names_in_angle_brackets_are_not_xml() -> None:
-    text = b"<TICKER>,<NOTE>\nA,<b>up</b>\n"
+@tap.test_each(["<TICKER>,<NOTE>", "<18 or >65,note", "<b>Hello</b> there,greeting"])
+def fields_with_angle_brackets_are_not_xml(first_row: str) -> None:
+    text = first_row.encode() + b"\nA,<b>up</b>\n"
     assert take_parts(run("-k1", "-p1", write("in.csv", text))) == [text]
 
 

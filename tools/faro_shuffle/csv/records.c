@@ -110,7 +110,7 @@ uint64_t records_hash(const format_t *format, faro_text_t row)
     return hash_pieces(format, parsed.key, format->num_key_parts);
 }
 
-/* It is the same for a name in any letter case, and with any quotes or spaces around it. */
+/* It is the same for an ASCII name in any letter case, and with any quotes or spaces around it. */
 static inline size_t outline_of(faro_text_t field, char quote)
 {
     enum { LOWER_CASE = 0x20, RADIX = 37 };

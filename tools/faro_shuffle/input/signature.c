@@ -166,8 +166,8 @@ static bool is_json(faro_text_t start)
            (closing == NULL || line.data[line.size - 1] == ']');
 }
 
-/* A column's name may be in angle brackets too, but then a delimiter follows, or no element ends.
- */
+/* A first field may start with an angle bracket too, but then a delimiter follows in its line, or
+ * no element ends. */
 static bool is_xml(faro_text_t start)
 {
     const char *closing = memchr(start.data, '>', start.size);
@@ -175,9 +175,13 @@ static bool is_xml(faro_text_t start)
         return false;
     }
     const faro_text_t rest = faro_text_from(start, (size_t)(closing - start.data) + 1);
-    return csv_skip_any(rest, 0, ",;\t|") == 0 &&
-           (memmem(start.data, start.size, "</", 2) != NULL ||
-            memmem(start.data, start.size, "/>", 2) != NULL);
+    for (const char *delimiter = ",;\t|\1"; *delimiter != '\0'; delimiter++) {
+        if (memchr(rest.data, *delimiter, csv_line_end(rest)) != NULL) {
+            return false;
+        }
+    }
+    return memmem(start.data, start.size, "</", 2) != NULL ||
+           memmem(start.data, start.size, "/>", 2) != NULL;
 }
 
 faro_status_t signature_check_table(faro_text_t start)
