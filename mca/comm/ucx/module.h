@@ -80,6 +80,7 @@ struct faro_ucx {
     bool is_adopted;
     bool has_handler;
     bool is_halted;
+    uint32_t disconnect_prefix; /* it must last as long as the worker */
     faro_ucx_t *next_adopter;
     int event_fd; /* or -1 */
 
@@ -158,7 +159,7 @@ faro_status_t faro_ucx_copier_create(ucp_datatype_t *copier);
 faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm_op_t *op);
 /* Tells a peer that this rank touches nothing more of what is under way between them. UCX would not
  * tell it, over shared memory, while this process lives. */
-void faro_ucx_send_disconnect(const faro_ucx_t *ucx, const faro_ucx_peer_t *peer);
+void faro_ucx_send_disconnect(faro_ucx_t *ucx, const faro_ucx_peer_t *peer);
 bool faro_ucx_is_busy(void *module);
 ucs_status_t faro_ucx_on_message(void *module, const void *header, size_t header_size, void *data,
                                  size_t data_size, const ucp_am_recv_param_t *param);

@@ -179,12 +179,20 @@ faro_status_t faro_ucx_send(void *module, const faro_packet_t *packet, faro_comm
     return send_short_or_long(module, packet, NULL);
 }
 
-void faro_ucx_send_disconnect(const faro_ucx_t *ucx, const faro_ucx_peer_t *peer)
+/* Over TCP, a recent UCX sends nothing unless it may make a request. One that has to wait never
+ * leaves our own worker, which is not driven again. On the program's it would outlive its data. */
+void faro_ucx_send_disconnect(faro_ucx_t *ucx, const faro_ucx_peer_t *peer)
 {
-    const short_prefix_t prefix = (short_prefix_t)ucx->rank << LENGTH_BITS;
-    if (peer->is_open && prefix >> LENGTH_BITS == (uint32_t)ucx->rank) {
-        /* What cannot leave now never will: the worker is not driven again. */
-        (void)ucp_am_send_nbx(peer->ep, peer->am_id, NULL, 0, &prefix, sizeof prefix, &at_once);
+    static const ucp_request_param_t by_request = {.op_attr_mask = 0};
+    ucx->disconnect_prefix = (short_prefix_t)ucx->rank << LENGTH_BITS;
+    if (!peer->is_open || ucx->disconnect_prefix >> LENGTH_BITS != (uint32_t)ucx->rank) {
+        return;
+    }
+    ucs_status_ptr_t result =
+        ucp_am_send_nbx(peer->ep, peer->am_id, NULL, 0, &ucx->disconnect_prefix,
+                        sizeof(short_prefix_t), ucx->is_adopted ? &at_once : &by_request);
+    if (UCS_PTR_IS_PTR(result)) {
+        ucp_request_free(result);
     }
 }
 

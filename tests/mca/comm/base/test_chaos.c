@@ -2,6 +2,7 @@
 #include "tests/mca/comm/base/support.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 static void check_everything(faro_context_t *ctx, void *arg)
 {
@@ -337,8 +338,7 @@ JOB_TEST_AS(a_new_context_works_whichever_packet_of_finalize_was_harmed, .ranks 
     }
 }
 
-JOB_TEST_AS(an_older_context_ends_well_whichever_packet_of_finalize_was_harmed, .ranks = "3",
-            .engines = "ucx ofi")
+static void end_older_contexts(void)
 {
     for (unsigned spared = 0; spared < PACKETS_OF_A_CONTEXT; spared++) {
         faro_context_t *older;
@@ -346,4 +346,20 @@ JOB_TEST_AS(an_older_context_ends_well_whichever_packet_of_finalize_was_harmed, 
         harm_finalize_after(spared);
         ASSERT_OK(faro_finalize(older));
     }
+}
+
+JOB_TEST_AS(an_older_context_ends_well_whichever_packet_of_finalize_was_harmed, .ranks = "3",
+            .engines = "ucx ofi")
+{
+    end_older_contexts();
+}
+
+/* A recent UCX sends no message over TCP without a request. */
+JOB_TEST_AS(a_failed_finalize_is_heard_of_over_tcp, .ranks = "3", .engines = "ucx", .alone = true)
+{
+    ASSERT(setenv("UCX_TLS", "tcp", 1) == 0);
+    faro_context_t *anchor;
+    ASSERT_OK(faro_init(NULL, &anchor));
+    end_older_contexts();
+    ASSERT_OK(faro_finalize(anchor));
 }
