@@ -50,8 +50,8 @@ typedef struct faro_bootstrap_ops {
     faro_status_t (*get)(void *module, int peer, const char *key, const void **value, size_t *size);
 
     /* Required. `fence_test` gives FARO_ERR_AGAIN until every rank has started the fence. Neither
-     * blocks, but in a module's first fence or the first after a failure, where it may as `get`
-     * does. A module has one fence at a time. */
+     * blocks, but in a module's first fence, where it may as `get` does. A module has one fence at
+     * a time. */
     faro_status_t (*fence_start)(void *module);
     faro_status_t (*fence_test)(void *module);
 

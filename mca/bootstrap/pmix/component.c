@@ -44,6 +44,7 @@ static void module_finalize(void *arg)
 {
     faro_pmix_module_t *module = arg;
     drop_last_value(module);
+    faro_pmix_give_up_lookup(&module->fence);
     faro_pmix_leave(&module->member, module->has_collected && module->num_fences > 1);
     free(module);
 }
@@ -71,8 +72,8 @@ static faro_status_t module_put(void *module, const char *key, const void *value
     return faro_pmix_put(private_key, value, size);
 }
 
-pmix_status_t faro_pmix_fetch(faro_pmix_module_t *module, int peer, const pmix_key_t key,
-                              bool at_once)
+/* With `at_once`, the launcher answers from what this host has. */
+static pmix_status_t fetch(faro_pmix_module_t *module, int peer, const pmix_key_t key, bool at_once)
 {
     static const pmix_info_t directives[] = {
         {.key = PMIX_TIMEOUT, .value = {.type = PMIX_INT, .data.integer = GET_TIMEOUT_S}},
@@ -121,9 +122,9 @@ static faro_status_t module_get(void *arg, int peer, const char *key, const void
     faro_pmix_module_t *module = arg;
     pmix_key_t private_key;
     make_key(module, key, private_key);
-    pmix_status_t code = faro_pmix_fetch(module, peer, private_key, module->has_collected);
+    pmix_status_t code = fetch(module, peer, private_key, module->has_collected);
     if (code == PMIX_ERR_NOT_FOUND && module->has_collected && !is_miss_final(module, peer)) {
-        code = faro_pmix_fetch(module, peer, private_key, false);
+        code = fetch(module, peer, private_key, false);
     }
     if (code == PMIX_ERR_NOT_FOUND) {
         return FARO_ERR_NOT_FOUND;

@@ -13,7 +13,9 @@
  */
 #include "module.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 /* A caller's key has a dot in place of the colon. */
 static void make_history_key(const faro_pmix_module_t *module, pmix_key_t key)
@@ -22,32 +24,83 @@ static void make_history_key(const faro_pmix_module_t *module, pmix_key_t key)
                    module->num_fences);
 }
 
-static void take_history(faro_pmix_fence_t *fence, const pmix_value_t *value)
-{
+/* PMIx's thread sets `is_settled` when it answers, and the module when it gives up. Whichever comes
+ * second frees the lookup. */
+struct faro_pmix_lookup {
+    pmix_proc_t peer;
+    pmix_key_t key;
+    bool is_missing;
     faro_pmix_history_t history;
-    if (value == NULL || value->type != PMIX_BYTE_OBJECT || value->data.bo.size < sizeof history) {
-        return;
-    }
-    memcpy(&history, value->data.bo.bytes, sizeof history);
-    if (history.is_running != 0 && history.num_fences > fence->longest.num_fences) {
-        fence->longest = history;
+    atomic_bool is_settled;
+};
+
+static void settle(faro_pmix_lookup_t *lookup)
+{
+    if (atomic_exchange(&lookup->is_settled, true)) {
+        free(lookup);
     }
 }
 
-static bool have_peers_arrived(faro_pmix_module_t *module)
+void faro_pmix_give_up_lookup(faro_pmix_fence_t *fence)
+{
+    if (fence->lookup != NULL) {
+        settle(fence->lookup);
+        fence->lookup = NULL;
+    }
+}
+
+static void end_lookup(pmix_status_t code, pmix_value_t *value, void *arg)
+{
+    faro_pmix_lookup_t *lookup = arg;
+    lookup->is_missing = code == PMIX_ERR_NOT_FOUND || code == PMIX_ERR_TIMEOUT;
+    if (code == PMIX_SUCCESS && value != NULL && value->type == PMIX_BYTE_OBJECT &&
+        value->data.bo.size >= sizeof lookup->history) {
+        memcpy(&lookup->history, value->data.bo.bytes, sizeof lookup->history);
+    }
+    settle(lookup);
+}
+
+/* It has no timeout, because PRRTE may answer no more requests for another host's keys once one has
+ * timed out. */
+static faro_status_t start_lookup(faro_pmix_module_t *module)
+{
+    faro_pmix_lookup_t *lookup = calloc(1, sizeof *lookup);
+    if (lookup == NULL) {
+        return faro_fail_no_memory("bootstrap/pmix");
+    }
+    lookup->peer = module->member.self;
+    lookup->peer.rank = (pmix_rank_t)module->fence.num_arrived;
+    make_history_key(module, lookup->key);
+    module->fence.lookup = lookup;
+    const pmix_status_t code = PMIx_Get_nb(&lookup->peer, lookup->key, NULL, 0, end_lookup, lookup);
+    if (code != PMIX_SUCCESS) {
+        lookup->is_missing = code == PMIX_ERR_NOT_FOUND;
+        atomic_store(&lookup->is_settled, true);
+    }
+    return FARO_OK;
+}
+
+/* FARO_ERR_AGAIN until every peer's history has been read. */
+static faro_status_t await_peers(faro_pmix_module_t *module)
 {
     faro_pmix_fence_t *fence = &module->fence;
-    pmix_key_t key;
-    make_history_key(module, key);
-    for (; fence->num_arrived < module->member.size; fence->num_arrived++) {
-        /* PRRTE gives the plain error when the wait for another host's key times out. */
-        const pmix_status_t code = faro_pmix_fetch(module, fence->num_arrived, key, false);
-        if (code == PMIX_ERR_NOT_FOUND || code == PMIX_ERROR) {
-            return false;
+    const faro_pmix_lookup_t *lookup = fence->lookup;
+    if (lookup != NULL) {
+        if (!atomic_load(&lookup->is_settled)) {
+            return FARO_ERR_AGAIN;
         }
-        take_history(fence, module->last_value);
+        if (lookup->history.is_running != 0 &&
+            lookup->history.num_fences > fence->longest.num_fences) {
+            fence->longest = lookup->history;
+        }
+        fence->num_arrived += !lookup->is_missing;
+        faro_pmix_give_up_lookup(fence);
     }
-    return true;
+    if (fence->num_arrived == module->member.size) {
+        return FARO_OK;
+    }
+    const faro_status_t status = start_lookup(module);
+    return status == FARO_OK ? FARO_ERR_AGAIN : status;
 }
 
 /* Starts the caller's fence, unless a peer is still in an earlier one. */
@@ -63,6 +116,7 @@ static void start_next(faro_pmix_module_t *module)
 static faro_status_t start(faro_pmix_module_t *module, bool collects)
 {
     const bool follows_restart = module->num_fences == 0 && module->member.is_restart;
+    faro_pmix_give_up_lookup(&module->fence);
     module->num_fences++;
     module->has_collected = false;
     module->fence = (faro_pmix_fence_t){.stage = FARO_PMIX_AWAITING_PEERS, .collects = collects};
@@ -99,8 +153,9 @@ faro_status_t faro_pmix_module_fence_test(void *module)
 {
     faro_pmix_module_t *self = module;
     if (self->fence.stage == FARO_PMIX_AWAITING_PEERS) {
-        if (!have_peers_arrived(self)) {
-            return FARO_ERR_AGAIN;
+        const faro_status_t status = await_peers(self);
+        if (status != FARO_OK) {
+            return status;
         }
         start_next(self);
     }

@@ -10,11 +10,15 @@ typedef enum faro_pmix_stage {
     FARO_PMIX_FENCING
 } faro_pmix_stage_t;
 
+/* A request for one peer's history. */
+typedef struct faro_pmix_lookup faro_pmix_lookup_t;
+
 /* The fence that the caller has started last. */
 typedef struct faro_pmix_fence {
     faro_pmix_stage_t stage;
     bool collects;
     int num_arrived;             /* peers whose history has been read */
+    faro_pmix_lookup_t *lookup;  /* for the next peer, or NULL */
     faro_pmix_history_t longest; /* of those that are still in an earlier fence */
 } faro_pmix_fence_t;
 
@@ -28,11 +32,9 @@ typedef struct faro_pmix_module {
 
 /* component.c */
 faro_status_t faro_pmix_put(const pmix_key_t key, const void *value, size_t size);
-/* Sets `last_value`. With `at_once`, the launcher answers from what this host has. */
-pmix_status_t faro_pmix_fetch(faro_pmix_module_t *module, int peer, const pmix_key_t key,
-                              bool at_once);
 
-/* fence.c: the slots. */
+/* fence.c */
+void faro_pmix_give_up_lookup(faro_pmix_fence_t *fence);
 faro_status_t faro_pmix_module_fence_start(void *module);
 faro_status_t faro_pmix_module_barrier_start(void *module);
 faro_status_t faro_pmix_module_fence_test(void *module);
