@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-/* MPI and PMIx end with a process's last context, and cannot be started again. Under a launcher
- * this one keeps them up between tests. */
+/* MPI ends with a process's last context, and cannot be started again. Under a launcher this one
+ * keeps it up between tests. */
 static faro_context_t *anchor;
 
 typedef struct job {

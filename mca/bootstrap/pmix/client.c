@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Held across PMIx's blocking calls, so PMIx's own thread never takes it. */
 static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -13,6 +14,8 @@ static struct {
     unsigned members;
     unsigned next_serial;
     size_t event_handler;
+    pid_t owner; /* the process that has started the client, or 0 while it is not running */
+    bool is_exiting;
 } life;
 
 /* Shared with PMIx's thread, and never held across a call into PMIx. */
@@ -146,7 +149,7 @@ static bool has_mpi_ended(void)
 
 static void add_member(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
 {
-    const bool is_restart = life.members == 0 && (life.next_serial > 0 || has_mpi_ended());
+    const bool is_restart = life.owner == 0 && has_mpi_ended();
     (void)pthread_mutex_lock(&shared_lock);
     shared.has_restarted |= is_restart;
     *member = (faro_pmix_member_t){.self = shared.self,
@@ -174,9 +177,37 @@ static void remove_member(const faro_pmix_member_t *member)
     (void)pthread_mutex_unlock(&shared_lock);
 }
 
+/* PMIx counts its users, so the program's own MPI keeps it alive. A failure here means that the
+ * launcher has gone, and leaves nothing to undo. */
+static void stop_client_if_due(void)
+{
+    if (life.is_exiting && life.members == 0 && life.owner == getpid()) {
+        (void)PMIx_Deregister_event_handler(life.event_handler, NULL, NULL);
+        (void)PMIx_Finalize(NULL, 0);
+        life.owner = 0;
+    }
+}
+
+/* The client lasts as long as the process. A PMIx 4 server answers a client's finalize before it
+ * takes note of it, and counts one that hangs up in between as dead. Once it has so counted all the
+ * ranks of a host, no fence completes any more.
+ *
+ * A process that exits with a context open does not end PMIx, so the launcher sees it fail. */
+static void stop_at_exit(void)
+{
+    if (pthread_mutex_trylock(&life_lock) == 0) {
+        life.is_exiting = true;
+        stop_client_if_due();
+        (void)pthread_mutex_unlock(&life_lock);
+    }
+}
+
 /* The member is listed before the handler is registered, which replays the deaths so far. */
 static faro_status_t join_first(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
 {
+    if (atexit(stop_at_exit) != 0) {
+        return faro_fail_no_memory("ending PMIx at exit");
+    }
     faro_status_t status = start_client();
     if (status != FARO_OK) {
         return status;
@@ -186,8 +217,10 @@ static faro_status_t join_first(faro_pmix_member_t *member, faro_bootstrap_t *bo
     if (status != FARO_OK) {
         remove_member(member);
         (void)PMIx_Finalize(NULL, 0);
+        return status;
     }
-    return status;
+    life.owner = getpid();
+    return FARO_OK;
 }
 
 static faro_status_t check_job_is_whole(void)
@@ -207,7 +240,7 @@ faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *boots
         return status;
     }
     (void)pthread_mutex_lock(&life_lock);
-    if (life.members == 0) {
+    if (life.owner == 0) {
         status = join_first(member, bootstrap);
     } else {
         add_member(member, bootstrap);
@@ -217,21 +250,6 @@ faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *boots
     return status;
 }
 
-/* PMIx counts its users, so the program's own MPI keeps it alive. A failure here means that the
- * launcher has gone, and leaves nothing to undo. */
-static void stop_client(void)
-{
-    (void)PMIx_Deregister_event_handler(life.event_handler, NULL, NULL);
-    (void)PMIx_Finalize(NULL, 0);
-    if (!PMIx_Initialized()) {
-        /* A fence that was given up has gone with the connection. */
-        (void)pthread_mutex_lock(&shared_lock);
-        shared.is_fencing = false;
-        shared.history = (faro_pmix_history_t){0};
-        (void)pthread_mutex_unlock(&shared_lock);
-    }
-}
-
 void faro_pmix_leave(faro_pmix_member_t *member, bool has_closing_fence)
 {
     (void)pthread_mutex_lock(&life_lock);
@@ -239,9 +257,8 @@ void faro_pmix_leave(faro_pmix_member_t *member, bool has_closing_fence)
     if (!has_closing_fence) {
         atomic_store(&has_failed, true);
     }
-    if (--life.members == 0) {
-        stop_client();
-    }
+    life.members--;
+    stop_client_if_due();
     (void)pthread_mutex_unlock(&life_lock);
 }
 
@@ -272,9 +289,8 @@ static void end_fence(pmix_status_t code, void *unused)
     (void)pthread_mutex_unlock(&shared_lock);
 }
 
-/* A PMIx 4 server answers a client's finalize before it takes note of it. A client that hangs up in
- * between counts as dead, and from then on a fence of the whole job ends one rank short. One that
- * lists the ranks does not. */
+/* Once the server has counted a rank as dead (see stop_at_exit), a fence of the whole job ends one
+ * rank short. One that lists the ranks does not. */
 static pmix_status_t start_fence(const faro_pmix_member_t *member, bool lists_ranks)
 {
     static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,

@@ -12,7 +12,7 @@ typedef enum faro_pmix_fence_state {
     FARO_PMIX_FENCE_DONE
 } faro_pmix_fence_state_t;
 
-/* The fences that a process has started since PMIx did. */
+/* The fences that a process has started. */
 typedef struct faro_pmix_history {
     uint32_t num_fences;
     /* Of the last one, as 0 or 1. */
@@ -26,7 +26,7 @@ typedef struct faro_pmix_member {
     pmix_proc_t self;
     int size;
     unsigned serial; /* how many joined before it in this process */
-    bool is_restart; /* it has started PMIx, which an earlier member or an MPI had ended */
+    bool is_restart; /* it has started PMIx, which an MPI had ended */
 
     /* The client's own, under its lock. */
     struct faro_pmix_member *next;
@@ -36,7 +36,7 @@ typedef struct faro_pmix_member {
     pmix_status_t fence_status;
 } faro_pmix_member_t;
 
-/* PMIx starts with the first member, and ends with the last. Dead ranks are reported to
+/* PMIx starts with the first member, and ends when the process exits. Dead ranks are reported to
  * `bootstrap` until the member leaves. */
 faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap);
 void faro_pmix_leave(faro_pmix_member_t *member, bool has_closing_fence);

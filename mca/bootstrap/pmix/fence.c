@@ -2,12 +2,11 @@
  * Keeping the ranks' fences in step. PMIx pairs them by their order alone, and two things upset it:
  *
  *  - When a client hangs up, even in good order, its server drops it from every fence under way.
- *    So after a restart nobody may fence until each peer is on its new connection.
+ *    So after an MPI has ended, nobody may fence until each peer is on its new connection.
  *  - When a context fails as it ends, some ranks may have started its closing fence, which cannot
  *    be taken back. The others have to make up for it.
  *
- * Before each fence a rank puts its history. After a restart or a failure it then takes two more
- * steps:
+ * Before each fence a rank puts its history. In those cases it then takes two more steps:
  *
  *     put my history -> [read each peer's -> join the fence that one is still in] -> fence
  */

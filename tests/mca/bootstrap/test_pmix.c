@@ -6,6 +6,10 @@
 #include <mpi.h>
 #include <pmix.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static atomic_int num_fences;
 static atomic_int num_collecting;
@@ -56,6 +60,45 @@ JOB_TEST_AS(fences_are_on_the_wildcard_and_only_the_first_collects, .engines = "
     ck_assert_int_gt(num_fences, 1);
     ck_assert_int_eq(num_collecting, 1);
     ck_assert_int_eq(num_listing, 0);
+}
+
+JOB_TEST_AS(contexts_that_follow_each_other_share_one_connection, .engines = "ucx", .ranks = "3",
+            .alone = true)
+{
+    come_and_go();
+    ASSERT(PMIx_Initialized());
+    come_and_go();
+    ck_assert_int_eq(num_listing, 0);
+}
+
+/* The launcher fails a job whose ranks do not end PMIx. */
+static faro_context_t *late_context;
+
+static void finalize_late(void)
+{
+    if (faro_finalize(late_context) != FARO_OK) {
+        _exit(1);
+    }
+}
+
+JOB_TEST_AS(a_context_may_end_in_the_programs_exit_handler, .engines = "ucx", .ranks = "3",
+            .alone = true)
+{
+    ASSERT(atexit(finalize_late) == 0);
+    ASSERT_OK(faro_init(NULL, &late_context));
+}
+
+JOB_TEST_AS(a_forked_child_that_exits_leaves_pmix_to_its_parent, .engines = "ucx", .ranks = "3",
+            .alone = true)
+{
+    come_and_go();
+    ASSERT(fflush(NULL) == 0);
+    const pid_t child = fork();
+    if (child == 0) {
+        exit(0);
+    }
+    ASSERT(child > 0 && waitpid(child, NULL, 0) == child);
+    come_and_go();
 }
 
 JOB_TEST_AS(a_context_starts_while_a_peer_is_still_in_mpi_finalize, .engines = "ucx", .ranks = "3",
