@@ -156,6 +156,7 @@ static void add_member(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
                                    .size = shared.size,
                                    .serial = life.next_serial++,
                                    .is_restart = is_restart,
+                                   .follows_mpi = shared.has_restarted,
                                    .next = shared.members,
                                    .bootstrap = bootstrap,
                                    .fence_state = FARO_PMIX_FENCE_DONE};
@@ -171,9 +172,6 @@ static void remove_member(const faro_pmix_member_t *member)
         link = &(*link)->next;
     }
     *link = member->next;
-    if (shared.fencing_member == member) {
-        shared.fencing_member = NULL;
-    }
     (void)pthread_mutex_unlock(&shared_lock);
 }
 
@@ -253,6 +251,7 @@ faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *boots
 void faro_pmix_leave(faro_pmix_member_t *member, bool has_closing_fence)
 {
     (void)pthread_mutex_lock(&life_lock);
+    faro_pmix_fence_give_up(member);
     remove_member(member);
     if (!has_closing_fence) {
         atomic_store(&has_failed, true);
@@ -291,11 +290,11 @@ static void end_fence(pmix_status_t code, void *unused)
 
 /* Once the server has counted a rank as dead (see stop_at_exit), a fence of the whole job ends one
  * rank short. One that lists the ranks does not. */
-static pmix_status_t start_fence(const faro_pmix_member_t *member, bool lists_ranks)
+static pmix_status_t start_fence(const faro_pmix_member_t *member)
 {
     static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
                                         .value = {.type = PMIX_BOOL, .data.flag = true}};
-    const size_t count = lists_ranks ? (size_t)member->size : 0;
+    const size_t count = member->follows_mpi ? (size_t)member->size : 0;
     pmix_proc_t *ranks = NULL;
     if (count > 0 && (ranks = malloc(count * sizeof ranks[0])) == NULL) {
         return PMIX_ERR_NOMEM;
@@ -314,7 +313,6 @@ static void fence_if_free(faro_pmix_member_t *member)
 {
     (void)pthread_mutex_lock(&shared_lock);
     const bool is_its_turn = member->fence_state == FARO_PMIX_FENCE_WAITING && !shared.is_fencing;
-    const bool lists_ranks = shared.has_restarted;
     if (is_its_turn) {
         member->fence_state = FARO_PMIX_FENCE_RUNNING;
         shared.is_fencing = true;
@@ -326,7 +324,7 @@ static void fence_if_free(faro_pmix_member_t *member)
     if (!is_its_turn) {
         return;
     }
-    const pmix_status_t code = start_fence(member, lists_ranks);
+    const pmix_status_t code = start_fence(member);
     if (code != PMIX_SUCCESS) {
         end_fence(code == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : code, NULL);
     }
@@ -352,4 +350,14 @@ faro_status_t faro_pmix_fence_test(faro_pmix_member_t *member)
         return FARO_ERR_AGAIN;
     }
     return code == PMIX_SUCCESS ? FARO_OK : faro_pmix_fail(code, "PMIx_Fence_nb");
+}
+
+void faro_pmix_fence_give_up(faro_pmix_member_t *member)
+{
+    (void)pthread_mutex_lock(&shared_lock);
+    member->fence_state = FARO_PMIX_FENCE_DONE;
+    if (shared.fencing_member == member) {
+        shared.fencing_member = NULL;
+    }
+    (void)pthread_mutex_unlock(&shared_lock);
 }

@@ -25,8 +25,9 @@ typedef struct faro_pmix_member {
     /* Set by faro_pmix_join. */
     pmix_proc_t self;
     int size;
-    unsigned serial; /* how many joined before it in this process */
-    bool is_restart; /* it has started PMIx, which an MPI had ended */
+    unsigned serial;  /* how many joined before it in this process */
+    bool is_restart;  /* it has started PMIx, which an MPI had ended */
+    bool follows_mpi; /* it or an earlier member has */
 
     /* The client's own, under its lock. */
     struct faro_pmix_member *next;
@@ -48,6 +49,8 @@ bool faro_pmix_take_failure(void);
 /* As the slots of <faro/bootstrap_plugin.h>. A fence that `collects` brings all keys again. */
 void faro_pmix_fence_start(faro_pmix_member_t *member, bool collects);
 faro_status_t faro_pmix_fence_test(faro_pmix_member_t *member);
+/* The member hears no more of it. If it has begun, later fences still wait for its end. */
+void faro_pmix_fence_give_up(faro_pmix_member_t *member);
 
 #define faro_pmix_fail(code, call)                                                                 \
     faro_fail(FARO_ERR_TRANSPORT, "%s failed: %s", call, PMIx_Error_string(code))

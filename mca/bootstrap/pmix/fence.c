@@ -16,6 +16,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Long enough for the other ranks to read this one's history before it exits. */
+enum { GRACE_S = 3 };
+
 /* A caller's key has a dot in place of the colon. */
 static void make_history_key(const faro_pmix_module_t *module, pmix_key_t key)
 {
@@ -148,6 +151,26 @@ faro_status_t faro_pmix_module_barrier_start(void *module)
     return start(self, !self->has_collected);
 }
 
+/* As an MPI ended, the server may have counted a whole host's ranks as dead. It then completes no
+ * fence, but still answers lookups. Those show that every rank has come, and bring its keys. */
+static faro_status_t test_without_server(faro_pmix_module_t *module)
+{
+    const faro_status_t status = await_peers(module);
+    if (status != FARO_OK) {
+        return status;
+    }
+    struct timespec now = {0};
+    (void)clock_gettime(CLOCK_MONOTONIC, &now); /* fails only for an unknown clock */
+    if (module->fence.overdue_at == 0) {
+        module->fence.overdue_at = now.tv_sec + GRACE_S;
+    }
+    if (now.tv_sec <= module->fence.overdue_at) {
+        return FARO_ERR_AGAIN;
+    }
+    faro_pmix_fence_give_up(&module->member);
+    return FARO_OK;
+}
+
 faro_status_t faro_pmix_module_fence_test(void *module)
 {
     faro_pmix_module_t *self = module;
@@ -158,10 +181,13 @@ faro_status_t faro_pmix_module_fence_test(void *module)
         }
         start_next(self);
     }
-    const faro_status_t status = faro_pmix_fence_test(&self->member);
+    faro_status_t status = faro_pmix_fence_test(&self->member);
     if (status == FARO_OK && self->fence.stage == FARO_PMIX_CATCHING_UP) {
         start_next(self);
         return FARO_ERR_AGAIN;
+    }
+    if (status == FARO_ERR_AGAIN && self->member.follows_mpi) {
+        status = test_without_server(self);
     }
     self->has_collected = status == FARO_OK;
     return status;

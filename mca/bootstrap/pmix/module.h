@@ -4,6 +4,8 @@
 
 #include "client.h"
 
+#include <time.h>
+
 typedef enum faro_pmix_stage {
     FARO_PMIX_AWAITING_PEERS,
     FARO_PMIX_CATCHING_UP,
@@ -20,6 +22,7 @@ typedef struct faro_pmix_fence {
     int num_arrived;             /* peers whose history has been read */
     faro_pmix_lookup_t *lookup;  /* for the next peer, or NULL */
     faro_pmix_history_t longest; /* of those that are still in an earlier fence */
+    time_t overdue_at;           /* on the monotonic clock, once all have arrived; or 0 */
 } faro_pmix_fence_t;
 
 typedef struct faro_pmix_module {

@@ -15,6 +15,7 @@ static atomic_int num_fences;
 static atomic_int num_collecting;
 static atomic_int num_listing;
 static atomic_bool hangs_up_late;
+static atomic_bool loses_fences;
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): each PMIx has its own. */
 
@@ -29,7 +30,8 @@ FARO_API pmix_status_t PMIx_Fence_nb(const pmix_proc_t ranks[], size_t num_ranks
     for (size_t i = 0; i < num_info; i++) {
         num_collecting += strcmp(info[i].key, PMIX_COLLECT_DATA) == 0;
     }
-    return real(ranks, num_ranks, info, num_info, done, arg);
+    return loses_fences && num_ranks > 1 ? PMIX_SUCCESS
+                                         : real(ranks, num_ranks, info, num_info, done, arg);
 }
 
 FARO_API pmix_status_t PMIx_Finalize(const pmix_info_t info[], size_t num_info)
@@ -101,8 +103,7 @@ JOB_TEST_AS(a_forked_child_that_exits_leaves_pmix_to_its_parent, .engines = "ucx
     come_and_go();
 }
 
-JOB_TEST_AS(a_context_starts_while_a_peer_is_still_in_mpi_finalize, .engines = "ucx", .ranks = "3",
-            .alone = true)
+static void come_and_go_after_mpi(int late_rank)
 {
     int rank;
     int size;
@@ -110,11 +111,24 @@ JOB_TEST_AS(a_context_starts_while_a_peer_is_still_in_mpi_finalize, .engines = "
     ASSERT(MPI_Comm_rank(MPI_COMM_WORLD, &rank) == MPI_SUCCESS);
     ASSERT(MPI_Comm_size(MPI_COMM_WORLD, &size) == MPI_SUCCESS);
     const bool shares_pmix = size > 1 && PMIx_Initialized();
-    hangs_up_late = rank == 1;
+    hangs_up_late = rank == late_rank;
     ASSERT(MPI_Finalize() == MPI_SUCCESS);
     if (!shares_pmix) {
         SKIP("this MPI does not use this PMIx under this launcher");
     }
     ASSERT(!hangs_up_late);
     come_and_go();
+}
+
+JOB_TEST_AS(a_context_starts_while_a_peer_is_still_in_mpi_finalize, .engines = "ucx", .ranks = "3",
+            .alone = true)
+{
+    come_and_go_after_mpi(1);
+}
+
+JOB_TEST_AS(a_context_works_if_the_server_completes_no_fence_after_mpi_finalize, .engines = "ucx",
+            .ranks = "3", .alone = true)
+{
+    loses_fences = true;
+    come_and_go_after_mpi(-1);
 }
