@@ -31,7 +31,7 @@ static void make_history_key(const faro_pmix_module_t *module, pmix_key_t key)
 struct faro_pmix_lookup {
     pmix_proc_t peer;
     pmix_key_t key;
-    bool is_missing;
+    bool is_found; /* servers have many codes for a key that is not there yet */
     faro_pmix_history_t history;
     atomic_bool is_settled;
 };
@@ -54,10 +54,10 @@ void faro_pmix_give_up_lookup(faro_pmix_fence_t *fence)
 static void end_lookup(pmix_status_t code, pmix_value_t *value, void *arg)
 {
     faro_pmix_lookup_t *lookup = arg;
-    lookup->is_missing = code == PMIX_ERR_NOT_FOUND || code == PMIX_ERR_TIMEOUT;
     if (code == PMIX_SUCCESS && value != NULL && value->type == PMIX_BYTE_OBJECT &&
         value->data.bo.size >= sizeof lookup->history) {
         memcpy(&lookup->history, value->data.bo.bytes, sizeof lookup->history);
+        lookup->is_found = true;
     }
     settle(lookup);
 }
@@ -76,7 +76,6 @@ static faro_status_t start_lookup(faro_pmix_module_t *module)
     module->fence.lookup = lookup;
     const pmix_status_t code = PMIx_Get_nb(&lookup->peer, lookup->key, NULL, 0, end_lookup, lookup);
     if (code != PMIX_SUCCESS) {
-        lookup->is_missing = code == PMIX_ERR_NOT_FOUND;
         atomic_store(&lookup->is_settled, true);
     }
     return FARO_OK;
@@ -95,7 +94,7 @@ static faro_status_t await_peers(faro_pmix_module_t *module)
             lookup->history.num_fences > fence->longest.num_fences) {
             fence->longest = lookup->history;
         }
-        fence->num_arrived += !lookup->is_missing;
+        fence->num_arrived += lookup->is_found;
         faro_pmix_give_up_lookup(fence);
     }
     if (fence->num_arrived == module->member.size) {
