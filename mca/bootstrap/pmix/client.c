@@ -16,6 +16,7 @@ static struct {
     size_t event_handler;
     pid_t owner; /* the process that has started the client, or 0 while it is not running */
     bool is_exiting;
+    bool follows_mpi;
 } life;
 
 /* Shared with PMIx's thread, and never held across a call into PMIx. */
@@ -32,10 +33,9 @@ static struct {
     bool is_fencing;
     faro_pmix_member_t *fencing_member;
     faro_pmix_history_t history;
-    bool has_restarted;
 } shared;
 
-static atomic_bool has_failed;
+static atomic_bool may_be_out_of_step;
 
 static void report_lost(const pmix_proc_t *proc)
 {
@@ -149,14 +149,11 @@ static bool has_mpi_ended(void)
 
 static void add_member(faro_pmix_member_t *member, faro_bootstrap_t *bootstrap)
 {
-    const bool is_restart = life.owner == 0 && has_mpi_ended();
     (void)pthread_mutex_lock(&shared_lock);
-    shared.has_restarted |= is_restart;
     *member = (faro_pmix_member_t){.self = shared.self,
                                    .size = shared.size,
                                    .serial = life.next_serial++,
-                                   .is_restart = is_restart,
-                                   .follows_mpi = shared.has_restarted,
+                                   .follows_mpi = life.follows_mpi,
                                    .next = shared.members,
                                    .bootstrap = bootstrap,
                                    .fence_state = FARO_PMIX_FENCE_DONE};
@@ -210,6 +207,10 @@ static faro_status_t join_first(faro_pmix_member_t *member, faro_bootstrap_t *bo
     if (status != FARO_OK) {
         return status;
     }
+    if (has_mpi_ended()) {
+        life.follows_mpi = true;
+        atomic_store(&may_be_out_of_step, true);
+    }
     add_member(member, bootstrap);
     status = listen_for_deaths();
     if (status != FARO_OK) {
@@ -254,7 +255,7 @@ void faro_pmix_leave(faro_pmix_member_t *member, bool has_closing_fence)
     faro_pmix_fence_give_up(member);
     remove_member(member);
     if (!has_closing_fence) {
-        atomic_store(&has_failed, true);
+        atomic_store(&may_be_out_of_step, true);
     }
     life.members--;
     stop_client_if_due();
@@ -270,9 +271,9 @@ faro_pmix_history_t faro_pmix_history(void)
     return history;
 }
 
-bool faro_pmix_take_failure(void)
+bool faro_pmix_take_upset(void)
 {
-    return atomic_exchange(&has_failed, false);
+    return atomic_exchange(&may_be_out_of_step, false);
 }
 
 static void end_fence(pmix_status_t code, void *unused)

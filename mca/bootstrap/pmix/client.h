@@ -26,8 +26,7 @@ typedef struct faro_pmix_member {
     pmix_proc_t self;
     int size;
     unsigned serial;  /* how many joined before it in this process */
-    bool is_restart;  /* it has started PMIx, which an MPI had ended */
-    bool follows_mpi; /* it or an earlier member has */
+    bool follows_mpi; /* an MPI had ended PMIx before this client started it */
 
     /* The client's own, under its lock. */
     struct faro_pmix_member *next;
@@ -43,8 +42,8 @@ faro_status_t faro_pmix_join(faro_pmix_member_t *member, faro_bootstrap_t *boots
 void faro_pmix_leave(faro_pmix_member_t *member, bool has_closing_fence);
 
 faro_pmix_history_t faro_pmix_history(void);
-/* Whether a member has left without a closing fence since this was last asked. */
-bool faro_pmix_take_failure(void);
+/* Whether the order of fences may have been upset since this was last asked: see fence.c. */
+bool faro_pmix_take_upset(void);
 
 /* As the slots of <faro/bootstrap_plugin.h>. A fence that `collects` brings all keys again. */
 void faro_pmix_fence_start(faro_pmix_member_t *member, bool collects);

@@ -116,7 +116,6 @@ static void start_next(faro_pmix_module_t *module)
 
 static faro_status_t start(faro_pmix_module_t *module, bool collects)
 {
-    const bool follows_restart = module->num_fences == 0 && module->member.is_restart;
     faro_pmix_give_up_lookup(&module->fence);
     module->num_fences++;
     module->has_collected = false;
@@ -133,7 +132,7 @@ static faro_status_t start(faro_pmix_module_t *module, bool collects)
     if (code != PMIX_SUCCESS) {
         return faro_pmix_fail(code, "PMIx_Commit");
     }
-    if (!faro_pmix_take_failure() && !follows_restart) {
+    if (!faro_pmix_take_upset()) {
         start_next(module);
     }
     return FARO_OK;
