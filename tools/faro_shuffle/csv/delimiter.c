@@ -15,6 +15,16 @@ static const struct {
 } candidates[] = {
     {',', "commas"}, {';', "semicolons"}, {'\t', "tabs"}, {'|', "bars"}, {'\1', "control-A"}};
 
+bool delimiter_any_in(faro_text_t line)
+{
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        if (memchr(line.data, candidates[i].byte, line.size) != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
 const char *delimiter_name(char delimiter)
 {
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {

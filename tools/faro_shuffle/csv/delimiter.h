@@ -41,6 +41,9 @@ typedef struct table_query {
 /* `text` is whole lines. Fails if two delimiters fit equally well. */
 faro_status_t delimiter_find_table(const table_query_t *query, faro_text_t text, table_t *table);
 
+/* Whether the line has one of the delimiters that can be found. */
+bool delimiter_any_in(faro_text_t line);
+
 /* "commas", "tabs" and so on. */
 const char *delimiter_name(char delimiter);
 

@@ -1,6 +1,7 @@
 /* What a file is, by its first bytes. */
 #include "signature.h"
 
+#include "tools/faro_shuffle/csv/delimiter.h"
 #include "tools/faro_shuffle/csv/grammar.h"
 
 #include <endian.h>
@@ -175,10 +176,8 @@ static bool is_xml(faro_text_t start)
         return false;
     }
     const faro_text_t rest = faro_text_from(start, (size_t)(closing - start.data) + 1);
-    for (const char *delimiter = ",;\t|\1"; *delimiter != '\0'; delimiter++) {
-        if (memchr(rest.data, *delimiter, csv_line_end(rest)) != NULL) {
-            return false;
-        }
+    if (delimiter_any_in(faro_text_slice(rest, 0, csv_line_end(rest)))) {
+        return false;
     }
     return memmem(start.data, start.size, "</", 2) != NULL ||
            memmem(start.data, start.size, "/>", 2) != NULL;
